@@ -1,0 +1,48 @@
+// What the lowering passes know of a CPU's vector hardware.
+
+#ifndef TILEWIRE_COMPILER_TARGET_VECTORUNIT_H
+#define TILEWIRE_COMPILER_TARGET_VECTORUNIT_H
+
+#include "llvm/ADT/StringRef.h"
+
+#include <array>
+#include <cstdint>
+
+namespace tilewire {
+
+// How a loop covers a length that is no multiple of the register's.
+enum class TailStyle : std::uint8_t {
+  MaskedTail,   // Fixed-width registers: whole vectors, then one masked step.
+  Predicated,   // Scalable registers: every step runs under a predicate.
+  VectorLength, // Scalable registers: every step sets the vector length.
+};
+
+struct VectorUnit {
+  llvm::StringLiteral name;
+  TailStyle tail;
+  unsigned bits; // Of one register; the least that is guaranteed, where it is scalable.
+  unsigned registers;
+
+  [[nodiscard]] bool isScalable() const { return tail != TailStyle::MaskedTail; }
+};
+
+inline constexpr std::array kVectorUnits = {
+    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16},
+    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16},
+    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32},
+    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32},
+    VectorUnit{"sve", TailStyle::Predicated, 128, 32},
+    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32},
+};
+
+// Null when no unit has this name.
+inline const VectorUnit *findVectorUnit(llvm::StringRef name) {
+  for (const VectorUnit &unit : kVectorUnits)
+    if (unit.name == name)
+      return &unit;
+  return nullptr;
+}
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_TARGET_VECTORUNIT_H
