@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+
+# Each folder below adds its own sources to this library.
+add_library(tilewire SHARED)
+set_target_properties(tilewire PROPERTIES CXX_VISIBILITY_PRESET default)
+target_include_directories(tilewire PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
+target_compile_options(tilewire PRIVATE -fno-semantic-interposition)
+target_link_libraries(tilewire PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(tilewire PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclude-libs,ALL
+                    LINKER:--no-undefined LINKER:-z,nodelete)
+
+# The public headers name the calling convention as <tilewire/kernel_abi.h>.
+configure_file("${PROJECT_SOURCE_DIR}/device/kernel_abi.h" include/tilewire/kernel_abi.h COPYONLY)
+target_include_directories(tilewire PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
+
+if(TILEWIRE_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+endif()
+
+# tilewire_add_runtime_test(<name> <source>...) adds a GoogleTest program that links the runtime.
+function(tilewire_add_runtime_test name)
+  if(TILEWIRE_BUILD_TESTS)
+    add_executable(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE tilewire GTest::gtest_main Threads::Threads)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+  endif()
+endfunction()
+
+add_subdirectory(launch)
+
+install(TARGETS tilewire LIBRARY DESTINATION tilewire/lib)
+install(DIRECTORY include/ "${CMAKE_CURRENT_BINARY_DIR}/include/" DESTINATION tilewire/include)

@@ -1,0 +1,1 @@
+target_sources(tilewire PRIVATE job_hooks.cpp)

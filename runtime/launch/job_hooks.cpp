@@ -1,0 +1,24 @@
+#include "runtime/launch/job_hooks.h"
+
+#include <atomic>
+
+namespace tilewire {
+namespace {
+
+std::atomic<const JobHooks *> installed{nullptr};
+
+} // namespace
+
+void setJobHooks(const JobHooks *hooks) { installed.store(hooks, std::memory_order_release); }
+
+TilewireState *currentJobState() {
+  const JobHooks *hooks = installed.load(std::memory_order_acquire);
+  return hooks != nullptr ? hooks->currentState() : nullptr;
+}
+
+std::string jobFailure(TilewireState *state) {
+  const JobHooks *hooks = installed.load(std::memory_order_acquire);
+  return hooks != nullptr && state != nullptr ? hooks->failure(state) : std::string();
+}
+
+} // namespace tilewire

@@ -1,0 +1,30 @@
+// All that a launch knows about the job that it runs in. Without hooks, kernels run outside a job.
+
+#ifndef TILEWIRE_RUNTIME_LAUNCH_JOB_HOOKS_H
+#define TILEWIRE_RUNTIME_LAUNCH_JOB_HOOKS_H
+
+#include "device/kernel_abi.h"
+
+#include <string>
+
+namespace tilewire {
+
+struct JobHooks {
+  // The state of the calling thread's current PE, or null. Called once for each launch, on the
+  // launching thread.
+  TilewireState *(*currentState)();
+
+  // Why waiting is pointless (a dead peer, an aborted job, a passed deadline), or an empty string.
+  // Called about once a millisecond by each waiting thread, which may be any thread.
+  std::string (*failure)(TilewireState *state);
+};
+
+// `hooks` must outlive every launch. Null removes them.
+void setJobHooks(const JobHooks *hooks);
+
+TilewireState *currentJobState();
+std::string jobFailure(TilewireState *state);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_LAUNCH_JOB_HOOKS_H
