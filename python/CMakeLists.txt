@@ -19,3 +19,5 @@ function(tilewire_python_extension name)
     INSTALL_RPATH "$ORIGIN/lib" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${name} LIBRARY DESTINATION tilewire)
 endfunction()
+
+add_subdirectory(bindings/runtime)

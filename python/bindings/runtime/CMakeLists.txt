@@ -1,6 +1,7 @@
-nanobind_add_module(_runtime NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN tilewire
-  module.cpp
+tilewire_python_extension(_runtime
+  SOURCES
+    kernel_arguments.cpp
+    launcher.cpp
+    module.cpp
+  DEPENDS tilewire
 )
-target_link_libraries(_runtime PRIVATE tilewire)
-set_target_properties(_runtime PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
-install(TARGETS _runtime LIBRARY DESTINATION tilewire)

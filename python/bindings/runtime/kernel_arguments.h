@@ -1,0 +1,62 @@
+// Packs Python values into a kernel's argument slots.
+
+#ifndef TILEWIRE_PYTHON_BINDINGS_RUNTIME_KERNEL_ARGUMENTS_H
+#define TILEWIRE_PYTHON_BINDINGS_RUNTIME_KERNEL_ARGUMENTS_H
+
+#include <nanobind/nanobind.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <forward_list>
+#include <memory_resource>
+#include <string>
+#include <vector>
+
+namespace tilewire::python {
+
+// One entry of a Triton signature.
+struct Parameter {
+  enum class Kind : uint8_t { Constant, Pointer, Boolean, Integer, Float, Tuple };
+
+  // `type` is a Triton type string, or a tuple of such types. `name` is for messages.
+  static Parameter parse(nanobind::handle type, const std::string &name);
+
+  Kind kind = Kind::Constant;
+  int bits = 0;
+  int exponentBits = 0;
+  std::string name;
+  std::string type;
+  std::vector<Parameter> elements;
+};
+
+// The arguments of one launch. It holds their buffers, so that no other thread can resize them.
+class KernelArguments {
+public:
+  KernelArguments();
+  KernelArguments(const KernelArguments &) = delete;
+  KernelArguments &operator=(const KernelArguments &) = delete;
+  ~KernelArguments();
+
+  void append(const Parameter &parameter, nanobind::handle value);
+
+  [[nodiscard]] const uint64_t *slots() const { return packed.data(); }
+
+  // A hash of the integers, on which the length of a kernel's loops usually depends.
+  [[nodiscard]] uint64_t workload() const { return integerHash; }
+
+private:
+  void appendTuple(const Parameter &parameter, nanobind::handle value);
+  uint64_t addressOf(const Parameter &parameter, nanobind::handle value);
+
+  // Enough that an ordinary launch allocates nothing.
+  alignas(std::max_align_t) std::array<std::byte, 4096> storage;
+  std::pmr::monotonic_buffer_resource memory{storage.data(), storage.size()};
+  std::pmr::vector<uint64_t> packed{&memory};
+  std::pmr::forward_list<Py_buffer> buffers{&memory};
+  uint64_t integerHash = 0;
+};
+
+} // namespace tilewire::python
+
+#endif // TILEWIRE_PYTHON_BINDINGS_RUNTIME_KERNEL_ARGUMENTS_H
