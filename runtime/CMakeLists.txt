@@ -27,7 +27,11 @@ function(tilewire_add_runtime_test name)
   endif()
 endfunction()
 
+add_subdirectory(bootstrap)
+add_subdirectory(heap)
 add_subdirectory(launch)
+add_subdirectory(pe)
+add_subdirectory(team)
 
 install(TARGETS tilewire LIBRARY DESTINATION tilewire/lib)
 install(DIRECTORY include/ "${CMAKE_CURRENT_BINARY_DIR}/include/" DESTINATION tilewire/include)

@@ -1,0 +1,34 @@
+// The transport to PEs whose memory is not mapped. A network is a type with `kPresent` and these
+// static functions, each called by one thread. `remote` is this PE's own symmetric address.
+//
+//   put(platform, remote, source, bytes, route)   may read `source` until the next quiet
+//   get(platform, dest, remote, bytes, route)     may write `dest` until the next quiet
+//   putValue(platform, remote, value, route)
+//   update(platform, op, remote, value, expected, route)   returns the old value
+//   post(platform, op, remote, value, route)      an update whose result is not awaited
+//   quiet(platform, route)                        completes what was issued on the route
+//   fence(platform, route)                        orders it before what follows on the route
+//   ownsAtomics(platform)                         true if even mapped PEs are updated through it,
+//                                                 as its atomics need not be atomic against theirs
+
+#ifndef TILEWIRE_DEVICE_CORE_NETWORK_H
+#define TILEWIRE_DEVICE_CORE_NETWORK_H
+
+namespace tilewire::device {
+
+// A PE and one of the queues that lead to it. For quiet and fence, either may be `kEvery`.
+struct Route {
+  static constexpr int kEvery = -1;
+
+  int pe;
+  int queue = 0;
+};
+
+// The network of a job on one machine. The core never calls it.
+struct NoNetwork {
+  static constexpr bool kPresent = false;
+};
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_CORE_NETWORK_H

@@ -1,0 +1,89 @@
+// Puts and gets. The remote side is symmetric memory; the local side is any memory.
+
+#ifndef TILEWIRE_DEVICE_CORE_RMA_H
+#define TILEWIRE_DEVICE_CORE_RMA_H
+
+#include "device/core/atomic.h"
+
+namespace tilewire::device {
+
+// When the local buffer is free again (a put) or filled (a get).
+enum class Completion : uint8_t { OnReturn, AtQuiet };
+
+template <Scope S, class Platform, class Mapped, class Networked>
+TILEWIRE_INLINE void transfer(Platform platform, const void *remote, size_t bytes, Route route,
+                              Completion completion, Mapped mapped, Networked networked) {
+  Platform::template sync<S>();
+  if (bytes == 0) {
+    checkPe(platform, route.pe);
+    return;
+  }
+  reach(platform, remote, bytes, route.pe, mapped, [&](auto network) {
+    if (!Platform::template leads<S>())
+      return;
+    networked(network);
+    if (completion == Completion::OnReturn)
+      drain(platform, route);
+  });
+  Platform::template sync<S>();
+}
+
+template <Scope S = Scope::Thread, class Platform>
+TILEWIRE_INLINE void put(Platform platform, void *dest, const void *source, size_t bytes,
+                         Route route, Completion completion = Completion::OnReturn) {
+  transfer<S>(
+      platform, dest, bytes, route, completion,
+      [&](const void *remote) {
+        Platform::template copy<S>(const_cast<void *>(remote), source, bytes);
+      },
+      [&](auto network) { network.put(platform, dest, source, bytes, route); });
+}
+
+template <Scope S = Scope::Thread, class Platform>
+TILEWIRE_INLINE void get(Platform platform, void *dest, const void *source, size_t bytes,
+                         Route route, Completion completion = Completion::OnReturn) {
+  transfer<S>(
+      platform, source, bytes, route, completion,
+      [&](const void *remote) { Platform::template copy<S>(dest, remote, bytes); },
+      [&](auto network) { network.get(platform, dest, source, bytes, route); });
+}
+
+// A PE that sees the signal also sees the payload, which may be empty.
+template <Scope S = Scope::Thread, class Platform, class T>
+TILEWIRE_INLINE void putSignal(Platform platform, void *dest, const void *source, size_t bytes,
+                               T *address, T value, SignalOp op, Route route,
+                               Completion completion = Completion::OnReturn) {
+  put<S>(platform, dest, source, bytes, route, Completion::AtQuiet);
+  if (Platform::template leads<S>()) {
+    signal(platform, address, value, op, route);
+    if (completion == Completion::OnReturn)
+      drain(platform, route);
+  }
+  Platform::template sync<S>();
+}
+
+// One relaxed store, so a PE that polls the value never sees half of it.
+template <class Platform, class T>
+TILEWIRE_INLINE void putValue(Platform platform, T *dest, T value, Route route) {
+  reach(
+      platform, dest, sizeof(T), route.pe,
+      [&](T *remote) { Platform::template store<Order::Relaxed>(remote, value); },
+      [&](auto network) { network.putValue(platform, dest, value, route); });
+}
+
+template <class Platform, class T>
+TILEWIRE_INLINE T getValue(Platform platform, const T *source, Route route) {
+  return reach(
+      platform, source, sizeof(T), route.pe,
+      [&](const T *remote) { return Platform::template load<Order::Relaxed>(remote); },
+      [&](auto network) {
+        T value;
+        network.get(platform, &value, source, sizeof(T), route);
+        drain(platform, route);
+        return value;
+      });
+}
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_CORE_RMA_H

@@ -1,0 +1,1 @@
+target_sources(tilewire PRIVATE bootstrap.cpp identity.cpp socket.cpp)

@@ -1,0 +1,170 @@
+#include "runtime/bootstrap/bootstrap.h"
+
+#include "device/kernel_abi.h"
+#include "runtime/bootstrap/socket.h"
+
+#include <chrono>
+#include <sstream>
+#include <stdexcept>
+#include <thread>
+
+namespace tilewire {
+namespace {
+
+constexpr int kCheckMilliseconds = 20;
+
+std::string exitName(const std::string &job, int pe) { return job + "#" + std::to_string(pe); }
+
+std::runtime_error hasLeft(int pe) {
+  return std::runtime_error("PE " + std::to_string(pe) + " has left the job");
+}
+
+void checkNotExited(const std::string &job, int pe) {
+  if (connectTo(exitName(job, pe)))
+    throw std::runtime_error("PE " + std::to_string(pe) + " exited without joining the job");
+}
+
+} // namespace
+
+File announceExit(const Identity &identity) {
+  return listenAt(exitName(identity.job, identity.pe));
+}
+
+Bootstrap::Bootstrap(Identity identity, Check check)
+    : identity(std::move(identity)), check(std::move(check)) {
+  if (pe() < 0 || pe() >= nPes())
+    throw std::invalid_argument("PE " + std::to_string(pe()) + " is out of range in a job of " +
+                                std::to_string(nPes()) + " PEs");
+  if (pe() != 0) {
+    joinHub();
+    return;
+  }
+  sockets.resize(nPes());
+  // Each peer is answered with an error, or with nothing once all have come.
+  auto answer = [&](const std::string &error) {
+    for (const File &socket : sockets) {
+      if (socket)
+        sendMessage(socket, error);
+    }
+  };
+  try {
+    if (nPes() > 1)
+      acceptPeers();
+  } catch (const std::exception &error) {
+    answer(error.what());
+    throw;
+  }
+  answer("");
+}
+
+// The listener closes before any peer is answered, so the same PEs can meet again under its name.
+void Bootstrap::acceptPeers() {
+  const File listener = listenAt(identity.job);
+  if (!listener)
+    throw std::runtime_error("another process is already PE 0 of this job");
+  const uint64_t start = tilewire_program_clock();
+  for (int missing = nPes() - 1; missing > 0;) {
+    if (!isReadable(listener, kCheckMilliseconds)) {
+      for (int peer = 1; peer < nPes(); ++peer) {
+        if (!sockets[peer]) {
+          checkNotExited(identity.job, peer);
+          check(peer, tilewire_program_clock() - start);
+        } else if (isReadable(sockets[peer], 0)) {
+          throw hasLeft(peer);
+        }
+      }
+      continue;
+    }
+    File socket = acceptFrom(listener);
+    int peer = 0;
+    int count = 0;
+    if (!socket || !(std::istringstream(receiveMessage(socket).value_or("")) >> peer >> count))
+      continue;
+    std::string error;
+    if (count != nPes() || peer <= 0 || peer >= count)
+      error = "PE " + std::to_string(peer) + " expects " + std::to_string(count) +
+              " PEs, but PE 0 expects " + std::to_string(nPes());
+    else if (sockets[peer])
+      error = "two processes claim to be PE " + std::to_string(peer);
+    if (!error.empty()) {
+      sendMessage(socket, error);
+      throw std::runtime_error(error);
+    }
+    sockets[peer] = std::move(socket);
+    --missing;
+  }
+}
+
+void Bootstrap::joinHub() {
+  const uint64_t start = tilewire_program_clock();
+  sockets.push_back(connectTo(identity.job));
+  while (!sockets[0]) {
+    checkNotExited(identity.job, 0);
+    check(0, tilewire_program_clock() - start);
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    sockets[0] = connectTo(identity.job);
+  }
+  sendMessage(sockets[0], std::to_string(pe()) + " " + std::to_string(nPes()));
+  if (const std::string error = receive(0); !error.empty())
+    throw std::runtime_error(error);
+}
+
+std::string Bootstrap::receive(int pe, File *file) {
+  const uint64_t start = tilewire_program_clock();
+  while (!isReadable(sockets[pe], kCheckMilliseconds))
+    check(pe, tilewire_program_clock() - start);
+  std::optional<std::string> message = receiveMessage(sockets[pe], file);
+  if (!message)
+    throw hasLeft(pe);
+  return std::move(*message);
+}
+
+std::vector<std::string> Bootstrap::allGather(const std::string &message) {
+  std::vector<std::string> messages(nPes(), message);
+  if (pe() != 0) {
+    sendMessage(sockets[0], message);
+    for (std::string &each : messages)
+      each = receive(0);
+    return messages;
+  }
+  for (int peer = 1; peer < nPes(); ++peer)
+    messages[peer] = receive(peer);
+  for (const std::string &each : messages) {
+    for (int peer = 1; peer < nPes(); ++peer)
+      sendMessage(sockets[peer], each);
+  }
+  return messages;
+}
+
+void Bootstrap::agree(const std::string &error) {
+  std::string first = error.empty() ? "" : "PE " + std::to_string(pe()) + ": " + error;
+  if (pe() != 0) {
+    sendMessage(sockets[0], first);
+    first = receive(0);
+  } else {
+    for (int peer = 1; peer < nPes(); ++peer) {
+      if (std::string theirs = receive(peer); first.empty())
+        first = std::move(theirs);
+    }
+    for (int peer = 1; peer < nPes(); ++peer)
+      sendMessage(sockets[peer], first);
+  }
+  if (!first.empty())
+    throw std::runtime_error(first);
+}
+
+File Bootstrap::broadcastFile(int root, File file) {
+  if (pe() != 0) {
+    if (pe() == root)
+      sendMessage(sockets[0], "", file);
+    receive(0, &file);
+    return file;
+  }
+  if (root != 0)
+    receive(root, &file);
+  for (int peer = 1; peer < nPes(); ++peer)
+    sendMessage(sockets[peer], "", file);
+  return file;
+}
+
+} // namespace tilewire

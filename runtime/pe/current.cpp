@@ -1,0 +1,101 @@
+#include "runtime/pe/current.h"
+
+#include "device/platform/cpu_memory.h"
+#include "runtime/launch/job_hooks.h"
+
+#include <algorithm>
+#include <list>
+
+namespace tilewire {
+namespace {
+
+// Owns every PE of the process. It is never destroyed, since a PE must work in exit handlers, and
+// must not seem to have left before its process has reported why.
+struct Registry {
+  std::mutex mutex;
+  std::list<std::unique_ptr<Pe>> pes;
+  // Held while joining from the environment, which only one thread may do.
+  std::mutex joining;
+};
+
+Registry &registry() {
+  static auto *instance = new Registry;
+  return *instance;
+}
+
+std::atomic<Pe *> firstPe = nullptr;
+// Only threads that hold a PE other than the first have this, and it stays set after finalize.
+thread_local bool hasOwnPe = false;
+thread_local Pe *ownPe = nullptr;
+// The PE that this thread last made, for comparison only.
+thread_local const Pe *madePe = nullptr;
+std::atomic<bool> everFinalized = false;
+
+constexpr JobHooks kHooks{
+    .currentState = []() -> TilewireState * {
+      Pe *pe = currentPe();
+      if (pe == nullptr)
+        return nullptr;
+      device::noteProgress(pe->state());
+      return &pe->state();
+    },
+    .failure =
+        [](TilewireState *state) {
+          return state != nullptr ? static_cast<Pe *>(state->owner)->watchdog().checkPolling() : "";
+        },
+};
+
+} // namespace
+
+Pe *currentPe() { return hasOwnPe ? ownPe : firstPe.load(std::memory_order_acquire); }
+
+Pe &requirePe(const char *function) {
+  if (Pe *pe = currentPe())
+    return *pe;
+  throw std::runtime_error(std::string(function) +
+                           (everFinalized ? ": called after finalize." : ": called before init.") +
+                           " Call tilewire.init() first.");
+}
+
+Pe &initialize() {
+  const std::scoped_lock lock(registry().joining);
+  if (Pe *pe = currentPe())
+    return *pe;
+  return initialize(identityFromEnvironment(), Settings::fromEnvironment());
+}
+
+Pe &initialize(const Identity &identity, const Settings &settings) {
+  if (madePe != nullptr && madePe == currentPe())
+    throw std::runtime_error("init: this thread is already a PE. Finalize it first.");
+  auto owned = std::make_unique<Pe>(identity, settings);
+  Pe *pe = owned.get();
+  const std::scoped_lock lock(registry().mutex);
+  registry().pes.push_back(std::move(owned));
+  setJobHooks(&kHooks);
+  Pe *none = nullptr;
+  hasOwnPe = !firstPe.compare_exchange_strong(none, pe);
+  ownPe = pe;
+  madePe = pe;
+  return *pe;
+}
+
+void finalize() {
+  Pe *pe = currentPe();
+  if (pe == nullptr)
+    return;
+  std::unique_ptr<Pe> owned;
+  {
+    const std::scoped_lock lock(registry().mutex);
+    const auto entry = std::ranges::find(registry().pes, pe, &std::unique_ptr<Pe>::get);
+    owned = std::move(*entry);
+    registry().pes.erase(entry);
+    if (firstPe == pe)
+      firstPe = nullptr;
+    ownPe = nullptr;
+    madePe = nullptr;
+    everFinalized = true;
+  }
+  owned->finalize();
+}
+
+} // namespace tilewire

@@ -1,0 +1,27 @@
+// Which PE a host call or a launch means: the calling thread's own, or else the process's first.
+
+#ifndef TILEWIRE_RUNTIME_PE_CURRENT_H
+#define TILEWIRE_RUNTIME_PE_CURRENT_H
+
+#include "runtime/pe/pe.h"
+
+namespace tilewire {
+
+// Joins the job that the environment describes, unless there is a current PE already.
+Pe &initialize();
+
+// Joins as a new PE, which becomes the calling thread's own. Throws if it has one.
+Pe &initialize(const Identity &identity, const Settings &settings);
+
+// Finalizes and forgets the current PE, if there is one. No other thread may be using it.
+void finalize();
+
+// Null before init and after finalize.
+Pe *currentPe();
+
+// Throws an error that names `function` if there is none.
+Pe &requirePe(const char *function);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_PE_CURRENT_H

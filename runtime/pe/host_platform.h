@@ -1,0 +1,57 @@
+// The device core's platform for host code, so that the host's puts, signals and barriers are the
+// kernels' own: `device::put(HostPlatform(pe.state(), "shmem_put"), ...)`. Faults are exceptions.
+
+#ifndef TILEWIRE_RUNTIME_PE_HOST_PLATFORM_H
+#define TILEWIRE_RUNTIME_PE_HOST_PLATFORM_H
+
+#include "device/core/network.h"
+#include "device/platform/cpu_memory.h"
+#include "runtime/launch/backoff.h"
+
+namespace tilewire {
+
+class HostPlatform : public device::CpuMemory {
+public:
+  using Network = device::NoNetwork;
+
+  // `function` names the call in errors.
+  HostPlatform(const TilewireState &state, const char *function)
+      : block(&state), function(function) {}
+
+  [[nodiscard]] const TilewireState &state() const { return *block; }
+  static uint64_t programs() { return 1; }
+  [[noreturn]] void fail(device::Fault fault, long long a, long long b) const;
+
+  class Waiter {
+  public:
+    explicit Waiter(const HostPlatform &platform)
+        : function(platform.function), state(platform.state()) {}
+    ~Waiter() { device::noteProgress(state); }
+
+    void pause(TilewireWait &wait) {
+      if (verdict != nullptr || backoff.pause())
+        check(wait);
+    }
+
+  private:
+    void check(TilewireWait &wait);
+
+    const char *function;
+    const TilewireState &state;
+    const char *verdict = nullptr;
+    Backoff backoff;
+  };
+
+private:
+  const TilewireState *block;
+  const char *function;
+};
+
+// `check` is called every millisecond or so by a host thread that waits, and throws to end the
+// wait. It lets Ctrl-C reach a Python program.
+void setHostInterruptCheck(void (*check)());
+void checkHostInterrupt();
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_PE_HOST_PLATFORM_H

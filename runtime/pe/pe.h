@@ -1,0 +1,54 @@
+// A PE: one participant in a job. It is an object, so that one process can hold several.
+
+#ifndef TILEWIRE_RUNTIME_PE_PE_H
+#define TILEWIRE_RUNTIME_PE_PE_H
+
+#include "runtime/heap/symmetric_heap.h"
+#include "runtime/pe/watchdog.h"
+
+#include <memory>
+#include <span>
+
+namespace tilewire {
+
+// Errors are exceptions. Destroying a PE leaves the job without waiting: its heap lasts for as long
+// as any peer maps it.
+class Pe {
+public:
+  // Collective: returns once every PE of the job has joined.
+  Pe(const Identity &identity, const Settings &settings);
+
+  [[nodiscard]] int myPe() const { return block.pe; }
+  [[nodiscard]] int nPes() const { return block.n_pes; }
+
+  TilewireState &state() { return block; }
+  SymmetricHeap &heap() { return symmetricHeap; }
+  Teams &teams() { return teamTable; }
+  Bootstrap &bootstrap() { return channel; }
+  Watchdog &watchdog() { return watcher; }
+
+  // Collective: makes these whole pages symmetric where they are, with their contents. No other
+  // thread may write to them meanwhile.
+  void shareGlobals(std::span<char> pages);
+
+  // Leaves the job, and waits until every other PE has too.
+  void finalize();
+
+  // Ends this process with `status`, and the rest of the job with it.
+  [[noreturn]] void abort(int status);
+
+private:
+  Settings settings;
+  Bootstrap channel;
+  Roster roster;
+  std::shared_ptr<SharedMemory> memory;
+  std::unique_ptr<SharedMemory> globals;
+  TilewireState block;
+  Watchdog watcher;
+  Teams teamTable;
+  SymmetricHeap symmetricHeap;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_PE_PE_H

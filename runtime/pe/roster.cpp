@@ -1,0 +1,65 @@
+#include "runtime/pe/roster.h"
+
+#include <fcntl.h>
+
+namespace tilewire {
+namespace {
+
+// A lock that belongs to an open file, not to a process, is shared with forked children and would
+// outlive its PE. So these are POSIX locks, which a process cannot see against itself.
+struct flock byteOf(int pe) {
+  struct flock lock{};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = pe;
+  lock.l_len = 1;
+  return lock;
+}
+
+uint64_t thisProcess() {
+  static const uint64_t salt = std::hash<std::string>()(makeUniqueId());
+  return salt + getpid();
+}
+
+} // namespace
+
+Roster::Roster(Bootstrap &bootstrap)
+    : self(bootstrap.pe()), memory(bootstrap, sizeof(Entry), "roster") {
+  entry(self).process = thisProcess();
+  const struct flock lock = byteOf(self);
+  checkCall(fcntl(memory.file().get(), F_SETLK, &lock), "lock the job's roster");
+  bootstrap.agree("");
+}
+
+void Roster::leave() {
+  // A forked child does not speak for its parent.
+  if (entry(self).process == thisProcess())
+    entry(self).left = true;
+}
+
+bool Roster::hasLeft(int pe) const {
+  if (entry(pe).left)
+    return true;
+  struct flock lock = byteOf(pe);
+  return entry(pe).process != entry(self).process &&
+         fcntl(memory.file().get(), F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
+}
+
+void Roster::markStuckUntil(uint64_t time) { entry(self).stuckUntil = time; }
+
+bool Roster::isStuck(int pe, uint64_t now) const { return now < entry(pe).stuckUntil; }
+
+void Roster::abort(int status) {
+  uint64_t none = 0;
+  entry(0).abort.compare_exchange_strong(none, static_cast<uint64_t>(self + 1) << 32 |
+                                                   static_cast<uint32_t>(status));
+}
+
+std::optional<Roster::Abort> Roster::aborted() const {
+  const uint64_t word = entry(0).abort;
+  if (word == 0)
+    return std::nullopt;
+  return Abort{static_cast<int>(word >> 32) - 1, static_cast<int>(static_cast<uint32_t>(word))};
+}
+
+} // namespace tilewire

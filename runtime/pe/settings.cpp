@@ -1,0 +1,75 @@
+#include "runtime/pe/settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <cstdlib>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace tilewire {
+namespace {
+
+const char *variable(const char *name) {
+  const char *text = std::getenv(name);
+  return text != nullptr && *text != '\0' ? text : nullptr;
+}
+
+[[noreturn]] void refuse(const char *name, const char *expected) {
+  throw std::invalid_argument(std::string(name) + " must be " + expected + ", not '" +
+                              variable(name) + "'");
+}
+
+// A positive number, times `unit`. If `scaled`, K, M, G or T may follow, and then B or iB.
+std::optional<uint64_t> quantity(const char *name, double unit, bool scaled, const char *expected) {
+  const char *text = variable(name);
+  if (text == nullptr)
+    return std::nullopt;
+  char *end = nullptr;
+  double value = std::strtod(text, &end) * unit;
+  std::string_view rest = end;
+  if (scaled && !rest.empty()) {
+    const size_t power = std::string_view("KMGT").find(static_cast<char>(std::toupper(rest[0])));
+    if (power != std::string_view::npos) {
+      value = std::ldexp(value, 10 * static_cast<int>(power + 1));
+      rest.remove_prefix(1);
+    }
+    if (rest == "B" || rest == "iB")
+      rest = {};
+  }
+  if (!rest.empty() || !(value >= 1))
+    refuse(name, expected);
+  return static_cast<uint64_t>(std::min(value, 0x1p62));
+}
+
+void checkTransport() {
+  constexpr const char *kName = "TILEWIRE_TRANSPORT";
+  const std::string_view transport = variable(kName) != nullptr ? variable(kName) : "auto";
+  if (transport == "network")
+    throw std::runtime_error("TILEWIRE_TRANSPORT=network: this build has no network transport");
+  if (transport != "auto" && transport != "p2p")
+    refuse(kName, "auto, p2p or network");
+}
+
+} // namespace
+
+Settings Settings::fromEnvironment() {
+  checkTransport();
+  Settings settings;
+  for (const char *name : {"TILEWIRE_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "MORI_SHMEM_HEAP_SIZE",
+                           "NVSHMEM_SYMMETRIC_SIZE"}) {
+    if (settings.heapBytes == 0)
+      settings.heapBytes = quantity(name, 1, true, "a size such as 512M or 2G").value_or(0);
+  }
+  settings.timeout = quantity("TILEWIRE_TIMEOUT", kSecond, false, "a positive number of seconds")
+                         .value_or(settings.timeout);
+  settings.deadline =
+      quantity("TILEWIRE_RUN_DEADLINE", 1, false, "a time").value_or(settings.deadline);
+  settings.supervisor =
+      static_cast<int>(quantity("TILEWIRE_RUN_SUPERVISOR", 1, false, "a process").value_or(0));
+  return settings;
+}
+
+} // namespace tilewire

@@ -1,0 +1,28 @@
+// What the environment can change about a job.
+
+#ifndef TILEWIRE_RUNTIME_PE_SETTINGS_H
+#define TILEWIRE_RUNTIME_PE_SETTINGS_H
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tilewire {
+
+struct Settings {
+  static constexpr uint64_t kSecond = 1'000'000'000;
+
+  // What each PE can allocate. Zero shares the machine's memory among its PEs.
+  size_t heapBytes = 0;
+  // The longest that one wait may last, in nanoseconds.
+  uint64_t timeout = 1800 * kSecond;
+  // When `tilewire run --timeout` ends the job, on tilewire_program_clock().
+  uint64_t deadline = UINT64_MAX;
+  // The process of `tilewire run`, or 0.
+  int supervisor = 0;
+
+  static Settings fromEnvironment();
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_PE_SETTINGS_H

@@ -1,0 +1,119 @@
+#include "runtime/pe/watchdog.h"
+
+#include "device/kernel_abi.h"
+
+#include <array>
+#include <sstream>
+
+namespace tilewire {
+namespace {
+
+constexpr uint64_t kMillisecond = Settings::kSecond / 1000;
+// A wait shorter than this is not looked into, and the roster is read no more often.
+constexpr uint64_t kLookInterval = 20 * kMillisecond;
+// A PE that has not been heard from for this long was doing something other than waiting.
+constexpr uint64_t kSilence = 400 * kMillisecond;
+// Any PE might still send a signal, so one that has left is blamed only once all the others have
+// been stuck for this long.
+constexpr uint64_t kStuck = 700 * kMillisecond;
+constexpr uint64_t kPollingDelay = 300 * kMillisecond;
+
+} // namespace
+
+std::string Watchdog::check(TilewireWait &wait) {
+  const uint64_t now = tilewire_program_clock();
+  if (wait.since == 0)
+    wait.since = now;
+  const uint64_t waited = now - wait.since;
+  std::string reason;
+  if (waited >= settings.timeout && now < settings.deadline) {
+    std::ostringstream text;
+    text << "it timed out after " << static_cast<double>(settings.timeout) / Settings::kSecond
+         << " s (TILEWIRE_TIMEOUT)";
+    reason = text.str();
+  } else {
+    reason = hopeless(now, 0);
+  }
+  if (reason.empty() && waited >= kLookInterval && wait.sender >= 0 && roster.hasLeft(wait.sender))
+    reason = whoHasLeft();
+  return reason.empty() ? reason : describe(wait) + ", but " + reason;
+}
+
+std::string Watchdog::checkPolling() {
+  const std::string reason = hopeless(tilewire_program_clock(), kPollingDelay);
+  return reason.empty() ? reason : "PE " + std::to_string(state.pe) + " is waiting, but " + reason;
+}
+
+std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
+  if (const std::optional<Roster::Abort> abort = roster.aborted())
+    return "PE " + std::to_string(abort->pe) + " ended the job with status " +
+           std::to_string(abort->status);
+  if (now > settings.deadline && now - settings.deadline > delay)
+    return "the job timed out (--timeout)";
+
+  const std::unique_lock lock(mutex, std::try_to_lock);
+  if (!lock)
+    return "";
+  if (now > lastLook + kLookInterval) {
+    const bool stuck = stuckFor(now) >= kStuck;
+    roster.markStuckUntil(stuck ? now + kSilence : 0);
+    bool someLeft = false;
+    bool allStuck = stuck;
+    for (int pe = 0; pe < state.n_pes && allStuck; ++pe) {
+      const bool left = roster.hasLeft(pe);
+      someLeft |= left;
+      allStuck = left || roster.isStuck(pe, now);
+    }
+    if (!someLeft || !allStuck)
+      strandedSince = 0;
+    else if (strandedSince == 0)
+      strandedSince = now;
+  }
+  // One more look confirms it: a peer may have signalled just before it left.
+  if (strandedSince != 0 && lastLook > strandedSince + delay &&
+      __atomic_load_n(&state.reserved->progressed, __ATOMIC_RELAXED) == 0)
+    return whoHasLeft() + ", and every remaining PE is waiting";
+  return "";
+}
+
+uint64_t Watchdog::stuckFor(uint64_t now) {
+  if (__atomic_exchange_n(&state.reserved->progressed, 0, __ATOMIC_RELAXED) != 0 ||
+      now > lastLook + kSilence)
+    stuckSince = now;
+  lastLook = now;
+  return now - stuckSince;
+}
+
+std::string Watchdog::describe(const TilewireWait &wait) const {
+  std::ostringstream text;
+  text << "PE " << state.pe << " waits for ";
+  if (wait.sender == state.pe) {
+    text << "the other programs of its grid to pass a barrier";
+  } else if (wait.sender >= 0) {
+    text << "PE " << wait.sender << " to reach a barrier";
+  } else {
+    auto value = [&](uint64_t bits) {
+      return wait.is_signed != 0 ? std::to_string(static_cast<int64_t>(bits))
+                                 : std::to_string(bits);
+    };
+    constexpr std::array kComparisons{"==", "!=", ">", ">=", "<", "<="};
+    text << "the word at " << wait.address << " to be " << kComparisons.at(wait.compare) << ' '
+         << value(wait.wanted) << " and sees " << value(wait.seen);
+  }
+  return text.str();
+}
+
+std::string Watchdog::whoHasLeft() const {
+  constexpr int kMostNamed = 8;
+  std::string names;
+  int count = 0;
+  for (int pe = 0; pe < state.n_pes; ++pe) {
+    if (roster.hasLeft(pe) && ++count <= kMostNamed)
+      names += (count == 1 ? "PE " : ", PE ") + std::to_string(pe);
+  }
+  if (count > kMostNamed)
+    names += " and " + std::to_string(count - kMostNamed) + " more";
+  return names + (count == 1 ? " has" : " have") + " left the job";
+}
+
+} // namespace tilewire

@@ -1,0 +1,46 @@
+// Decides when a wait can never end, and says why. Waiting threads call it; it has no thread.
+
+#ifndef TILEWIRE_RUNTIME_PE_WATCHDOG_H
+#define TILEWIRE_RUNTIME_PE_WATCHDOG_H
+
+#include "runtime/pe/roster.h"
+#include "runtime/pe/settings.h"
+
+#include <mutex>
+#include <string>
+
+namespace tilewire {
+
+// Both checks return an empty string while there is hope.
+class Watchdog {
+public:
+  Watchdog(const TilewireState &state, Roster &roster, const Settings &settings)
+      : state(state), roster(roster), settings(settings) {}
+
+  // For a wait of the device library, which knows what it waits for.
+  std::string check(TilewireWait &wait);
+
+  // For a kernel's own polling loop. It speaks late, so that a wait that knows more speaks first.
+  std::string checkPolling();
+
+private:
+  std::string hopeless(uint64_t now, uint64_t delay);
+  // For how long this PE has done nothing but wait.
+  uint64_t stuckFor(uint64_t now);
+  [[nodiscard]] std::string describe(const TilewireWait &wait) const;
+  [[nodiscard]] std::string whoHasLeft() const;
+
+  const TilewireState &state;
+  Roster &roster;
+  const Settings &settings;
+
+  std::mutex mutex;
+  uint64_t lastLook = 0;
+  uint64_t stuckSince = 0;
+  // When this PE was first seen to be stuck together with all that remain, or 0.
+  uint64_t strandedSince = 0;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_PE_WATCHDOG_H
