@@ -1,1 +1,2 @@
 add_subdirectory(Link)
+add_subdirectory(Target)

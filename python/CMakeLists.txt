@@ -21,3 +21,6 @@ function(tilewire_python_extension name)
 endfunction()
 
 add_subdirectory(bindings/runtime)
+if(TARGET tilewire_pipelines)
+  add_subdirectory(bindings/compiler)
+endif()

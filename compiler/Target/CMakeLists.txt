@@ -1,0 +1,9 @@
+tilewire_compiler_library(tilewire_source SOURCES Source.cpp)
+
+tilewire_compiler_library(tilewire_codegen
+  SOURCES CodeGen.cpp KernelEntry.cpp Libcalls.cpp Loader.cpp SystemFunctions.cpp Target.cpp
+  DEPENDS tilewire_link ${CMAKE_DL_LIBS})
+
+tilewire_compiler_library(tilewire_compile PCH
+  SOURCES Compile.cpp
+  DEPENDS tilewire_codegen tilewire_pipelines tilewire_source)

@@ -1,0 +1,113 @@
+#include "compiler/Target/KernelEntry.h"
+
+#include "compiler/Conversion/Pipelines.h"
+#include "compiler/Link/Signatures.h"
+#include "device/kernel_abi.h"
+
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/Module.h"
+
+using namespace llvm;
+
+namespace tilewire {
+namespace {
+
+bool fitsSlot(Type *type) {
+  return type->isPointerTy() || ((type->isIntegerTy() || type->isFloatingPointTy()) &&
+                                 type->getPrimitiveSizeInBits() <= 64);
+}
+
+// Every target is little-endian, so a slot's low bytes come first.
+Value *loadSlot(IRBuilder<> &builder, Value *slots, unsigned index, Type *type) {
+  Value *slot = builder.CreateConstInBoundsGEP1_32(builder.getInt64Ty(), slots, index);
+  if (type->isIntegerTy(1))
+    return builder.CreateTrunc(builder.CreateLoad(builder.getInt8Ty(), slot), type);
+  return builder.CreateLoad(type, slot);
+}
+
+Function *createRun(Function &kernel, const Twine &name) {
+  IRBuilder<> builder(kernel.getContext());
+  auto *type = FunctionType::get(builder.getVoidTy(), {builder.getPtrTy(), builder.getPtrTy()},
+                                 /*isVarArg=*/false);
+  Function *run = Function::Create(type, GlobalValue::ExternalLinkage, name, kernel.getParent());
+  // Neither changes while the program runs.
+  for (Argument &argument : run->args()) {
+    argument.addAttr(Attribute::NoAlias);
+    argument.addAttr(Attribute::ReadOnly);
+  }
+  run->addDereferenceableParamAttr(1, sizeof(TilewireProgram));
+
+  builder.SetInsertPoint(BasicBlock::Create(kernel.getContext(), "", run));
+  SmallVector<Value *> arguments;
+  for (Argument &argument : drop_end(kernel.args()))
+    arguments.push_back(loadSlot(builder, run->getArg(0), argument.getArgNo(), argument.getType()));
+  arguments.push_back(run->getArg(1));
+  builder.CreateCall(&kernel, arguments);
+  builder.CreateRetVoid();
+  return run;
+}
+
+} // namespace
+
+Expected<std::vector<KernelEntry>> createEntries(Module &module) {
+  SmallVector<Function *> kernels;
+  for (Function &function : module)
+    if (!function.isDeclaration() && function.hasFnAttribute(kArenaBytesAttribute))
+      kernels.push_back(&function);
+  if (kernels.empty())
+    return createStringError(module.getModuleIdentifier() +
+                             ":1: error: there is no kernel here: a kernel is a public function");
+
+  std::vector<KernelEntry> entries;
+  for (Function *kernel : kernels) {
+    const std::string name = kernel->getName().str();
+    if (kernel->arg_empty() || !all_of(kernel->getFunctionType()->params(), fitsSlot))
+      return createStringError(module.getModuleIdentifier() + ": error: the arguments of `" + name +
+                               "` must be pointers, or scalars of at most 64 bits");
+    // No C name has a dot, so a kernel cannot capture the calls of a library's function.
+    kernel->setName(name + ".body");
+    kernel->setLinkage(GlobalValue::InternalLinkage);
+    kernel->removeFnAttr(Attribute::NoInline);
+    kernel->addFnAttr(Attribute::AlwaysInline);
+    entries.push_back({name, kernel->getFnAttributeAsParsedInteger(kArenaBytesAttribute),
+                       createRun(*kernel, name + ".run")});
+  }
+  return entries;
+}
+
+void forwardCurrentProgram(const KernelEntry &entry) {
+  Function *query = entry.run->getParent()->getFunction("tilewire_current_program");
+  if (!query)
+    return;
+  for (CallBase *call : callsOf(*query)) {
+    if (call->getFunction() != entry.run)
+      continue;
+    call->replaceAllUsesWith(entry.run->getArg(1));
+    call->eraseFromParent();
+  }
+}
+
+void createDescriptor(const KernelEntry &entry) {
+  Module &module = *entry.run->getParent();
+  IRBuilder<> builder(module.getContext());
+  const Function *yield = module.getFunction("tilewire_program_yield");
+  const bool waits = yield && !yield->use_empty();
+  Constant *fields = ConstantStruct::getAnon({
+      builder.getInt32(TILEWIRE_KERNEL_ABI_VERSION),
+      builder.getInt32(waits ? TILEWIRE_KERNEL_WAITS : 0),
+      builder.getInt64(entry.arenaBytes),
+      builder.CreateGlobalString(entry.name, entry.name + ".name", 0, &module),
+      entry.run,
+  });
+  entry.run->setLinkage(GlobalValue::InternalLinkage);
+
+  const std::string symbol = entry.name + "_kernel";
+  if (GlobalValue *taken = module.getNamedValue(symbol))
+    taken->setName(symbol + ".local");
+  auto *descriptor = cast<GlobalVariable>(module.getOrInsertGlobal(symbol, fields->getType()));
+  descriptor->setInitializer(fields);
+  descriptor->setConstant(true);
+  descriptor->setAlignment(Align(alignof(TilewireKernel)));
+}
+
+} // namespace tilewire

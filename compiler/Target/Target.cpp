@@ -1,0 +1,141 @@
+#include "compiler/Target/Target.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/MC/MCSubtargetInfo.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/TargetParser/Host.h"
+
+#include <mutex>
+
+using namespace llvm;
+
+namespace tilewire {
+namespace {
+
+struct UnitRequirement {
+  Triple::ArchType arch;
+  StringLiteral features;
+  StringLiteral unit;
+};
+
+// For each architecture, the first row that the CPU meets is used.
+constexpr std::array kUnitRequirements = {
+    UnitRequirement{Triple::x86_64, "+64bit,+avx512vl,+avx512bw,+avx512dq,+avx512bf16",
+                    "avx512bf16"},
+    UnitRequirement{Triple::x86_64, "+64bit,+avx512f,+avx512vl,+avx512bw,+avx512dq", "avx512"},
+    UnitRequirement{Triple::x86_64, "+64bit,+avx2,+fma,+f16c", "avx2"},
+    UnitRequirement{Triple::x86_64, "+64bit,+sse2", "sse"},
+    UnitRequirement{Triple::aarch64, "+sve", "sve"},
+    UnitRequirement{Triple::aarch64, "+neon", "neon"},
+    UnitRequirement{Triple::riscv64, "+64bit,+v", "rvv"},
+};
+
+const llvm::Target *findBackEnd(const Triple &triple) {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
+    InitializeAllTargetInfos();
+    InitializeAllTargets();
+    InitializeAllTargetMCs();
+    InitializeAllAsmPrinters();
+    InitializeAllAsmParsers();
+  });
+  std::string ignored;
+  return TargetRegistry::lookupTarget(triple, ignored);
+}
+
+// Sorted, since the list is part of the cache's key. What the host lacks comes last, so that no
+// other feature turns it on again.
+SmallVector<std::string> hostFeatures() {
+  SmallVector<std::string> features;
+  for (const auto &feature : sys::getHostCPUFeatures())
+    features.push_back((feature.getValue() ? "+" : "-") + feature.getKey().str());
+  sort(features);
+  return features;
+}
+
+Error appendFeatures(SmallVectorImpl<std::string> &all, StringRef list,
+                     const MCSubtargetInfo &known) {
+  for (StringRef feature : split(list, ',')) {
+    feature = feature.trim();
+    if (feature.empty())
+      continue;
+    const bool enabled = !feature.consume_front("-");
+    feature.consume_front("+");
+    if (none_of(known.getAllProcessorFeatures(), [&](auto &entry) { return feature == entry.Key; }))
+      return createStringError("error: " + known.getTargetTriple().getArchName() +
+                               " has no feature `" + feature + "`");
+    all.push_back((enabled ? "+" : "-") + feature.str());
+  }
+  return Error::success();
+}
+
+Expected<const VectorUnit *> chooseVectorUnit(const MCSubtargetInfo &subtarget) {
+  StringRef least;
+  for (const UnitRequirement &requirement : kUnitRequirements) {
+    if (requirement.arch != subtarget.getTargetTriple().getArch())
+      continue;
+    if (subtarget.checkFeatures(requirement.features))
+      return findVectorUnit(requirement.unit);
+    least = requirement.features;
+  }
+  return createStringError("error: the CPU `" + subtarget.getCPU() +
+                           "` has no supported vector unit; it needs the features " + least);
+}
+
+} // namespace
+
+Expected<Target> resolveTarget(StringRef name, StringRef cpu, StringRef features) {
+  const auto *preset = find_if(kTargets, [&](auto &entry) { return entry.name == name; });
+  if (preset == kTargets.end())
+    return createStringError(
+        "error: unknown target `" + name + "`; the targets are " +
+        join(map_range(kTargets, [](auto &entry) -> StringRef { return entry.name; }), " "));
+
+  const bool isHost = preset->triple.empty();
+  const Triple triple(isHost ? sys::getProcessTriple() : preset->triple.str());
+  const llvm::Target *backEnd = findBackEnd(triple);
+  if (triple.isGPU())
+    return createStringError("error: `" + name +
+                             "` is a GPU, and Triton IR is compiled only for CPUs here; "
+                             "Triton's own back end compiles it for GPUs");
+  if (!backEnd ||
+      none_of(kUnitRequirements, [&](auto &row) { return row.arch == triple.getArch(); }))
+    return createStringError("error: this build cannot compile for " + triple.str());
+
+  Target target{.triple = triple.str(), .cpu = cpu.str(), .features = "", .unit = nullptr};
+  const std::unique_ptr<MCSubtargetInfo> known(backEnd->createMCSubtargetInfo(triple, "", ""));
+  SmallVector<std::string> all;
+  if (!cpu.empty()) {
+    if (!known->isCPUStringValid(cpu))
+      return createStringError("error: " + triple.getArchName() + " has no CPU `" + cpu + "`");
+  } else if (isHost) {
+    target.cpu = sys::getHostCPUName();
+    all = hostFeatures();
+  } else {
+    target.cpu = preset->cpu;
+    cantFail(appendFeatures(all, preset->features, *known));
+  }
+  if (Error error = appendFeatures(all, features, *known))
+    return error;
+  target.features = join(all, ",");
+
+  const std::unique_ptr<MCSubtargetInfo> subtarget(
+      backEnd->createMCSubtargetInfo(triple, target.cpu, target.features));
+  if (Error error = chooseVectorUnit(*subtarget).moveInto(target.unit))
+    return error;
+  return target;
+}
+
+std::unique_ptr<TargetMachine> Target::createMachine() const {
+  const Triple parsed(triple);
+  TargetOptions options;
+  if (parsed.isRISCV64())
+    options.MCOptions.ABIName = "lp64d";
+  return std::unique_ptr<TargetMachine>(
+      findBackEnd(parsed)->createTargetMachine(parsed, cpu, features, options, Reloc::PIC_));
+}
+
+} // namespace tilewire

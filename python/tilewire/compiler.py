@@ -1,0 +1,60 @@
+"""The compiler and the link step as library calls. Neither needs Triton."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import tilewire
+from tilewire import _compiler
+from tilewire._compiler import CompileError, RemainingCall, Target
+
+__all__ = ["CompileError", "RemainingCall", "Target", "compile_ir", "default_libraries", "link"]
+
+_LIBRARY_FOLDER = Path(__file__).parent / "lib"
+
+
+@functools.cache
+def _architecture(target: str) -> str:
+    return Target(target).triple.partition("-")[0]
+
+
+def default_libraries(target: str) -> list[str]:
+    """The bitcode that any kernel for a CPU may call: scalar maths, then the device library."""
+    maths = _LIBRARY_FOLDER / f"libtilewire_maths.{_architecture(target)}.bc"
+    device = [tilewire.find_bitcode(target)] if hasattr(tilewire, "find_bitcode") else []
+    return [str(path) for path in (maths, *device) if os.path.exists(path)]
+
+
+def compile_ir(
+    source: bytes,
+    name: str,
+    *,
+    target: str = "native",
+    emit: str = "obj",
+    cpu: str = "",
+    features: str = "",
+    libraries: Iterable[str | os.PathLike[str]] = (),
+    fuse_multiply_add: bool = False,
+) -> bytes:
+    """Compiles Triton IR or `vir` to `vir`, `llvm`, `asm` or `obj`. Errors call the source `name`.
+
+    `libraries` are searched before the default ones.
+    """
+    resolved = Target(target, cpu, features)
+    paths = [*map(os.fspath, libraries), *default_libraries(target)]
+    return _compiler.compile(source, name, resolved, _compiler.Emit[emit], paths, fuse_multiply_add)
+
+
+def link(
+    source: bytes,
+    name: str,
+    libraries: Iterable[str | os.PathLike[str]],
+    *,
+    bitcode: bool = False,
+) -> tuple[bytes, list[RemainingCall]]:
+    """Links and inlines `libraries` into a module of LLVM text or bitcode, for any target.
+
+    Returns the module, and the calls that are left in it.
+    """
+    return _compiler.link(source, name, [*map(os.fspath, libraries)], bitcode)
