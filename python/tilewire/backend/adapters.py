@@ -1,0 +1,84 @@
+"""Extends stock Triton at the places where it has no hook for a back end.
+
+Nothing here happens until the CPU is chosen. Kernels for a GPU then still take Triton's own path.
+"""
+
+import functools
+import importlib
+from types import SimpleNamespace
+from typing import Any
+
+from triton import knobs
+from triton.runtime import driver
+from triton.runtime.cache import _base32
+
+from tilewire.backend import arrays
+from tilewire.backend.compiler import compile_ttir
+from tilewire.backend.kernel_cache import KernelCache
+
+_FORMS = {"vir": "vir", "llvm": "llvm", "llir": "llvm", "asm": "asm"}
+
+
+class _LazyAssembly(dict[str, Any]):
+    """A kernel's `asm`, which compiles the forms between TTIR and the object when asked."""
+
+    def __init__(self, stages: dict[str, Any], metadata: Any) -> None:
+        super().__init__(stages)
+        # Inductor pickles kernels, and the metadata's class has no name to be found by.
+        self._metadata = metadata._asdict()
+
+    def __missing__(self, key: str) -> str:
+        options = SimpleNamespace(**self._metadata)
+        self[key] = compile_ttir(self["ttir"], options.name, options, _FORMS[key]).decode()
+        return self[key]
+
+
+def _gpu_is_active() -> bool:
+    return driver._active is not None and driver.active.get_current_target().backend != "cpu"
+
+
+def _accept_arrays() -> None:
+    jit: Any = importlib.import_module("triton.runtime.jit")
+    create_binder = jit.create_function_from_signature
+
+    @functools.wraps(create_binder)
+    def create(signature: Any, parameters: Any, backend: Any) -> Any:
+        binder = create_binder(signature, parameters, backend)
+        if backend.target.backend == "cpu":
+            binder.__globals__["specialize_impl"] = arrays.specialize
+        return binder
+
+    jit.create_function_from_signature = create
+
+
+def _use_kernel_cache(module_name: str) -> None:
+    module: Any = importlib.import_module(module_name)
+    open_stock_cache = module.get_cache_manager
+
+    def open_cache(key: str) -> Any:
+        if knobs.cache.manager_class or _gpu_is_active():
+            return open_stock_cache(key)
+        return KernelCache(_base32(key))
+
+    module.get_cache_manager = open_cache
+
+
+def _offer_assembly() -> None:
+    kernel_class = importlib.import_module("triton.compiler.compiler").CompiledKernel
+    initialize = kernel_class.__init__
+
+    @functools.wraps(initialize)
+    def initialize_with_assembly(kernel: Any, *args: Any, **kwargs: Any) -> None:
+        initialize(kernel, *args, **kwargs)
+        if kernel.metadata.target.backend == "cpu":
+            kernel.asm = _LazyAssembly(kernel.asm, kernel.metadata)
+
+    kernel_class.__init__ = initialize_with_assembly
+
+
+@functools.cache
+def install() -> None:
+    _accept_arrays()
+    _use_kernel_cache("triton.compiler.compiler")
+    _use_kernel_cache("triton.runtime.autotuner")
+    _offer_assembly()

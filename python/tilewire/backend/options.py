@@ -1,0 +1,99 @@
+"""The options of a launch or of `triton.compile`."""
+
+import dataclasses
+import functools
+import hashlib
+import os
+from typing import Any
+
+from triton import knobs
+
+
+@functools.cache
+def _digest(path: str, size: int, modified: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.sha256(file.read()).hexdigest()
+
+
+def file_digest(path: str | os.PathLike[str]) -> str:
+    status = os.stat(path)
+    return _digest(os.fspath(path), status.st_size, status.st_mtime_ns)
+
+
+@dataclasses.dataclass(frozen=True)
+class CPUOptions:
+    # As --target, --cpu and --features of `tilewire compile`.
+    arch: str = "native"
+    target_cpu: str = ""
+    target_features: str = ""
+
+    debug: bool = False
+    enable_fp_fusion: bool = True
+    extern_libs: tuple[tuple[str, str], ...] = ()
+    ir_override: str | None = None
+    sanitize_overflow: bool = True
+
+    # What Triton's front end asks of a back end.
+    backend_name: str = "cpu"
+    supported_fp8_dtypes: tuple[str, ...] = (
+        "fp8e4b15",
+        "fp8e4b8",
+        "fp8e4nv",
+        "fp8e5",
+        "fp8e5b16",
+    )
+    deprecated_fp8_dot_operand_dtypes: tuple[str, ...] = ()
+    default_dot_input_precision: str = "ieee"
+    allowed_dot_input_precisions: tuple[str, ...] = ("ieee", "tf32", "tf32x3", "bf16x3", "bf16x6")
+    max_num_imprecise_acc_default: int = 0
+    warp_size: int = 1
+
+    # Options for GPUs, which change nothing here.
+    num_warps: int = 4
+    num_ctas: int = 1
+    num_stages: int = 3
+    cluster_dims: tuple[int, ...] = (1, 1, 1)
+    launch_cooperative_grid: bool = False
+    instrumentation_mode: str = ""
+    allow_flush_denorm: object = None
+    clc: object = None
+    enable_reflect_ftz: object = None
+    fpsan_homomorphic_casts: object = None
+    kpack: object = None
+    launch_pdl: object = None
+    matrix_instr_nonkdim: object = None
+    maxnreg: object = None
+    min_shared_mem: object = None
+    ptx_options: object = None
+    ptx_version: object = None
+    sched4reg: object = None
+    schedule_hint: object = None
+    waves_per_eu: object = None
+
+    @classmethod
+    def parse(cls, given: dict[str, Any], arch: str) -> "CPUOptions":
+        """`given` also holds the kernel's keyword arguments."""
+        names = [field.name for field in dataclasses.fields(cls)]
+        values = {name: given[name] for name in names if given.get(name) is not None}
+        values.setdefault("arch", arch)
+        values.setdefault("enable_fp_fusion", knobs.language.default_fp_fusion)
+        if getattr(knobs.language, "force_disable_fp_fusion", False):
+            values["enable_fp_fusion"] = False
+        # Outside debug mode the checks would be built only to be removed.
+        if not values.get("debug"):
+            values["sanitize_overflow"] = False
+        libraries = dict(values.get("extern_libs", ()))
+        values["extern_libs"] = tuple((name, os.fspath(path)) for name, path in libraries.items())
+        return cls(**values)
+
+    def code_key(self) -> str:
+        """Everything but the compiler itself that decides what code a given TTIR becomes."""
+        from tilewire.compiler import Target, default_libraries
+
+        target = Target(self.arch, self.target_cpu, self.target_features)
+        libraries = [*(path for _, path in self.extern_libs), *default_libraries(self.arch)]
+        machine = f"{target.triple} {target.cpu} {target.features} {self.enable_fp_fusion}"
+        return " ".join([machine, *map(file_digest, libraries)])
+
+    def hash(self) -> str:
+        return hashlib.sha256(f"{self} {self.code_key()}".encode()).hexdigest()
