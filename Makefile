@@ -1,0 +1,27 @@
+# scripts/ holds the steps. Everything that they install or build stays in this folder, apart from
+# Debian's packages.
+
+SHELL := bash
+.NOTPARALLEL:
+.PHONY: setup demo test lint bench clean
+
+RUN := source .deps/env.sh &&
+
+setup:
+	@scripts/setup.sh develop
+
+demo:
+	@scripts/setup.sh base
+	$(RUN) tilewire run -n 2 examples/demo.py
+
+test: setup
+	@$(RUN) python scripts/run_tests.py
+
+lint: setup
+	@$(RUN) scripts/lint.sh
+
+bench: setup
+	$(RUN) python -m benchmarks.compute
+
+clean:
+	rm -rf build python/tilewire/*.so python/tilewire/{bin,include,lib}
