@@ -3,12 +3,18 @@
 #ifndef TILEWIRE_DEVICE_CORE_ORDERING_H
 #define TILEWIRE_DEVICE_CORE_ORDERING_H
 
+#include "device/core/address.h"
 #include "device/core/network.h"
-#include "device/core/platform.h"
 
 namespace tilewire::device {
 
 inline constexpr Route kEveryRoute{Route::kEvery, Route::kEvery};
+
+template <class Platform>
+TILEWIRE_INLINE Route routeTo(Platform platform, int pe, int queue) {
+  checkPe(platform, pe);
+  return {pe, queue};
+}
 
 // Waits for the network to finish what this PE gave it. Mapped accesses are finished when issued.
 template <class Platform>

@@ -84,6 +84,23 @@ TILEWIRE_INLINE T getValue(Platform platform, const T *source, Route route) {
       });
 }
 
+// Strides are in elements.
+template <class Platform, class T>
+TILEWIRE_INLINE void putStrided(Platform platform, T *dest, const T *source, ptrdiff_t destStride,
+                                ptrdiff_t sourceStride, size_t count, Route route) {
+  for (ptrdiff_t i = 0, end = bytesOf(platform, count); i < end; ++i)
+    putValue(platform, dest + i * destStride, source[i * sourceStride], route);
+}
+
+template <class Platform, class T>
+TILEWIRE_INLINE void getStrided(Platform platform, T *dest, const T *source, ptrdiff_t destStride,
+                                ptrdiff_t sourceStride, size_t count, Route route) {
+  for (ptrdiff_t i = 0, end = bytesOf(platform, count); i < end; ++i)
+    get(platform, dest + i * destStride, source + i * sourceStride, sizeof(T), route,
+        Completion::AtQuiet);
+  drain(platform, route);
+}
+
 } // namespace tilewire::device
 
 #endif // TILEWIRE_DEVICE_CORE_RMA_H

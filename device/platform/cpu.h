@@ -6,6 +6,10 @@
 #include "device/kernel_abi.h"
 #include "device/platform/cpu_memory.h"
 
+// A module that was given a state block here acts for that PE, whichever thread runs it. Linking
+// into a kernel makes this private and so empty, and the test of it folds away.
+extern "C" TilewireState globalGpuStates;
+
 namespace tilewire::device {
 
 template <class NetworkType>
@@ -15,7 +19,8 @@ public:
 
   // `function` names the call in errors.
   TILEWIRE_INLINE explicit Platform(const char *function)
-      : function(function), program(tilewire_current_program()), block(program->state) {
+      : function(function), program(tilewire_current_program()),
+        block(globalGpuStates.n_pes != 0 ? &globalGpuStates : program->state) {
     if (block == nullptr) [[unlikely]]
       fail(Fault::NotInitialised, 0, 0);
   }

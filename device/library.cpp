@@ -1,0 +1,20 @@
+// The device library's one translation unit. The build compiles it once for each platform and
+// transport, and the table supplies every definition.
+
+#include "device/core/barrier.h"
+#include "device/core/real_atomic.h"
+#include "device/core/rma.h"
+#include "device/facades/mori.h"
+#include "device/facades/nvshmem.h"
+#include "device/platform/cpu.h"
+
+// Under the name by which MORI's users know it.
+__attribute__((weak)) TilewireState globalGpuStates;
+
+namespace tilewire::device {
+
+using ThisPlatform = Platform<NoNetwork>;
+
+#include "definitions.inc"
+
+} // namespace tilewire::device
