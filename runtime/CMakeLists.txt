@@ -31,6 +31,7 @@ add_subdirectory(bootstrap)
 add_subdirectory(heap)
 add_subdirectory(launch)
 add_subdirectory(pe)
+add_subdirectory(run)
 add_subdirectory(team)
 
 install(TARGETS tilewire LIBRARY DESTINATION tilewire/lib)

@@ -1,0 +1,57 @@
+"""`tilewire run`, which hands over to the supervisor inside the package."""
+
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from tilewire.cli import CommandError
+
+# More processes than this on one machine are a slip of the keyboard.
+MOST_PES = 4096
+
+
+def pe_count(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) <= MOST_PES:
+        raise argparse.ArgumentTypeError(f"must be a number of PEs from 1 to {MOST_PES}: {text!r}")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"must be a positive number of seconds: {text!r}")
+    return float(text)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", type=pe_count, default=1, help="how many PEs to start (default 1)")
+    parser.add_argument("--check", action="store_true", help="find races and deadlocks")
+    parser.add_argument(
+        "--timeout", type=seconds, metavar="SECONDS", help="end the job after this long"
+    )
+    parser.add_argument(
+        "command",
+        nargs=argparse.PARSER,
+        metavar="PROGRAM",
+        help="a Python script or an executable, and its arguments",
+    )
+
+
+def command_for(program: str) -> list[str]:
+    if os.path.isfile(program):
+        if program.endswith(".py"):
+            return [sys.executable, program]
+        return [os.path.join(os.curdir, program)]
+    if shutil.which(program) is None:
+        raise CommandError(f"tilewire run: {program}: no such script or executable")
+    return [program]
+
+
+def main(arguments: argparse.Namespace) -> int:
+    if arguments.check:
+        raise CommandError("tilewire run: --check is not available: this build has no checker")
+    program, *rest = arguments.command[arguments.command[0] == "--" :]
+    supervisor = Path(__file__).parent.parent / "bin" / "tilewire-run"
+    limits = [str(arguments.n), str(arguments.timeout or 0)]
+    os.execv(supervisor, [str(supervisor), *limits, *command_for(program), *rest])
