@@ -1,10 +1,12 @@
 // The `_runtime` extension. Each file beside this one binds one part of the runtime.
 
+#include "python/bindings/runtime/job.h"
 #include "python/bindings/runtime/launcher.h"
 
 #include <nanobind/nanobind.h>
 
 NB_MODULE(_runtime, module) {
   module.doc() = "Bindings of Tilewire's runtime.";
+  tilewire::python::bindJob(module);
   tilewire::python::bindLauncher(module);
 }

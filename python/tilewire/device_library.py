@@ -1,0 +1,116 @@
+"""The device library: where its bitcode is, and its ABI as data."""
+
+import ctypes
+import functools
+import json
+import os
+import platform
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+_FOLDER = Path(__file__).resolve().parent / "lib"
+
+# One bitcode file serves every target of an architecture.
+_ARCHITECTURES = {
+    "native": platform.machine(),
+    "x86-64-v3": "x86_64",
+    "x86-64-v4": "x86_64",
+    "aarch64": "aarch64",
+    "aarch64-sve": "aarch64",
+    "riscv64": "riscv64",
+    "sm_80": "nvptx64",
+    "sm_90a": "nvptx64",
+    "sm_100a": "nvptx64",
+    "gfx942": "amdgcn",
+}
+_TRANSPORTS = {"auto": "p2p", "p2p": "p2p", "network": "network"}
+
+
+@dataclass(frozen=True)
+class DeviceFunction:
+    """One symbol of the bitcode. A type is "pointer", "void" or a name such as "uint64"."""
+
+    interface: str
+    # `put`, `float_put_nbi`, `float_put_nbi_warp` and `nvshmemx_float_put_nbi_warp`.
+    family: str
+    operation: str
+    name: str
+    symbol: str
+    scope: str
+    # What the typed pointers point to.
+    element: str | None
+    parameters: Mapping[str, str]
+    result: str
+    # The result, if there is one, is always 0.
+    is_void: bool
+    # "none", "memory" or "waits".
+    effect: str
+    # For a collective, "pe" (one call on each PE) or "grid" (one in each program).
+    callers: str | None
+
+
+def find_bitcode(target: str | None = None, transport: str | None = None) -> str:
+    """The path of the device library, for this machine or for a named target."""
+    target = target or "native"
+    transport = transport or os.environ.get("TILEWIRE_TRANSPORT") or "auto"
+    for what, name, known in (
+        ("target", target, _ARCHITECTURES),
+        ("transport", transport, _TRANSPORTS),
+    ):
+        if name not in known:
+            raise ValueError(f"unknown {what} {name!r}: choose from {', '.join(known)}")
+    path = _FOLDER / f"libtilewire_device.{_ARCHITECTURES[target]}.{_TRANSPORTS[transport]}.bc"
+    if not path.exists():
+        raise FileNotFoundError(
+            f"this build has no device library for target {target} and transport {transport}"
+        )
+    return str(path)
+
+
+@functools.cache
+def _table() -> dict[str, Any]:
+    return json.loads((_FOLDER / "device_abi.json").read_text())
+
+
+@functools.cache
+def device_functions() -> Mapping[str, DeviceFunction]:
+    """Every function of the device library, by its symbol."""
+    return {entry["symbol"]: DeviceFunction(**entry) for entry in _table()["functions"]}
+
+
+def device_constants(prefix: str) -> dict[str, int]:
+    """The constants of `<tilewire/device.h>` that start with `prefix`, without it."""
+    return {
+        name.removeprefix(prefix): value
+        for name, value in _table()["constants"].items()
+        if name.startswith(prefix)
+    }
+
+
+# The state blocks that `init_module` has filled.
+_modules: list[Any] = []
+
+
+def init_module(module: ctypes.CDLL) -> None:
+    """Makes a shared library that holds the bitcode act for this PE, on whichever thread.
+
+    Without this it acts for the calling thread's PE, as Triton kernels always do.
+    """
+    from tilewire import _runtime
+
+    state = _runtime.state_block("init_module")
+    block = (ctypes.c_char * len(state)).in_dll(module, "globalGpuStates")
+    block.raw = state
+    _modules.append(block)
+
+
+def release_modules() -> None:
+    """Empties the state blocks of this PE's modules, which must not outlive it."""
+    from tilewire import _runtime
+
+    state = _runtime.state_block("finalize")
+    for block in _modules:
+        if block.raw == state:
+            block.raw = bytes(len(state))

@@ -1,0 +1,71 @@
+"""Joining and leaving a job. Each call means the calling thread's PE, or the process's first."""
+
+from typing import Any
+
+from tilewire import _runtime, device_library, teams
+
+
+def unique_id() -> bytes:
+    """A name for a new job. One PE makes it and sends it to the others, for `init`."""
+    return _runtime.unique_id().encode()
+
+
+def init(
+    unique_id: bytes | None = None,
+    pe: int | None = None,
+    n_pes: int | None = None,
+    *,
+    heap_size: int = 0,
+) -> None:
+    """Joins a job, and returns once all of its PEs have.
+
+    With no arguments the job is the one that the launcher started, or this process alone, and a
+    second call does nothing. With a unique id, each thread that calls this becomes a PE.
+    """
+    if unique_id is None and pe is None and n_pes is None and not heap_size:
+        _runtime.init()
+    elif not isinstance(unique_id, bytes) or pe is None or n_pes is None:
+        raise TypeError("init takes no arguments, or else a unique id (bytes), pe and n_pes")
+    else:
+        _runtime.init_by_id(unique_id.hex(), pe, n_pes, heap_size)
+
+
+def init_from_process_group(group: Any = None) -> None:
+    """Makes a job of the ranks of a torch.distributed group, unless they are that job already."""
+    import torch.distributed as dist
+
+    rank, size = dist.get_rank(group), dist.get_world_size(group)
+    if is_job(rank, size):
+        return
+    names: list[Any] = [None] * size
+    dist.all_gather_object(names, unique_id(), group=group)
+    init(names[0], rank, size)
+
+
+def is_job(pe: int, size: int) -> bool:
+    """Whether an earlier init, through any interface, already made this thread that PE."""
+    return is_initialized() and (my_pe(), n_pes()) == (pe, size)
+
+
+def finalize() -> None:
+    """Leaves the job, and waits until every PE has. A process may also just exit."""
+    if is_initialized():
+        device_library.release_modules()
+        _runtime.finalize()
+
+
+def is_initialized() -> bool:
+    return _runtime.is_initialized()
+
+
+def my_pe() -> int:
+    return _runtime.my_pe()
+
+
+def n_pes() -> int:
+    return _runtime.n_pes()
+
+
+def barrier_all() -> None:
+    """Completes this PE's communication, and waits for all PEs."""
+    teams.barrier(teams.TEAM_WORLD)

@@ -1,0 +1,89 @@
+"""Symmetric memory as NumPy arrays and PyTorch tensors."""
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewire import _runtime
+
+HeapFullError = _runtime.HeapFullError
+
+# Any larger size fills the heap just as well, and this one fits the runtime's integers.
+_TOO_LARGE = 2**63
+
+
+def _is_torch(dtype: Any) -> bool:
+    return "torch" in sys.modules and isinstance(dtype, sys.modules["torch"].dtype)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or _is_torch(getattr(value, "dtype", None))
+
+
+def address_of(array: Any) -> int:
+    if isinstance(array, np.ndarray):
+        return array.ctypes.data
+    if not is_array(array):
+        raise TypeError(f"expected an array or a tensor, not {type(array).__name__}")
+    # An empty tensor's own data_ptr() is 0.
+    return array.untyped_storage().data_ptr() + array.storage_offset() * array.itemsize
+
+
+def _tensor_over(raw: np.ndarray, dtype: Any) -> Any:
+    return sys.modules["torch"].from_numpy(raw).view(dtype)
+
+
+def allocate(function: str, size: int, alignment: int = 1) -> int:
+    if size < 0 or alignment < 0:
+        raise ValueError(f"{function}: a size or an alignment cannot be negative")
+    return _runtime.allocate(function, min(size, _TOO_LARGE), min(alignment, _TOO_LARGE))
+
+
+def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
+    """Allocates symmetric memory: a tensor for a torch dtype, an array for a NumPy dtype.
+
+    All PEs call this together, with the same size. It is zero on every PE before any returns, and
+    it lasts until `free`.
+    """
+    dimensions = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+    if any(length < 0 for length in dimensions):
+        raise ValueError(f"zeros: the shape {dimensions} has a negative dimension")
+    if not _is_torch(dtype):
+        dtype = np.dtype(dtype)
+        if dtype.hasobject:
+            raise TypeError("zeros: Python objects cannot be shared between PEs")
+    count = math.prod(dimensions)
+    # Even an empty array needs an address, by which to free it.
+    size = max(count, 1) * dtype.itemsize
+    raw = _runtime.view("zeros", allocate("zeros", size), size, _runtime.my_pe())
+    if _is_torch(dtype):
+        return _tensor_over(raw, dtype)[:count].view(dimensions)
+    return np.ndarray(dimensions, dtype, raw)
+
+
+def free(array: Any) -> None:
+    """Gives back what `zeros` returned. All PEs call this together."""
+    _runtime.free(address_of(array))
+
+
+def is_symmetric(array: Any) -> bool:
+    """Whether the array or tensor lies in this PE's symmetric heap."""
+    return _runtime.is_symmetric(address_of(array))
+
+
+def peer_view(array: Any, pe: int) -> Any:
+    """A PE's copy of a symmetric array or tensor, or of any view of one. Nothing is copied."""
+    address = address_of(array)
+    is_numpy = isinstance(array, np.ndarray)
+    strides = array.strides if is_numpy else [step * array.itemsize for step in array.stride()]
+    reaches = [max(length - 1, 0) * step for length, step in zip(array.shape, strides, strict=True)]
+    before = -sum(reach for reach in reaches if reach < 0)
+    size = sum(map(abs, reaches)) + array.itemsize
+    raw = _runtime.view("peer_view", address - before, size, pe)
+    if is_numpy:
+        return np.ndarray(array.shape, array.dtype, raw, before, strides)
+    return _tensor_over(raw, array.dtype).as_strided(array.shape, array.stride())
