@@ -4,6 +4,7 @@ target_sources(tilewire PRIVATE
   active_launch.cpp
   arena.cpp
   backoff.cpp
+  census.cpp
   direct_runner.cpp
   fiber_runner.cpp
   fiber_stack.cpp

@@ -2,6 +2,7 @@
 
 #include "runtime/launch/arena.h"
 #include "runtime/launch/backoff.h"
+#include "runtime/launch/census.h"
 #include "runtime/launch/fiber_context.h"
 #include "runtime/launch/fiber_stack.h"
 #include "runtime/launch/program_runner.h"
@@ -170,6 +171,7 @@ private:
   }
 
   void checkWhileWaiting() {
+    census.notePolling();
     launch.checkWhileWaiting(live != 0 ? &fibers.front()->program : nullptr, isLaunchingThread);
     if (!std::exchange(isExhausted, false) || grid.unstarted() == 0)
       return;
@@ -198,6 +200,7 @@ private:
   size_t live = 0;
   Fiber *running = nullptr;
   Backoff backoff{Backoff::Scope::ManyWaits};
+  CensusEntry census;
   // Set when a new fiber was refused, and cleared once a millisecond to try again.
   bool isExhausted = false;
   uint64_t stallStart = 0;

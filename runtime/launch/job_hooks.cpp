@@ -1,5 +1,7 @@
 #include "runtime/launch/job_hooks.h"
 
+#include "runtime/launch/census.h"
+
 #include <atomic>
 
 namespace tilewire {
@@ -20,5 +22,13 @@ std::string jobFailure(TilewireState *state) {
   const JobHooks *hooks = installed.load(std::memory_order_acquire);
   return hooks != nullptr && state != nullptr ? hooks->failure(state) : std::string();
 }
+
+void reportFailedLaunch(TilewireState *state) {
+  const JobHooks *hooks = installed.load(std::memory_order_acquire);
+  if (hooks != nullptr && hooks->launchFailed != nullptr && state != nullptr)
+    hooks->launchFailed(state);
+}
+
+bool launchesAreIdle() { return CensusEntry::allArePolling(); }
 
 } // namespace tilewire

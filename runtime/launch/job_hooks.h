@@ -17,6 +17,9 @@ struct JobHooks {
   // Why waiting is pointless (a dead peer, an aborted job, a passed deadline), or an empty string.
   // Called about once a millisecond by each waiting thread, which may be any thread.
   std::string (*failure)(TilewireState *state);
+
+  // Called on the launching thread once every thread has left a launch that failed. May be null.
+  void (*launchFailed)(TilewireState *state) = nullptr;
 };
 
 // `hooks` must outlive every launch. Null removes them.
@@ -24,6 +27,11 @@ void setJobHooks(const JobHooks *hooks);
 
 TilewireState *currentJobState();
 std::string jobFailure(TilewireState *state);
+void reportFailedLaunch(TilewireState *state);
+
+// False if, in the last 100 ms or so, a thread of a kernel that can wait has only computed. Such a
+// thread may yet end its siblings' waits.
+bool launchesAreIdle();
 
 } // namespace tilewire
 

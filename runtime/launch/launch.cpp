@@ -91,8 +91,10 @@ TilewireLaunchStatus launch(const LaunchRequest &request) noexcept {
       runOnFibers(active);
     else
       runDirectly(active);
-    if (active.failed())
+    if (active.failed()) {
       lastError = active.takeMessage();
+      reportFailedLaunch(active.state);
+    }
     return active.status();
   });
 }

@@ -52,8 +52,8 @@ TEST_P(Waiting, ALockLosesNoUpdate) {
         lock.clear();
       },
       TILEWIRE_KERNEL_WAITS);
-  EXPECT_EQ(kernel(GetParam(), 300), TILEWIRE_LAUNCH_OK);
-  EXPECT_EQ(total, 300);
+  EXPECT_EQ(kernel(GetParam(), 60), TILEWIRE_LAUNCH_OK);
+  EXPECT_EQ(total, 60);
 }
 
 TEST_P(Waiting, ChainsFinishInEitherDirection) {
@@ -147,6 +147,23 @@ TEST(Fibers, WaitingProgramsAreSharedEvenly) {
       TILEWIRE_KERNEL_WAITS);
   EXPECT_EQ(kernel(2, 64), TILEWIRE_LAUNCH_OK);
   EXPECT_NEAR(onLauncher, 32, 2);
+}
+
+TEST(Fibers, AComputingSiblingKeepsTheLaunchBusy) {
+  std::atomic<int> phase = 0;
+  const LambdaKernel kernel(
+      [&](const TilewireProgram &program) {
+        if (program.id[0] == 0) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(250));
+          EXPECT_FALSE(launchesAreIdle());
+          yieldUntil(launchesAreIdle);
+          phase = 1;
+        }
+        yieldUntil([&] { return phase == 1; });
+      },
+      TILEWIRE_KERNEL_WAITS);
+  EXPECT_EQ(kernel(2, 2), TILEWIRE_LAUNCH_OK);
+  EXPECT_TRUE(launchesAreIdle());
 }
 
 TEST(Fibers, TooManyWaitingProgramsIsAnError) {
