@@ -30,3 +30,5 @@ add_library(tilewire_device_sources OBJECT EXCLUDE_FROM_ALL library.cpp)
 target_include_directories(tilewire_device_sources SYSTEM PRIVATE
   "${CMAKE_CURRENT_BINARY_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/include")
 add_dependencies(tilewire_device_sources tilewire_device_table)
+
+add_subdirectory(maths)
