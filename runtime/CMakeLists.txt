@@ -32,7 +32,12 @@ add_subdirectory(heap)
 add_subdirectory(launch)
 add_subdirectory(pe)
 add_subdirectory(run)
+add_subdirectory(shmem)
 add_subdirectory(team)
 
-install(TARGETS tilewire LIBRARY DESTINATION tilewire/lib)
+set_target_properties(tilewire PROPERTIES EXPORT_NAME runtime)
+install(TARGETS tilewire EXPORT Tilewire LIBRARY DESTINATION tilewire/lib
+        INCLUDES DESTINATION tilewire/include)
+install(EXPORT Tilewire FILE TilewireConfig.cmake NAMESPACE Tilewire::
+        DESTINATION tilewire/lib/cmake/Tilewire)
 install(DIRECTORY include/ "${CMAKE_CURRENT_BINARY_DIR}/include/" DESTINATION tilewire/include)

@@ -12,7 +12,7 @@ namespace tilewire {
 class HeapMemory {
 public:
   // Every PE's range starts on a multiple of this, so no allocation can ask for more.
-  static constexpr size_t kAlignment = size_t{2} << 20;
+  static constexpr size_t kAlignment = size_t{64} << 20;
 
   virtual ~HeapMemory() = default;
 

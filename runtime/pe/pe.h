@@ -36,6 +36,7 @@ public:
 
   // Ends this process with `status`, and the rest of the job with it.
   [[noreturn]] void abort(int status);
+  [[nodiscard]] std::optional<Roster::Abort> aborted() const { return roster.aborted(); }
 
 private:
   Settings settings;

@@ -59,7 +59,7 @@ Settings Settings::fromEnvironment() {
   checkTransport();
   Settings settings;
   for (const char *name : {"TILEWIRE_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "MORI_SHMEM_HEAP_SIZE",
-                           "NVSHMEM_SYMMETRIC_SIZE"}) {
+                           "NVSHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}) {
     if (settings.heapBytes == 0)
       settings.heapBytes = quantity(name, 1, true, "a size such as 512M or 2G").value_or(0);
   }

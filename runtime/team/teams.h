@@ -6,10 +6,15 @@
 #include "device/core/team.h"
 
 #include <mutex>
+#include <stdexcept>
 #include <type_traits>
 #include <vector>
 
 namespace tilewire {
+
+struct TeamsExhausted : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 // A team is a small integer, the same on its PEs and in their kernels (device::kTeamWorld, ...).
 // Different threads may use different teams at once.

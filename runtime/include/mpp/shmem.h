@@ -1,0 +1,3 @@
+/* The deprecated path of <shmem.h>. */
+
+#include <shmem.h>

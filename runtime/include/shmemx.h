@@ -1,0 +1,3 @@
+/* OpenSHMEM requires this header for extensions. Tilewire has none. */
+
+#include <shmem.h>
