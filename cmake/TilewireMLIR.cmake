@@ -44,6 +44,7 @@ target_link_libraries(tilewire_pch PUBLIC tilewire_llvm)
 target_precompile_headers(tilewire_pch PRIVATE
   <llvm/ADT/TypeSwitch.h>
   <mlir/Dialect/Arith/IR/Arith.h>
+  <mlir/Dialect/LLVMIR/LLVMDialect.h>
   <mlir/Dialect/Math/IR/Math.h>
   <mlir/Dialect/SCF/IR/SCF.h>
   <mlir/IR/BuiltinOps.h>

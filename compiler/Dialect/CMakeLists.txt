@@ -1,0 +1,24 @@
+# tilewire_dialect(<Name> <namespace>) generates a dialect, its types and its operations from
+# <Name>Ops.td.
+function(tilewire_dialect name namespace)
+  set(source ${name}Ops.td)
+  set(extensions h cpp)
+  set(parts decls defs)
+  foreach(extension part IN ZIP_LISTS extensions parts)
+    tilewire_tablegen(${source} ${name}Dialect.${extension}.inc
+      -gen-dialect-${part} -dialect=${namespace})
+    tilewire_tablegen(${source} ${name}Types.${extension}.inc
+      -gen-typedef-${part} -typedefs-dialect=${namespace})
+    tilewire_tablegen(${source} ${name}Ops.${extension}.inc -gen-op-${part})
+  endforeach()
+endfunction()
+
+add_subdirectory(Triton)
+add_subdirectory(VIR)
+
+tilewire_compiler_library(tilewire_dialects PCH SOURCES
+  Triton/Barrier.cpp
+  Triton/Triton.cpp
+  Triton/Verify.cpp
+  VIR/Combiner.cpp
+  VIR/VIR.cpp)

@@ -1,0 +1,1 @@
+tilewire_dialect(Triton tt)
