@@ -4,6 +4,7 @@ add_library(tilewire_shmem SHARED
   collectives.cpp
   globals.cpp
   group.cpp
+  large_copy.cpp
   locks.cpp
   memory.cpp
   reductions.cpp
@@ -21,3 +22,7 @@ install(TARGETS tilewire_shmem EXPORT Tilewire LIBRARY DESTINATION tilewire/lib)
 
 configure_file(tilewire-shmem.pc.in tilewire-shmem.pc @ONLY)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/tilewire-shmem.pc" DESTINATION tilewire/lib/pkgconfig)
+
+if(TILEWIRE_BUILD_TESTS)
+  add_subdirectory(test)
+endif()

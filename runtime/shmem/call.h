@@ -5,6 +5,7 @@
 
 #include "device/core/team.h"
 #include "runtime/pe/host_platform.h"
+#include "runtime/shmem/large_copy.h"
 
 #include <exception>
 #include <pshmem.h>
@@ -51,6 +52,14 @@ public:
 
   [[noreturn]] TILEWIRE_INLINE void fail(device::Fault fault, long long a, long long b) const {
     failWith(name, fault, a, b);
+  }
+
+  template <device::Scope S>
+  static TILEWIRE_INLINE void copy(void *dest, const void *source, size_t bytes) {
+    if (bytes >= kLargeCopy) [[unlikely]]
+      copyLarge(dest, source, bytes);
+    else
+      HostPlatform::copy<S>(dest, source, bytes);
   }
 
   const char *name;

@@ -1,0 +1,13 @@
+add_executable(shmem_test atomics.c collectives.c main.c memory.c rma.c teams.c waits.c)
+target_link_libraries(shmem_test PRIVATE tilewire_shmem Threads::Threads)
+target_compile_options(shmem_test PRIVATE -O0)
+foreach(pes 1 2 3 8)
+  add_test(NAME shmem_test_${pes}_pes COMMAND tilewire-run ${pes} 240 $<TARGET_FILE:shmem_test>)
+endforeach()
+
+# Programs that are built against the installed package. This target gives clang-tidy their flags.
+set(programs benchmarks/launch/overhead.c benchmarks/shmem/measure.c examples/shmem/histogram.c
+    tests/launch/kernels.c tests/shmem/misuse.c)
+list(TRANSFORM programs PREPEND "${PROJECT_SOURCE_DIR}/")
+add_library(runtime_users OBJECT EXCLUDE_FROM_ALL ${programs})
+target_link_libraries(runtime_users PRIVATE tilewire_shmem)
