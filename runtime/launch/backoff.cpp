@@ -6,11 +6,12 @@
 namespace tilewire {
 namespace {
 
+constexpr uint64_t kSpins = 64;
 constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kCheckInterval = kMillisecond;
 constexpr uint64_t kLongWait = 20 * kMillisecond;
 // A yield that takes this long ran another thread.
-constexpr uint64_t kSwitchingYield = 2'000;
+constexpr uint64_t kSwitchingYield = 1'000;
 // A yield that takes this long lost the core for a whole time slice.
 constexpr uint64_t kSlowYield = kMillisecond;
 constexpr uint64_t kSlowYieldWindow = 20 * kMillisecond;
@@ -21,6 +22,8 @@ constexpr uint64_t kSleepingPeriod = 200 * kMillisecond;
 struct CoreContention {
   uint64_t lastSlowYield = 0;
   uint64_t sleepUntil = 0;
+  // Spinning is wasted if the thread that is waited for may need this core.
+  bool isShared = false;
 };
 thread_local CoreContention contention;
 
@@ -38,6 +41,7 @@ bool yieldCore(uint64_t before) {
       contention.sleepUntil = after + kSleepingPeriod;
     contention.lastSlowYield = after;
   }
+  contention.isShared = after - before > kSwitchingYield && after - before <= kSlowYield;
   return after - before > kSwitchingYield;
 }
 
@@ -48,6 +52,8 @@ uint64_t monotonicNanoseconds() {
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (static_cast<uint64_t>(now.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(now.tv_nsec);
 }
+
+uint64_t Backoff::spinLimit() { return contention.isShared ? 1 : kSpins; }
 
 bool Backoff::giveUpCore() {
   const uint64_t now = monotonicNanoseconds();

@@ -21,7 +21,8 @@ inline void relaxCore() {
 #endif
 }
 
-// Alternates a microsecond or two of spinning with an offer of the core to other threads.
+// Alternates a microsecond or two of spinning with an offer of the core to other threads. While
+// those offers are taken, it does not spin.
 class Backoff {
 public:
   enum class Scope : uint8_t {
@@ -37,7 +38,7 @@ public:
   // `polls` is how many polls the caller made since its last call.
   bool pause(uint64_t polls = 1) {
     spins += polls;
-    if (spins < kSpins) {
+    if (spins < spinLimit()) {
       relaxCore();
       return false;
     }
@@ -46,8 +47,7 @@ public:
   }
 
 private:
-  static constexpr uint64_t kSpins = 64;
-
+  static uint64_t spinLimit();
   bool giveUpCore();
 
   Scope scope;
