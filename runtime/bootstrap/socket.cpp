@@ -1,6 +1,7 @@
 #include "runtime/bootstrap/socket.h"
 
 #include <array>
+#include <cstdint>
 #include <cstdio>
 #include <cstring>
 #include <fcntl.h>
