@@ -9,6 +9,7 @@
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/Path.h"
@@ -84,6 +85,11 @@ Error linkLibrary(Module &user, std::unique_ptr<Module> library, StringSet<> &li
   auto record = [&](Module &, const StringSet<> &names) { linked.insert_range(names.keys()); };
   if (Linker::linkModules(user, std::move(library), Linker::LinkOnlyNeeded, record))
     return createStringError(path + ": error: cannot link this library");
+  // Only now have the bodies been read, and LLVM's passes assume that they are valid.
+  std::string problems;
+  raw_string_ostream stream(problems);
+  if (bool brokenDebugInfo = false; verifyModule(user, &stream, &brokenDebugInfo))
+    return createStringError(path + ": error: this library is malformed: " + problems);
   return Error::success();
 }
 

@@ -22,8 +22,7 @@ def _architecture(target: str) -> str:
 def default_libraries(target: str) -> list[str]:
     """The bitcode that any kernel for a CPU may call: scalar maths, then the device library."""
     maths = _LIBRARY_FOLDER / f"libtilewire_maths.{_architecture(target)}.bc"
-    device = [tilewire.find_bitcode(target)] if hasattr(tilewire, "find_bitcode") else []
-    return [str(path) for path in (maths, *device) if os.path.exists(path)]
+    return [str(maths), tilewire.find_bitcode(target)]
 
 
 def compile_ir(

@@ -31,7 +31,7 @@ def _make_ttir(module: Any, metadata: dict[str, Any]) -> Any:
     manager = ir.pass_manager(module.context)
     manager.enable_debug()
     passes.common.add_inliner(manager)
-    # From Triton 3.8, the front end lowers block pointers itself.
+    # From Triton 3.8, no block pointer reaches the IR.
     if hasattr(passes.ttir, "add_rewrite_tensor_pointer"):
         passes.ttir.add_rewrite_tensor_pointer(manager)
     passes.ttir.add_rewrite_tensor_descriptor_to_pointer(manager)

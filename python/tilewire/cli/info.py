@@ -6,6 +6,7 @@ import os
 import platform
 from collections.abc import Callable, Iterator
 
+import tilewire
 from tilewire.cache import cache_directory
 
 Rows = Iterator[tuple[str, str]]
@@ -40,7 +41,11 @@ def _targets() -> Rows:
 
 
 def _transports() -> Rows:
-    yield from ()
+    for name in ("p2p", "network"):
+        try:
+            yield name, tilewire.find_bitcode(transport=name)
+        except FileNotFoundError as error:
+            yield name, f"missing: {error}"
 
 
 def _settings() -> Rows:
