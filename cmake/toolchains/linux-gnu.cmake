@@ -1,0 +1,12 @@
+# Cross-builds the runtime alone for CMAKE_SYSTEM_PROCESSOR, with Debian's g++.
+
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_C_COMPILER ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu-g++)
+set(CMAKE_FIND_ROOT_PATH /usr/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+
+set(TILEWIRE_BUILD_COMPILER OFF CACHE BOOL "")
+set(TILEWIRE_BUILD_PYTHON OFF CACHE BOOL "")
