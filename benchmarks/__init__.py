@@ -1,0 +1,1 @@
+"""Tilewire's benchmarks. Each package here runs with `python -m benchmarks.<name>`."""

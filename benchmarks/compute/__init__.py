@@ -1,0 +1,1 @@
+"""Ordinary Triton kernels on one CPU process, against PyTorch and OpenBLAS."""

@@ -1,0 +1,152 @@
+"""What a kernel costs besides its arithmetic, and how its cost grows."""
+
+import ctypes
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import torch
+from triton.compiler import CompiledKernel
+
+from tilewire.backend.compiler import compile_ttir
+from tilewire.backend.launcher import LoadedKernel
+
+from .kernels import elementwise, normalization, products, softmax
+from .suite import Benchmark
+from .timing import Contender, race
+
+
+class _Descriptor(ctypes.Structure):
+    """The start of TilewireKernel."""
+
+    _fields_ = (
+        ("version", ctypes.c_uint32),
+        ("flags", ctypes.c_uint32),
+        ("arena", ctypes.c_uint64),
+    )
+
+
+@contextmanager
+def _launched_kernels() -> Iterator[list[CompiledKernel]]:
+    kernels: list[CompiledKernel] = []
+    original = CompiledKernel.launch_metadata
+
+    def record(kernel: CompiledKernel, *arguments: Any) -> Any:
+        kernels.append(kernel)
+        return original(kernel, *arguments)
+
+    with mock.patch.object(CompiledKernel, "launch_metadata", record):
+        yield kernels
+
+
+def _first_kernel(launch: Any) -> CompiledKernel:
+    with _launched_kernels() as kernels:
+        launch()
+    return kernels[0]
+
+
+def _compile_seconds(kernel: CompiledKernel, repeats: int = 1) -> float:
+    """From TTIR to callable code, past every cache."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        code = compile_ttir(kernel.asm["ttir"], kernel.name, kernel.metadata, "obj")
+        LoadedKernel(kernel.name, code)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def compile_times(benchmarks: Sequence[Benchmark]) -> dict[str, float]:
+    seconds = {}
+    for benchmark in benchmarks:
+        inputs = benchmark.kernel_inputs(*benchmark.make_inputs(*benchmark.sizes["odd"]))
+        seconds[benchmark.name] = _compile_seconds(
+            _first_kernel(partial(benchmark.kernel, *inputs))
+        )
+    return {
+        "median seconds": statistics.median(seconds.values()),
+        "worst seconds": max(seconds.values()),
+        **seconds,
+    }
+
+
+def compile_time_growth() -> dict[str, float]:
+    """With a block of 65,536 over with one of 256."""
+    launches = {
+        "add": lambda n: elementwise.add(torch.ones(n), torch.ones(n), block=n),
+        "softmax": lambda n: softmax.softmax(torch.ones(2, n)),
+        "layer_norm": lambda n: normalization.layer_norm(torch.ones(2, n), *torch.ones(2, n)),
+    }
+    growth = {}
+    for name, launch in launches.items():
+        small, large = (_first_kernel(partial(launch, block)) for block in (256, 65536))
+        growth[name] = _compile_seconds(large, 5) / _compile_seconds(small, 5)
+    return growth
+
+
+def _do_nothing(*arguments: Any) -> None:
+    pass
+
+
+def launch_overhead(rounds: int) -> dict[str, float]:
+    """Triton's own dispatch is what a launch costs with a launcher that does nothing."""
+    x = torch.ones(64)
+
+    def launch(programs: int, block: int) -> CompiledKernel:
+        return elementwise.add_kernel[(programs,)](x, x, x, 0, block)
+
+    # Another block size is another compiled kernel, with a launcher of its own.
+    with mock.patch.object(launch(1, 32), "_run", _do_nothing):
+        timings = race(
+            {
+                "dispatch": Contender(partial(launch, 1, 32)),
+                "one program": Contender(partial(launch, 1, 16)),
+                "on every thread": Contender(partial(launch, torch.get_num_threads(), 16)),
+            },
+            rounds,
+        )
+    dispatch = timings.pop("dispatch").seconds
+    added = {f"added, {name}": (t.seconds - dispatch) * 1e6 for name, t in timings.items()}
+    return {"Triton's dispatch": dispatch * 1e6, **added}
+
+
+def print_matmul_seconds() -> None:
+    multiply = partial(products.matmul, *torch.randn(2, 2048, 2048))
+    print(race({"matmul": Contender(multiply)}, 7)["matmul"].seconds)
+
+
+def thread_scaling() -> dict[str, float]:
+    """A process's thread count is fixed, so each count gets its own process."""
+
+    def seconds(threads: int) -> float:
+        script = f"import {__name__} as module; module.print_matmul_seconds()"
+        environment = {**os.environ, "TILEWIRE_NUM_THREADS": str(threads)}
+        return float(subprocess.check_output([sys.executable, "-c", script], env=environment))
+
+    return {"matmul 2048x2048x2048": seconds(1) / seconds(2)}
+
+
+def data_scaling(rounds: int) -> dict[str, float]:
+    """Ten times the rows, from a size that is already past the caches or bound by arithmetic."""
+    right = torch.randn(1024, 1024)
+    cases = {
+        "add": (4096, lambda x: elementwise.add(x, x)),
+        "softmax": (4096, softmax.softmax),
+        "matmul": (512, lambda x: products.matmul(x.view(-1, 1024), right)),
+    }
+    figures = {}
+    for name, (rows, kernel) in cases.items():
+        large = torch.randn(rows, 4096).repeat(10, 1)
+        calls = {"small": partial(kernel, large[:rows]), "large": partial(kernel, large)}
+        arenas = [_Descriptor.from_address(_first_kernel(c).function).arena for c in calls.values()]
+        timings = race({size: Contender(call) for size, call in calls.items()}, rounds)
+        figures[f"{name}: time ratio"] = timings["large"].seconds / timings["small"].seconds
+        figures[f"{name}: growth of scratch bytes"] = arenas[1] - arenas[0]
+    return figures
