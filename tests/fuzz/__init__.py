@@ -1,0 +1,1 @@
+"""Random kernels, checked against NumPy. For a long run: `cd tests && python -m fuzz --help`."""
