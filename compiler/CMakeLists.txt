@@ -1,3 +1,5 @@
 add_subdirectory(Dialect)
+add_subdirectory(Analysis)
+add_subdirectory(Conversion)
 add_subdirectory(Link)
 add_subdirectory(Target)

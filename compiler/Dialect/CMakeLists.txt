@@ -21,4 +21,15 @@ tilewire_compiler_library(tilewire_dialects PCH SOURCES
   Triton/Triton.cpp
   Triton/Verify.cpp
   VIR/Combiner.cpp
+  VIR/Linkage.cpp
   VIR/VIR.cpp)
+
+tilewire_compiler_library(tilewire_triton_transforms PCH
+  SOURCES
+    Triton/Transforms/CarryOffsets.cpp
+    Triton/Transforms/CheckSupported.cpp
+    Triton/Transforms/Decompose.cpp
+    Triton/Transforms/EraseTypes.cpp
+    Triton/Transforms/StructureControlFlow.cpp
+    Triton/Transforms/YieldInPollingLoops.cpp
+  DEPENDS tilewire_dialects)

@@ -22,20 +22,20 @@ struct VectorUnit {
   TailStyle tail;
   unsigned bits; // Of one register; the least that is guaranteed, where it is scalable.
   unsigned registers;
-  bool maskedMemory; // Loads and stores can leave lanes out.
-  bool bf16Pairs;    // One instruction does `vir.pair_fma`.
+  unsigned maskedBits; // The narrowest lane that a load or a store can leave out.
+  bool bf16Pairs;      // One instruction does `vir.pair_fma`.
 
   [[nodiscard]] bool isScalable() const { return tail != TailStyle::MaskedTail; }
 };
 
 inline constexpr std::array kVectorUnits = {
-    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16, false, false},
-    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16, true, false},
-    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32, true, false},
-    VectorUnit{"avx512bf16", TailStyle::MaskedTail, 512, 32, true, true},
-    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32, false, false},
-    VectorUnit{"sve", TailStyle::Predicated, 128, 32, true, false},
-    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32, true, false},
+    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16, 128, false},
+    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16, 32, false},
+    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32, 8, false},
+    VectorUnit{"avx512bf16", TailStyle::MaskedTail, 512, 32, 8, true},
+    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32, 128, false},
+    VectorUnit{"sve", TailStyle::Predicated, 128, 32, 8, false},
+    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32, 8, false},
 };
 
 // Null when no unit has this name.

@@ -302,6 +302,11 @@ def TT_AtomicPollOp : TT_AtomicOp<"atomic_poll", "Waits until each element has a
   }];
 }
 
+def TT_YieldProgramOp : TT_Op<"yield_program", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Lets other programs run; Triton itself never prints this";
+  let assemblyFormat = "attr-dict";
+}
+
 // Launches on a CPU never overlap, so these two order nothing that is not ordered already.
 def TT_GridDependencyWaitOp : TT_Op<"grid_dependency_wait"> {
   let summary = "Waits for the previous launch";

@@ -137,8 +137,8 @@ LogicalResult LoadOp::verify() {
   if (getMasking().size() > 2 || getType() != pointeesOf(pointers) ||
       (getMask() && getMask().getType() != maskOf(pointers)) ||
       (getOther() && getOther().getType() != getType()))
-    return emitOpError("expected a mask of ") << maskOf(pointers) << " and values of "
-                                              << pointeesOf(pointers);
+    return emitOpError("expected a mask of ")
+           << maskOf(pointers) << " and values of " << pointeesOf(pointers);
   return success();
 }
 
@@ -162,9 +162,8 @@ LogicalResult ReduceOp::verifyRegions() {
     return failure();
   Shape expected = shape(getOperand(0));
   expected.erase(expected.begin() + getAxis());
-  return success(llvm::all_of(getResults(), [&](Value result) {
-    return succeeded(expectShape(*this, result, expected));
-  }));
+  return success(llvm::all_of(
+      getResults(), [&](Value result) { return succeeded(expectShape(*this, result, expected)); }));
 }
 
 LogicalResult ScanOp::verifyRegions() { return verifyCombiner(*this, getAxis()); }

@@ -1,0 +1,3 @@
+tilewire_compiler_library(tilewire_analysis PCH
+  SOURCES Indexing.cpp IntegerFacts.cpp
+  DEPENDS tilewire_dialects)

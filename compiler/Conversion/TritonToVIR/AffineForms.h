@@ -1,0 +1,76 @@
+// Finds the integer tensors that are a base plus a stride for each dimension, and the comparisons
+// that hold on one range of one dimension. The scalars that describe them are added to the kernel,
+// before the operations that they describe; those that stay unused are dead code.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_AFFINEFORMS_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_AFFINEFORMS_H
+
+#include "compiler/Analysis/Indexing.h"
+#include "compiler/Conversion/Scalars.h"
+
+#include <deque>
+
+namespace tilewire {
+
+// While `guard` holds, element `i` is `base + sum(strides[d] * i[d])`, wrapping in its own width.
+// The guard rules out what would break the pattern: an overflow before an extension, or an
+// `offsets % n` that comes round within the block.
+struct Affine {
+  mlir::Value base;
+  llvm::SmallVector<mlir::Value, 4> strides;
+  mlir::Value guard;
+};
+
+// While `guard` holds, a comparison is true exactly for the indices below `limit`, or from `limit`
+// on if `isLower`. When the guard fails, `limit` excludes nothing.
+struct Bound {
+  int dim;
+  bool isLower;
+  mlir::Value limit;
+  mlir::Value guard;
+};
+
+// A bound, as it applies to a dimension of some tensor.
+struct Term {
+  const Bound *bound;
+  int dim;
+
+  bool operator==(const Term &) const = default;
+};
+using Terms = llvm::SmallVector<Term, 2>;
+
+// A mask as a conjunction.
+struct MaskParts {
+  Terms terms;
+  llvm::SmallVector<mlir::Value, 1> rest;
+
+  [[nodiscard]] mlir::Value guard(Scalars &builder) const;
+};
+
+class AffineForms {
+public:
+  AffineForms(mlir::Operation *kernel, const Variation &variation);
+
+  // Both are null when the value has no such form.
+  [[nodiscard]] const Affine *formOf(mlir::Value value) const { return forms.lookup(value); }
+  [[nodiscard]] const Bound *boundOf(mlir::Value value) const { return bounds.lookup(value); }
+
+  // A null mask has no parts.
+  [[nodiscard]] MaskParts partsOf(mlir::Value mask) const;
+
+private:
+  std::optional<Affine> derive(Scalars &builder, mlir::Operation *op) const;
+  std::optional<Affine> deriveSelect(Scalars &builder, mlir::arith::SelectOp select) const;
+  std::optional<Bound> deriveBound(Scalars &builder, mlir::arith::CmpIOp comparison) const;
+  [[nodiscard]] bool isUniform(mlir::Value value) const;
+
+  const Variation &variation;
+  std::deque<Affine> formStorage;
+  std::deque<Bound> boundStorage;
+  llvm::DenseMap<mlir::Value, const Affine *> forms;
+  llvm::DenseMap<mlir::Value, const Bound *> bounds;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_AFFINEFORMS_H

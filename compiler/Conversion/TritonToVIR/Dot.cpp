@@ -1,0 +1,196 @@
+// The matrix product, as a register-blocked micro-kernel over packed panels.
+//
+// B is packed once, into panels as wide as one step of the lanes. A is packed a strip of a few
+// rows at a time, which stays in the first-level cache while every panel passes by. Packing is
+// where the operands' producers run: loads, masks, conversions, or a whole softmax.
+
+#include "compiler/Conversion/TritonToVIR/Lowering.h"
+#include "compiler/Dialect/VIR/VIR.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+// The index along `dim` from which every element is zero. Null if none is known.
+static Value zeroFrom(const Tensors &tensors, Value value, int dim) {
+  auto isZero = [](Value v) {
+    return !v || matchPattern(v, m_Zero()) || matchPattern(v, m_PosZeroFloat());
+  };
+  while (Operation *op = value.getDefiningOp()) {
+    Value mask;
+    if (auto load = dyn_cast<tt::LoadOp>(op); load && isZero(load.getOther()))
+      mask = load.getMask();
+    else if (isa<arith::SelectOp>(op) && isZero(op->getOperand(2)))
+      mask = op->getOperand(0);
+    for (const Term &term : tensors.forms.partsOf(mask).terms)
+      if (term.dim == dim && !term.bound->isLower)
+        return term.bound->limit;
+    if (!isRearrangement(op) && !isa<CastOpInterface, arith::ShLIOp>(op))
+      break;
+    dim = operandDim(op, op->getOperand(0), dim);
+    value = op->getOperand(0);
+  }
+  return {};
+}
+
+namespace {
+
+class Product {
+public:
+  Product(Tensors &tensors, tt::DotOp dot)
+      : tensors(tensors), dot(dot), b(dot), nest(tensors, b), rebinding(tensors),
+        type(dot.getType().getElementType()), column(rankOf(dot) - 1), row(column - 1),
+        depth(shapeOf(dot.getA())[column]),
+        perWord(storageBytes(type) / storageBytes(getElementTypeOrSelf(dot.getA()))),
+        word(perWord == 1 ? type : b.getI32Type()) {}
+
+  void lower() {
+    // Six rows of accumulators and one of B, each a group of registers, fill the register file.
+    int64_t perRegister = tensors.unit.bits / type.getIntOrFloatBitWidth();
+    int64_t group = tensors.unit.registers / 8;
+    int64_t columns = shapeOf(dot)[column];
+    width = std::min<int64_t>(group * perRegister, llvm::bit_ceil<uint64_t>(columns));
+    int64_t stripRows = width < group * perRegister ? 8 : 6;
+
+    result = destinationOf(tensors, b, dot, column, dot.getC(), {dot.getA(), dot.getB()});
+    rebinding.transposeFor(b, dot->getOperands(), column);
+    Terms terms = tensors.demand.boundsOf(dot, dot);
+    llvm::erase_if(terms, [](const Term &term) { return term.bound->isLower; });
+    box = boxOf(b, shapeOf(dot), terms);
+    findWords();
+    panels = vir::AllocOp::create(b, depth / perWord * columns * storageBytes(word));
+    // The spare line keeps the rows of a strip out of each other's cache sets.
+    Type elementOfA = getElementTypeOrSelf(dot.getA());
+    strip = View::allocate(b, {stripRows, depth + kCacheLine / storageBytes(elementOfA)},
+                           elementOfA, 1);
+
+    // Two strips of four rows keep the multipliers busier than one of six and one of two.
+    int64_t rows = shapeOf(dot)[row];
+    int64_t left = rows % stripRows;
+    bool rebalance = stripRows == 6 && left == 2 && rows > stripRows;
+    Value split = b.i64(rows - (rebalance ? 8 : left));
+    nest.outerLoops(box, dimBit(row) | dimBit(column), [&](const Index &batch) {
+      packPanels(batch);
+      if (rows >= stripRows && !isConstant(split, 0))
+        multiplyStrips(batch, {b.i64(0), b.min(split, box[row].end), {}}, stripRows);
+      if (left != 0)
+        multiplyStrips(batch, {split, box[row].end, {}}, rebalance ? 4 : left);
+    });
+    tensors.bindings[dot] = {result};
+  }
+
+private:
+  static constexpr int64_t kCacheLine = 64;
+
+  // The sum stops where both operands have turned to padding. One alone is not enough, since zero
+  // times infinity is not zero.
+  void findWords() {
+    Value a = zeroFrom(tensors, dot.getA(), column);
+    Value bEnd = zeroFrom(tensors, dot.getB(), row);
+    words = a && bEnd ? b.max(a, bEnd) : b.i64(depth);
+    if (perWord != 1)
+      words = b.createOrFold<arith::DivUIOp>(b.add(words, perWord - 1), b.i64(perWord));
+  }
+
+  Index at(Index batch, const Axis *i, const Axis *j) const {
+    batch[row] = i;
+    batch[column] = j;
+    return batch;
+  }
+
+  // Row `k` of this step's panel. The view takes the step's position to be added to it.
+  View panelRow(Value k) {
+    Value position = b.toI64(vir::PositionOp::create(b));
+    Value step = b.toI64(vir::StepOp::create(b));
+    Value offset = b.add(b.mul(position, depth / perWord - 1), b.mul(k, step));
+    return {
+        b.advance(panels, b.mul(offset, storageBytes(word))), {b.i64(storageBytes(word))}, word};
+  }
+
+  void packPanels(const Index &batch) {
+    nest.loop({b.i64(0), words, {}}, [&](const Axis *k) {
+      SmallVector<const Axis *, 2> parts;
+      for (int64_t part = 0; part < perWord; ++part)
+        parts.push_back(nest.at(b.add(b.mul(k->offset, perWord), part)));
+      nest.lanes(box[column], {}, width, [&](const Axis *j) {
+        Value packed = nest.element(dot.getB(), at(batch, parts.front(), j));
+        if (perWord != 1) {
+          Value high = nest.resize(nest.element(dot.getB(), at(batch, parts.back(), j)), word);
+          packed = nest.binary<arith::OrIOp>(
+              nest.resize(packed, word), nest.binary<arith::ShLIOp>(high, b.constant(word, 16)));
+        }
+        nest.write(panelRow(k->offset), {j}, packed);
+        return Values();
+      });
+    });
+  }
+
+  void packStrip(const Index &batch, Value first, int64_t rows) {
+    nest.loop({b.i64(0), b.i64(rows), {}}, [&](const Axis *r) {
+      const Axis *i = nest.at(b.add(first, r->offset));
+      nest.lanes({b.i64(0), b.mul(words, perWord), {}}, [&](const Axis *k) {
+        nest.write(strip, {r, k}, nest.element(dot.getA(), at(batch, i, k)));
+      });
+    });
+  }
+
+  Value multiplyAdd(Value x, Value y, Value sum) {
+    if (perWord != 1)
+      return vir::PairFMAOp::create(b, sum.getType(), x, y, sum);
+    if (isa<FloatType>(type))
+      return vir::FMAOp::create(b, x, y, sum);
+    return arith::AddIOp::create(b, arith::MulIOp::create(b, x, y), sum);
+  }
+
+  void multiplyStrips(const Index &batch, const Range &range, int64_t rows) {
+    View stripWords{strip.base, {strip.strides[0], b.i64(storageBytes(word))}, word};
+    nest.loop(range, rows, {}, [&](const Axis *first, ValueRange) {
+      packStrip(batch, first->offset, rows);
+      SmallVector<const Axis *> inBlock;
+      SmallVector<const Axis *> inStrip;
+      for (int64_t r = 0; r < rows; ++r) {
+        inBlock.push_back(nest.at(b.add(first->offset, r)));
+        inStrip.push_back(nest.at(b.i64(r)));
+      }
+      return nest.lanes(box[column], {}, width, [&](const Axis *j) {
+        Values sums;
+        for (const Axis *i : inBlock)
+          sums.push_back(nest.toVector(nest.element(dot.getC(), at(batch, i, j))));
+        sums = nest.loop({b.i64(0), words, {}}, 1, sums, [&](const Axis *k, ValueRange before) {
+          Value y = nest.read(panelRow(k->offset), {j});
+          Values after;
+          for (auto [r, sum] : llvm::zip(inStrip, before))
+            after.push_back(multiplyAdd(nest.toVector(nest.read(stripWords, {r, k})), y, sum));
+          return after;
+        });
+        for (auto [i, sum] : llvm::zip(inBlock, sums))
+          nest.write(result, at(batch, i, j), sum);
+        return Values();
+      });
+    });
+  }
+
+  Tensors &tensors;
+  tt::DotOp dot;
+  Scalars b;
+  Nest nest;
+  Rebinding rebinding;
+  Type type;
+  int column;
+  int row;
+  int64_t depth;
+  int64_t perWord; // Two where the operands are bf16 and go in pairs.
+  Type word;
+  int64_t width = 0;
+  Value words;
+  Value panels;
+  View strip;
+  View result;
+  Box box;
+};
+
+} // namespace
+
+void lowerDot(Tensors &tensors, tt::DotOp dot) { Product(tensors, dot).lower(); }
+
+} // namespace tilewire

@@ -1,0 +1,83 @@
+// The steps that replace a kernel's tensor operations by loops. Each puts its loops before the
+// operation and leaves the operation itself, so that the analyses stay true until the end.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_LOWERING_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_LOWERING_H
+
+#include "compiler/Conversion/TritonToVIR/Nest.h"
+
+namespace tilewire {
+
+// Leaves a kernel with no tensors, and with `tt` operations only on scalars.
+mlir::LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit);
+
+// Leaves a `func.func` with no `tt` operation.
+mlir::LogicalResult lowerScalars(tt::FuncOp kernel);
+
+//===--- Storage.cpp --------------------------------------------------------------------------===//
+
+// Computes the demanded elements of `value` into `target`.
+void fill(Tensors &tensors, Scalars &builder, const View &target, mlir::Value value);
+
+// Where to compute `result`. That is the room of the loop-carried tensor that it replaces, if the
+// old value is no longer needed, or is read only `inPlace` and not `elsewhere`.
+View destinationOf(Tensors &tensors, Scalars &builder, mlir::Value result, int laneDim,
+                   mlir::ValueRange inPlace, mlir::ValueRange elsewhere = {});
+
+// Computes a tensor where it is defined, and binds it.
+void materialize(Tensors &tensors, Scalars &builder, mlir::Value value);
+
+void lowerReshape(Tensors &tensors, tt::ReshapeOp reshape);
+void lowerConstant(Tensors &tensors, mlir::arith::ConstantOp constant);
+
+// Changes bindings until it is destroyed.
+class Rebinding {
+public:
+  explicit Rebinding(Tensors &tensors) : tensors(tensors) {}
+  Rebinding(const Rebinding &) = delete;
+  Rebinding &operator=(const Rebinding &) = delete;
+  ~Rebinding();
+
+  void bind(mlir::Value value, const Binding &binding);
+
+  // Gives a transposed copy to each leaf of `values` that lanes along `laneDim` would read across.
+  void transposeFor(Scalars &builder, mlir::ValueRange values, int laneDim);
+
+private:
+  Tensors &tensors;
+  llvm::SmallVector<std::pair<mlir::Value, std::optional<Binding>>> previous;
+};
+
+//===--- Memory.cpp ---------------------------------------------------------------------------===//
+
+void lowerLoad(Tensors &tensors, tt::LoadOp load);
+void lowerStore(Tensors &tensors, tt::StoreOp store);
+
+// The binding of a waiting load after it has moved to the arena, if the condition holds.
+Binding spilled(Tensors &tensors, Scalars &builder, mlir::Value load, mlir::Value condition);
+
+//===--- Carried.cpp --------------------------------------------------------------------------===//
+
+// Gives room to the tensors that an `scf` operation carries, and stores their first values.
+void enterControlFlow(Tensors &tensors, mlir::Operation *op);
+void lowerTerminator(Tensors &tensors, mlir::Operation *terminator);
+
+//===--- Combine.cpp, Dot.cpp -----------------------------------------------------------------===//
+
+// The results, if they are scalars.
+Values lowerReduce(Tensors &tensors, tt::ReduceOp reduce);
+void lowerScan(Tensors &tensors, tt::ScanOp scan);
+void lowerDot(Tensors &tensors, tt::DotOp dot);
+
+//===--- OneByOne.cpp -------------------------------------------------------------------------===//
+
+// For atomics and calls with effects.
+void lowerEachElement(Tensors &tensors, mlir::Operation *op);
+void lowerMap(Tensors &tensors, tt::MapElementwiseOp map);
+void lowerHistogram(Tensors &tensors, tt::HistogramOp histogram);
+void lowerAssert(Tensors &tensors, tt::AssertOp assertion);
+void lowerPrint(Tensors &tensors, tt::PrintOp print);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_LOWERING_H

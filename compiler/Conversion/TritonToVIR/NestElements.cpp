@@ -1,0 +1,254 @@
+// Computes one element of a tensor, or one vector of its elements, from the operations that
+// define it.
+
+#include "compiler/Conversion/TritonToVIR/Nest.h"
+#include "compiler/Dialect/VIR/VIR.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+using vir::isVec;
+using vir::VecType;
+
+static bool hasLanes(const Index &index) {
+  return llvm::any_of(index, [](const Axis *axis) { return axis && axis->hasLanes; });
+}
+
+static Index operandIndex(Operation *op, Value operand, const Index &index) {
+  Index mapped;
+  for (int dim : operandDims(op, operand).value_or(DimMap()))
+    mapped.push_back(dim == kNoDim ? nullptr : index[dim]);
+  return mapped;
+}
+
+static bool isWithin(const Axis *axis, const Bound *bound) {
+  return axis && llvm::is_contained(axis->within, bound);
+}
+
+Value Nest::toVector(Value value) {
+  if (!value || isVec(value))
+    return value;
+  return vir::BroadcastOp::create(b, VecType::get(value.getType()), value);
+}
+
+void Nest::matchLanes(Value &lhs, Value &rhs) {
+  if (isVec(lhs) || isVec(rhs)) {
+    lhs = toVector(lhs);
+    rhs = toVector(rhs);
+  }
+}
+
+Value Nest::resize(Value value, Type element) {
+  Type before = getElementTypeOrSelf(value);
+  if (before == element)
+    return value;
+  if (!isVec(value))
+    return b.resize(value, element, /*isSigned=*/false);
+  if (before.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth())
+    return vir::ExtUIOp::create(b, VecType::get(element), value);
+  return vir::TruncIOp::create(b, VecType::get(element), value);
+}
+
+Value Nest::coordinate(const Axis *axis, Type type) {
+  if (!axis)
+    return b.zero(type);
+  Value offset = b.resize(axis->offset, type);
+  if (!axis->hasLanes)
+    return offset;
+  Value lane = vir::IotaOp::create(b, VecType::get(type));
+  return isConstant(offset, 0) ? lane : binary<arith::AddIOp>(lane, offset);
+}
+
+Value Nest::select(Value condition, Value yes, Value no) {
+  if (isAlways(condition))
+    return yes;
+  if (!isVec(condition) && !isVec(yes) && !isVec(no))
+    return arith::SelectOp::create(b, condition, yes, no);
+  yes = toVector(yes);
+  return vir::SelectOp::create(b, yes.getType(), toVector(condition), yes, toVector(no));
+}
+
+Value Nest::apply(Operation *op, ValueRange operands, unsigned result) {
+  if (isa<arith::SelectOp>(op))
+    return select(operands[0], operands[1], operands[2]);
+  if (llvm::none_of(operands, isVec))
+    return b.cloneOnScalars(op, operands)->getResult(result);
+
+  Values vectors = llvm::map_to_vector<4>(operands, [&](Value v) { return toVector(v); });
+  auto type = VecType::get(getElementTypeOrSelf(op->getResult(result)));
+  if (auto call = dyn_cast<tt::ExternElementwiseOp>(op))
+    return vir::CallOp::create(b, type, call.getSymbolAttr(), vectors, Value(), Value());
+  if (auto call = dyn_cast<tt::MaskedCallOp>(op))
+    return vir::CallOp::create(b, type, call.getSymbolAttr(), ArrayRef(vectors).drop_front(2),
+                               vectors[0], vectors[1]);
+  if (isa<CastOpInterface>(op)) {
+    StringAttr name = b.getStringAttr("vir." + op->getName().stripDialect());
+    return b.OpBuilder::create(b.getLoc(), name, vectors, type)->getResult(0);
+  }
+  Operation *copy = b.cloneOnScalars(op, vectors);
+  for (Value each : copy->getResults())
+    each.setType(VecType::get(each.getType()));
+  return copy->getResult(result);
+}
+
+Values Nest::applyRegion(Region &region, ValueRange arguments) {
+  IRMapping mapping;
+  mapping.map(region.getArguments(), arguments);
+  auto mapAll = [&](ValueRange values) {
+    return llvm::map_to_vector<4>(values, [&](Value v) { return mapping.lookupOrDefault(v); });
+  };
+  for (Operation &op : region.front().without_terminator()) {
+    if (!isElementwise(&op)) {
+      b.clone(op, mapping);
+      continue;
+    }
+    for (OpResult result : op.getResults())
+      mapping.map(result, apply(&op, mapAll(op.getOperands()), result.getResultNumber()));
+  }
+  return mapAll(region.front().back().getOperands());
+}
+
+Value Nest::meets(const Bound &bound, const Axis *axis) {
+  if (isWithin(axis, &bound))
+    return {};
+  return binary<arith::CmpIOp>(coordinate(axis, b.getI32Type()),
+                               b.resize(bound.limit, b.getI32Type()),
+                               bound.isLower ? Predicate::sge : Predicate::slt);
+}
+
+Value Nest::maskAt(Value mask, const Index &index, bool trustBounds) {
+  if (!mask)
+    return {};
+  const Bound *bound = tensors.forms.boundOf(mask);
+  if (bound && (trustBounds || isAlways(bound->guard)))
+    return meets(*bound, index[bound->dim]);
+  Operation *op = mask.getDefiningOp();
+  if (!op || !isTensor(mask) || !(isa<arith::AndIOp>(op) || isRearrangement(op)) ||
+      tensors.forms.partsOf(mask).terms.empty())
+    return element(mask, index);
+  if (tensors.bindingOf(mask) && !tensors.forms.partsOf(mask).rest.empty())
+    return element(mask, index);
+  Value all;
+  for (Value operand : op->getOperands())
+    if (Value part = maskAt(operand, operandIndex(op, operand, index), trustBounds))
+      all = all ? binary<arith::AndIOp>(all, part) : part;
+  return all;
+}
+
+Value Nest::operandAt(Operation *op, Value operand, const Index &index) {
+  return operand ? element(operand, operandIndex(op, operand, index)) : Value();
+}
+
+Value Nest::gatherFromMemory(tt::LoadOp load, const Index &index) {
+  Type type = getElementTypeOrSelf(load.getType());
+  Value addresses = element(addressOf(load), index);
+  Value mask = maskAt(load.getMask(), index, /*trustBounds=*/false);
+  Value other = mask ? operandAt(load, load.getOther(), index) : Value();
+  if (!hasLanes(index)) {
+    Value pointer = LLVM::IntToPtrOp::create(b, vir::pointerType(b.getContext()), addresses);
+    return loadScalar(b, pointer, type, mask, other, load.getIsVolatile());
+  }
+  other = other ? toVector(resize(other, storageType(type))) : Value();
+  return resize(vir::GatherOp::create(b, VecType::get(storageType(type)), toVector(addresses),
+                                      toVector(mask), other, /*often_consecutive=*/true),
+                type);
+}
+
+Value Nest::gatherFromTensor(tt::GatherOp gather, const Index &index) {
+  const View &source = tensors.bindingOf(gather.getSrc())->view;
+  // An index out of range has no defined result, but it must not leave the tensor.
+  Value chosen = binary<arith::MinUIOp>(resize(element(gather.getIndices(), index), b.getI64Type()),
+                                        b.i64(shapeOf(gather.getSrc())[gather.getAxis()] - 1));
+  Value addresses = LLVM::PtrToIntOp::create(b, b.getI64Type(), source.base);
+  for (auto [dim, stride] : llvm::enumerate(source.strides)) {
+    Value position = dim == gather.getAxis() ? chosen : coordinate(index[dim], b.getI64Type());
+    addresses = binary<arith::AddIOp>(addresses, binary<arith::MulIOp>(position, stride));
+  }
+  if (!isVec(addresses))
+    return loadScalar(b, LLVM::IntToPtrOp::create(b, source.base.getType(), addresses),
+                      source.element, {}, {});
+  return resize(vir::GatherOp::create(b, VecType::get(storageType(source.element)), addresses,
+                                      Value(), Value(), /*often_consecutive=*/false),
+                source.element);
+}
+
+Value Nest::compute(Value tensor, const Index &index) {
+  Operation *op = tensor.getDefiningOp();
+  if (const Binding *binding = tensors.bindingOf(tensor)) {
+    tt::LoadOp load = binding->load;
+    Value mask = load ? maskAt(load.getMask(), index, /*trustBounds=*/true) : Value();
+    return read(binding->view, index, mask, mask ? operandAt(op, load.getOther(), index) : Value());
+  }
+  SplatElementsAttr splat;
+  if (matchPattern(tensor, m_Constant(&splat)))
+    return b.constant(splat.getSplatValue<TypedAttr>());
+  if (auto range = dyn_cast<tt::MakeRangeOp>(op)) {
+    Value position = coordinate(index[0], b.getI32Type());
+    return range.getStart() == 0
+               ? position
+               : binary<arith::AddIOp>(position, b.constant(range.getStartAttr()));
+  }
+  if (auto load = dyn_cast<tt::LoadOp>(op))
+    return gatherFromMemory(load, index);
+  if (auto gather = dyn_cast<tt::GatherOp>(op))
+    return gatherFromTensor(gather, index);
+  if (isRearrangement(op))
+    return operandAt(op, op->getOperand(0), index);
+
+  unsigned number = cast<OpResult>(tensor).getResultNumber();
+  if (isa<tt::SplitOp>(op)) {
+    Index half = index;
+    half.push_back(number == 0 ? nullptr : at(b.i64(1)));
+    return element(op->getOperand(0), half);
+  }
+  if (isa<tt::JoinOp>(op)) {
+    if (!index.back() || (constantOf(index.back()->offset) && !index.back()->hasLanes))
+      return operandAt(op, op->getOperand(index.back() ? *constantOf(index.back()->offset) : 0),
+                       index);
+    Value isLeft = binary<arith::CmpIOp>(coordinate(index.back(), b.getI32Type()),
+                                         b.zero(b.getI32Type()), Predicate::eq);
+    return select(isLeft, operandAt(op, op->getOperand(0), index),
+                  operandAt(op, op->getOperand(1), index));
+  }
+  if (const Bound *bound = tensors.forms.boundOf(tensor); bound && isAlways(bound->guard)) {
+    Value met = meets(*bound, index[bound->dim]);
+    return met ? met : b.constant(b.getBoolAttr(true));
+  }
+  return apply(op,
+               llvm::map_to_vector(op->getOperands(),
+                                   [&](Value operand) { return operandAt(op, operand, index); }),
+               number);
+}
+
+Value Nest::element(Value tensor, const Index &index) {
+  if (!isTensor(tensor))
+    return tensor;
+  Index needed = index;
+  size_t level = 0;
+  for (auto [dim, axis] : llvm::enumerate(needed)) {
+    if (!tensors.variation.along(tensor, static_cast<int>(dim)))
+      axis = nullptr;
+    if (axis)
+      level = std::max(level, axis->depth);
+  }
+  std::pair key(tensor.getAsOpaquePointer(), needed);
+  if (auto known = scopes[level].elements.find(key); known != scopes[level].elements.end())
+    return known->second;
+
+  OpBuilder::InsertionGuard restore(b);
+  if (level < depth)
+    b.setInsertionPoint(scopes[level + 1].loop);
+  llvm::SaveAndRestore hoisted(depth, level);
+  Location outer = b.getLoc();
+  b.setLoc(tensor.getLoc());
+  Value value = compute(tensor, needed);
+  b.setLoc(outer);
+  return scopes[level].elements[key] = value;
+}
+
+} // namespace tilewire

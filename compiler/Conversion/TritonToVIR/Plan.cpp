@@ -1,0 +1,210 @@
+#include "compiler/Conversion/TritonToVIR/Plan.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+// Costs are in vector instructions. A store and a load are cheaper than anything past these.
+static constexpr unsigned kRecomputeCost = 6;
+static constexpr unsigned kRepeatCost = 2;
+
+// Bounds the recursion of the loop generator, and the size of one loop's body.
+static constexpr unsigned kMaxFusedDepth = 400;
+
+// Each store that a load stays exposed to adds a test and a copy to the code.
+static constexpr unsigned kMaxExposures = 4;
+
+static bool mayWrite(Operation *op) {
+  if (isa<tt::PrintOp, tt::AssertOp>(op))
+    return false;
+  if (op->getNumRegions() == 0)
+    return !isMemoryEffectFree(op) && !hasSingleEffect<MemoryEffects::Read>(op);
+  for (Region &region : op->getRegions())
+    for (Operation &inner : region.getOps())
+      if (mayWrite(&inner))
+        return true;
+  return false;
+}
+
+static unsigned ownCost(Operation *op) {
+  if (isRearrangement(op) || isa<arith::ConstantOp, arith::BitcastOp>(op))
+    return 0;
+  if (isa<tt::ExternElementwiseOp, tt::MaskedCallOp, tt::GatherOp, arith::DivSIOp, arith::DivUIOp,
+          arith::RemSIOp, arith::RemUIOp>(op))
+    return kRecomputeCost + 1;
+  return isa<arith::DivFOp, math::SqrtOp>(op) ? kRecomputeCost : 1;
+}
+
+bool Plan::canFuse(Operation *op) const {
+  SplatElementsAttr splat;
+  return isElementwise(op) || isRearrangement(op) || matchPattern(op, m_Constant(&splat)) ||
+         isa<tt::MakeRangeOp, tt::JoinOp, tt::SplitOp, tt::GatherOp, tt::LoadOp>(op);
+}
+
+bool Plan::isIndexArithmetic(Value value) const {
+  return forms.formOf(value) || value.getDefiningOp<tt::IntToPtrOp>() ||
+         (getElementTypeOrSelf(value).isInteger(1) && forms.partsOf(value).rest.empty());
+}
+
+// Such an address is read only when its guard fails, and depends on scalars alone.
+bool Plan::isAffineAddress(OpOperand &use) const {
+  return isa<tt::LoadOp, tt::StoreOp>(use.getOwner()) && use.getOperandNumber() == 0 &&
+         forms.formOf(addressOf(use.getOwner()));
+}
+
+unsigned Plan::costOf(Value value) const {
+  llvm::SmallSetVector<Operation *, 16> cone;
+  cone.insert(value.getDefiningOp());
+  unsigned cost = 0;
+  for (size_t next = 0; next < cone.size() && cost <= kRecomputeCost; ++next) {
+    cost += ownCost(cone[next]);
+    for (Value operand : cone[next]->getOperands()) {
+      Operation *op = operand.getDefiningOp();
+      if (isTensor(operand) && op && canFuse(op) && !isStored(operand) &&
+          !isIndexArithmetic(operand))
+        cone.insert(op);
+    }
+  }
+  return cost;
+}
+
+bool Plan::isCostly(Value value) const {
+  Operation *op = value.getDefiningOp();
+  return op && canFuse(op) && costOf(value) > kRecomputeCost;
+}
+
+bool Plan::readsMemory(Value value) const {
+  llvm::SmallSetVector<Value, 16> cone;
+  cone.insert(value);
+  for (size_t next = 0; next < cone.size(); ++next) {
+    Operation *op = cone[next].getDefiningOp();
+    if (!isTensor(cone[next]) || !op || !canFuse(op) || isStored(cone[next]))
+      continue;
+    if (isa<tt::LoadOp>(op))
+      return true;
+    cone.insert(op->operand_begin(), op->operand_end());
+  }
+  return false;
+}
+
+void Plan::storeWhatMustBe(Operation *op, DenseMap<Value, unsigned> &depths) {
+  auto store = [&](Value value) {
+    if (Operation *definition = value.getDefiningOp(); definition && canFuse(definition))
+      stored.insert(value);
+  };
+  if (auto gather = dyn_cast<tt::GatherOp>(op))
+    store(gather.getSrc());
+  if (auto load = dyn_cast<tt::LoadOp>(op); load && isTensor(load))
+    if (load.getIsVolatile() || !forms.formOf(addressOf(load)))
+      store(load);
+  // A store's slow path reads its mask while it writes.
+  if (auto write = dyn_cast<tt::StoreOp>(op))
+    for (Value part : forms.partsOf(write.getMask()).rest)
+      if (readsMemory(part))
+        store(part);
+
+  if (!canFuse(op) || !isTensor(op->getResult(0)))
+    return;
+  unsigned depth = 0;
+  for (Value operand : op->getOperands())
+    depth = std::max(depth, isStored(operand) ? 0 : depths.lookup(operand));
+  for (Value result : op->getResults()) {
+    depths[result] = depth + 1;
+    if (depth >= kMaxFusedDepth && !isa<tt::IntToPtrOp>(op))
+      store(result);
+  }
+}
+
+Plan::Readers Plan::readersOf(Value value) const {
+  Readers found;
+  for (OpOperand &use : value.getUses()) {
+    Operation *user = use.getOwner();
+    if (isAffineAddress(use))
+      continue;
+    if (!canFuse(user)) {
+      found.nests.insert(user);
+      // Each of these asks for its elements one by one, where no vector unit helps.
+      found.repeated |= isa<tt::AtomicRMWOp, tt::HistogramOp>(user);
+      continue;
+    }
+    for (Value result : user->getResults()) {
+      auto theirs = readers.find(result);
+      if (theirs == readers.end() || theirs->second.nests.empty())
+        continue;
+      if (isStored(result)) {
+        found.nests.insert(user);
+      } else {
+        found.nests.insert_range(theirs->second.nests);
+        found.repeated |= theirs->second.repeated;
+      }
+      found.repeated |= isa<tt::BroadcastOp>(user);
+    }
+  }
+  for (Operation *nest : found.nests)
+    for (Operation *op = nest; op->getBlock() != value.getParentBlock(); op = op->getParentOp())
+      found.repeated |= isa<scf::ForOp, scf::WhileOp>(op->getParentOp());
+  return found;
+}
+
+// A block load finishes before any later write begins. It may still wait for its readers if each
+// write in between is a store whose addresses can be compared with its own at run time.
+bool Plan::canWaitForReaders(tt::LoadOp load) {
+  SmallVector<Operation *> stores;
+  for (Operation *op = load; op != lastReader(load);) {
+    op = op->getNextNode();
+    if (!mayWrite(op))
+      continue;
+    if (!isa<tt::StoreOp>(op) || stores.size() == kMaxExposures ||
+        (isTensor(addressOf(op)) && !forms.formOf(addressOf(op))))
+      return false;
+    stores.push_back(op);
+  }
+  for (Operation *store : stores)
+    exposed[store].push_back(load);
+  return true;
+}
+
+void Plan::visit(Value value) {
+  if (!isTensor(value))
+    return;
+  Readers found = readersOf(value);
+  Operation *last = nullptr;
+  for (Operation *nest : found.nests)
+    if (Operation *beside = ancestorBeside(value, nest); !last || last->isBeforeInBlock(beside))
+      last = beside;
+  lastReaders[value] = last;
+
+  Operation *op = value.getDefiningOp();
+  if (last && op && canFuse(op) && !isStored(value)) {
+    bool store = false;
+    if (auto load = dyn_cast<tt::LoadOp>(op))
+      store = !canWaitForReaders(load);
+    else if (!isRearrangement(op) && !isIndexArithmetic(value))
+      store = found.repeated ? costOf(value) > kRepeatCost
+                             : found.nests.size() > 1 && costOf(value) > kRecomputeCost;
+    if (store)
+      stored.insert(value);
+  }
+  if (!last)
+    stored.erase(value);
+  readers[value] = std::move(found);
+}
+
+Plan::Plan(Operation *kernel, const AffineForms &forms) : forms(forms) {
+  DenseMap<Value, unsigned> depths;
+  kernel->walk([&](Operation *op) { storeWhatMustBe(op, depths); });
+  // Readers come before what they read.
+  kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+    for (Value result : op->getResults())
+      visit(result);
+    for (Region &region : op->getRegions())
+      if (!region.empty())
+        for (Value argument : region.getArguments())
+          visit(argument);
+  });
+}
+
+} // namespace tilewire

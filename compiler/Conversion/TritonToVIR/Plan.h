@@ -1,0 +1,58 @@
+// Decides which tensors are stored. The rest stay functions of their indices, and are computed
+// inside each loop nest that reads them.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PLAN_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PLAN_H
+
+#include "compiler/Conversion/TritonToVIR/AffineForms.h"
+
+namespace tilewire {
+
+class Plan {
+public:
+  Plan(mlir::Operation *kernel, const AffineForms &forms);
+
+  // Whether an operation that could be fused into its readers is computed where it stands instead.
+  [[nodiscard]] bool isStored(mlir::Value value) const { return stored.contains(value); }
+
+  // Whether it is worth some effort not to compute an element of `value`.
+  [[nodiscard]] bool isCostly(mlir::Value value) const;
+
+  // The last operation of the value's block whose loops read it; null if none does.
+  [[nodiscard]] mlir::Operation *lastReader(mlir::Value value) const {
+    return lastReaders.lookup(value);
+  }
+
+  // The loads before `store` whose elements are still to be read from memory when it begins.
+  [[nodiscard]] llvm::SmallVector<mlir::Value> exposedTo(tt::StoreOp store) const {
+    return exposed.lookup(store);
+  }
+
+  // Whether the elements of the operation's results can be computed one at a time, on demand.
+  [[nodiscard]] bool canFuse(mlir::Operation *op) const;
+
+private:
+  struct Readers {
+    llvm::SmallSetVector<mlir::Operation *, 2> nests;
+    bool repeated = false; // One nest asks for an element several times.
+  };
+
+  void visit(mlir::Value value);
+  [[nodiscard]] Readers readersOf(mlir::Value value) const;
+  [[nodiscard]] unsigned costOf(mlir::Value value) const;
+  [[nodiscard]] bool isIndexArithmetic(mlir::Value value) const;
+  [[nodiscard]] bool isAffineAddress(mlir::OpOperand &use) const;
+  [[nodiscard]] bool readsMemory(mlir::Value value) const;
+  bool canWaitForReaders(tt::LoadOp load);
+  void storeWhatMustBe(mlir::Operation *op, llvm::DenseMap<mlir::Value, unsigned> &depths);
+
+  const AffineForms &forms;
+  llvm::DenseSet<mlir::Value> stored;
+  llvm::DenseMap<mlir::Value, Readers> readers;
+  llvm::DenseMap<mlir::Value, mlir::Operation *> lastReaders;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> exposed;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PLAN_H

@@ -1,0 +1,40 @@
+#include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
+
+#include "compiler/Dialect/VIR/Linkage.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+void callYield(Scalars &builder) {
+  vir::createCall(builder, builder.getLoc(), "tilewire_program_yield", {}, {});
+}
+
+Value callClock(Scalars &builder) {
+  return vir::createCall(builder, builder.getLoc(), "tilewire_program_clock", builder.getI64Type(),
+                         {});
+}
+
+static void callWithFormat(Scalars &builder, StringRef symbol, StringRef format,
+                           ValueRange arguments) {
+  SmallVector<Value> all = {vir::createString(builder, builder.getLoc(), format)};
+  llvm::append_range(all, arguments);
+  vir::createCall(builder, builder.getLoc(), symbol, {}, all, /*variadic=*/true);
+}
+
+void callPrint(Scalars &builder, StringRef format, ValueRange arguments) {
+  callWithFormat(builder, "tilewire_program_print", format, arguments);
+}
+
+void callFail(Scalars &builder, StringRef format) {
+  callWithFormat(builder, "tilewire_program_fail", format, {});
+}
+
+std::string escapeFormat(StringRef text) {
+  std::string escaped;
+  for (char letter : text)
+    escaped.append(letter == '%' ? 2 : 1, letter);
+  return escaped;
+}
+
+} // namespace tilewire

@@ -1,0 +1,65 @@
+// What is known of a kernel's tensors while its loops are generated.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_TENSORS_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_TENSORS_H
+
+#include "compiler/Conversion/TritonToVIR/Demand.h"
+#include "compiler/Conversion/TritonToVIR/Plan.h"
+#include "compiler/Conversion/TritonToVIR/View.h"
+#include "compiler/Target/VectorUnit.h"
+
+namespace tilewire {
+
+// A tensor whose elements are read from memory rather than computed.
+struct Binding {
+  View view;
+  // A load that waits for its readers. Its view may be the user's memory, so it is read only under
+  // the load's mask; `spare` is where it goes when that memory will not do.
+  tt::LoadOp load = {};
+  View spare = {};
+};
+
+// A bound tensor that an expression reads.
+struct Leaf {
+  mlir::Value value;
+  int laneDim; // Its dimension that the expression's lanes run along, or kNoDim.
+  bool moved;  // Some element of the expression reads it at another index than its own.
+};
+
+struct Tensors {
+  Tensors(mlir::Operation *kernel, const VectorUnit &unit)
+      : unit(unit), variation(kernel), forms(kernel, variation), demand(kernel, forms),
+        plan(kernel, forms) {}
+
+  [[nodiscard]] const Binding *bindingOf(mlir::Value value) const {
+    auto found = bindings.find(value);
+    return found == bindings.end() ? nullptr : &found->second;
+  }
+
+  [[nodiscard]] llvm::SmallVector<Leaf> leavesOf(mlir::ValueRange values,
+                                                 int laneDim = kNoDim) const;
+
+  // Whether the lanes of a nest would cross the rows of this leaf.
+  [[nodiscard]] bool isReadAcross(const Leaf &leaf) const;
+
+  // The dimension, of those in `candidates`, along which the values are quickest to vectorise.
+  [[nodiscard]] int chooseLaneDim(mlir::ValueRange values, uint32_t candidates) const;
+
+  // An upper bound of `dim` past which the elements of `value` no longer change along it, as those
+  // that come from a masked load do not. Null if there is none.
+  [[nodiscard]] const Bound *paddingOf(mlir::Value value, int dim) const;
+
+  const VectorUnit &unit;
+  const Variation variation;
+  const AffineForms forms;
+  const Demand demand;
+  const Plan plan;
+  llvm::DenseMap<mlir::Value, Binding> bindings;
+};
+
+// Lanes along a shorter dimension than this are mostly empty.
+inline constexpr int64_t kShortDim = 4;
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_TENSORS_H

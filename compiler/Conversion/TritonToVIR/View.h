@@ -1,0 +1,50 @@
+// Where the elements of a tensor lie in memory.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_VIEW_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_VIEW_H
+
+#include "compiler/Conversion/TritonToVIR/AffineForms.h"
+
+namespace tilewire {
+
+// The indices from `begin` up to `end` of one dimension, and the bounds that all of them meet.
+struct Range {
+  mlir::Value begin;
+  mlir::Value end;
+  llvm::SmallVector<const Bound *, 2> within;
+};
+using Box = llvm::SmallVector<Range, 4>;
+
+// The indices of `shape` that meet all the terms.
+Box boxOf(Scalars &builder, llvm::ArrayRef<int64_t> shape, const Terms &terms = {});
+
+// The type in memory of a tensor's element: a boolean takes a byte.
+mlir::Type storageType(mlir::Type element);
+int64_t storageBytes(mlir::Type element);
+
+struct View {
+  mlir::Value base;
+  llvm::SmallVector<mlir::Value, 4> strides; // In bytes.
+  mlir::Type element;
+
+  // Room in the arena, with `laneDim` consecutive. A dimension outside `varying` takes no room.
+  static View allocate(Scalars &builder, llvm::ArrayRef<int64_t> shape, mlir::Type element,
+                       int laneDim, uint32_t varying = ~0U);
+
+  // `a` if the condition holds, and `b` otherwise.
+  static View choose(Scalars &builder, mlir::Value condition, const View &a, const View &b);
+
+  // The last dimension whose elements are known to be consecutive, or kNoDim.
+  [[nodiscard]] int consecutiveDim() const;
+
+  // Whether some byte of `box` may also be a byte of `other` in `otherBox`.
+  mlir::Value mayOverlap(Scalars &builder, const Box &box, const View &other,
+                         const Box &otherBox) const;
+
+  // Whether each index of `box` has bytes of its own, and the same ones in both views.
+  mlir::Value coincides(Scalars &builder, const Box &box, int laneDim, const View &other) const;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_VIEW_H

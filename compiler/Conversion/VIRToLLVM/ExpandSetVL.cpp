@@ -1,0 +1,149 @@
+// The loops of a `vir.set_vl` region: one that sets the vector length on RVV, one under a predicate
+// on SVE, and elsewhere one of whole vectors followed by a masked tail.
+
+#include "compiler/Conversion/VIRToLLVM/Lowering.h"
+#include "compiler/Conversion/VIRToLLVM/Step.h"
+
+using namespace mlir;
+
+namespace tilewire {
+namespace {
+
+using State = SmallVector<Value>;
+
+class Expansion {
+public:
+  Expansion(vir::SetVLOp region, const VectorUnit &unit)
+      : region(region), body(region.getRegion().front()), unit(unit), b(region),
+        total(b.toI64(region.getVl())) {
+    for (Operation &op : body) {
+      if (auto scan = dyn_cast<vir::ScanOp>(op))
+        running.emplace_back(
+            &op, vir::Combiner::find(scan.getKind(), getElementTypeOrSelf(scan.getType())));
+      // Its lanes stay apart in a vector accumulator until the loop ends.
+      auto reduce = dyn_cast<vir::ReduceOp>(op);
+      if (reduce && reduce->hasOneUse() && *reduce->user_begin() == body.getTerminator() &&
+          !region.getRegion().isAncestor(reduce.getAcc().getParentRegion()))
+        running.emplace_back(&op, vir::Combiner::find(reduce.getKind(), reduce.getType()));
+    }
+  }
+
+  void run() {
+    StepWidths widths = chooseStepWidths(region, unit);
+    int64_t width = widths.whole;
+    // The state is one vector for each running operation, and then the region's own results.
+    State state;
+    for (auto [op, combiner] : running)
+      state.push_back(
+          lanes(width).splat(combiner->identityOf(getElementTypeOrSelf(op->getResult(0)))));
+    for (Type type : region.getResultTypes())
+      state.push_back(b.zero(type));
+
+    if (unit.tail == TailStyle::VectorLength) {
+      state = loopSettingLength(width, state);
+    } else if (unit.tail == TailStyle::Predicated) {
+      state = loop(b.i64(0), total, width, /*masked=*/true, state);
+    } else {
+      Value end = b.createOrFold<arith::AndIOp>(b.max(total, b.i64(0)), b.i64(-width));
+      if (!isConstant(end, 0))
+        state = loop(b.i64(0), end, width, /*masked=*/false, state);
+      if (!constantOf(total) || constantOf(total) != constantOf(end)) {
+        for (; width > widths.tail; width /= 2)
+          halve(state, width);
+        state = loop(end, total, width, /*masked=*/true, state);
+      }
+    }
+    finish(state, width);
+  }
+
+private:
+  Lanes lanes(int64_t width) { return {b, unit, width}; }
+
+  State step(int64_t width, Value position, Value length, ValueRange before) {
+    DenseMap<Operation *, Value> carried;
+    for (auto [entry, value] : llvm::zip(running, before))
+      carried[entry.first] = value;
+    Step step(lanes(width), position, length);
+    step.emit(body, carried);
+    b.setLoc(region.getLoc());
+    State after;
+    for (auto [op, combiner] : running)
+      after.push_back(carried[op]);
+    for (Value yielded : body.getTerminator()->getOperands())
+      after.push_back(isa_and_present<vir::ReduceOp>(yielded.getDefiningOp()) &&
+                              carried.contains(yielded.getDefiningOp())
+                          ? before[after.size()]
+                          : step.lookup(yielded));
+    return after;
+  }
+
+  State loop(Value begin, Value end, int64_t width, bool masked, ValueRange state) {
+    Value capacity = lanes(width).capacity();
+    auto op = scf::ForOp::create(b, begin, end, capacity, state,
+                                 [](OpBuilder &, Location, Value, ValueRange) {});
+    OpBuilder::InsertionGuard restore(b);
+    b.setInsertionPointToStart(op.getBody());
+    Value position = op.getInductionVar();
+    Value length = masked ? b.min(b.sub(end, position), capacity) : Value();
+    scf::YieldOp::create(b, step(width, position, length, op.getRegionIterArgs()));
+    return op.getResults();
+  }
+
+  State loopSettingLength(int64_t width, State state) {
+    state.append({b.i64(0), total});
+    auto op = scf::WhileOp::create(b, ValueRange(state).getTypes(), state);
+    SmallVector<Location> locations(state.size(), b.getLoc());
+    OpBuilder::InsertionGuard restore(b);
+    ValueRange tested =
+        b.createBlock(&op.getBefore(), {}, op.getResultTypes(), locations)->getArguments();
+    scf::ConditionOp::create(b, b.compare(Predicate::sgt, tested.back(), 0), tested);
+
+    ValueRange before =
+        b.createBlock(&op.getAfter(), {}, op.getResultTypes(), locations)->getArguments();
+    Value position = before.drop_back().back();
+    Value left = before.back();
+    Value length =
+        b.toI64(lanes(width).intrinsic(
+                    "llvm.experimental.get.vector.length", b.getI32Type(),
+                    {left, b.constant(b.getI32Type(), width), b.constant(b.getBoolAttr(true))}),
+                /*isSigned=*/false);
+    State after = step(width, position, length, before.drop_back(2));
+    after.append({b.add(position, length), b.sub(left, length)});
+    scf::YieldOp::create(b, after);
+    return op.getResults().drop_back(2);
+  }
+
+  void halve(State &state, int64_t width) {
+    for (auto [entry, value] : llvm::zip(running, state)) {
+      auto half = [&](int64_t first) {
+        return lanes(width).shuffle(value, value, width / 2, [&](int64_t i) { return first + i; });
+      };
+      value = isa<vir::ScanOp>(entry.first)
+                  ? half(0)
+                  : entry.second->combine(b, b.getLoc(), half(0), half(width / 2));
+    }
+  }
+
+  void finish(ValueRange state, int64_t width) {
+    State results = state.drop_front(running.size());
+    for (auto [entry, value] : llvm::zip(running, state))
+      if (auto reduce = dyn_cast<vir::ReduceOp>(entry.first))
+        results[reduce->use_begin()->getOperandNumber()] = entry.second->combine(
+            b, b.getLoc(), reduce.getAcc(), lanes(width).reduce(*entry.second, value));
+    region->replaceAllUsesWith(results);
+    region.erase();
+  }
+
+  vir::SetVLOp region;
+  Block &body;
+  const VectorUnit &unit;
+  Scalars b;
+  Value total;
+  SmallVector<std::pair<Operation *, const vir::Combiner *>> running;
+};
+
+} // namespace
+
+void expandSetVL(vir::SetVLOp region, const VectorUnit &unit) { Expansion(region, unit).run(); }
+
+} // namespace tilewire

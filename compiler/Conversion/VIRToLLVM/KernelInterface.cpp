@@ -1,0 +1,108 @@
+// Connects a kernel to its `TilewireProgram`: its place in the grid, and its arena, in which
+// tensors that are never live together share their bytes.
+
+#include "compiler/Conversion/VIRToLLVM/Lowering.h"
+#include "device/kernel_abi.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <cstddef>
+
+using namespace mlir;
+
+namespace tilewire {
+namespace {
+
+struct Room {
+  vir::AllocOp op;
+  int64_t lastUse;
+  int64_t offset;
+  int64_t bytes;
+};
+
+} // namespace
+
+// When the last operation that may use the room's address ends. Addresses flow through arithmetic,
+// but not out of a comparison or an access.
+static int64_t lastUseOf(vir::AllocOp alloc, const DenseMap<Operation *, int64_t> &ends) {
+  llvm::SmallSetVector<Value, 16> derived;
+  derived.insert(alloc);
+  int64_t last = ends.lookup(alloc);
+  for (size_t next = 0; next < derived.size(); ++next) {
+    for (Operation *user : derived[next].getUsers()) {
+      if (user->hasTrait<OpTrait::IsTerminator>() || user->getNumRegions() != 0)
+        return INT64_MAX;
+      last = std::max(last, ends.lookup(alloc->getBlock()->findAncestorOpInBlock(*user)));
+      if (alloc->getBlock()->findAncestorOpInBlock(*user) == nullptr)
+        return INT64_MAX;
+      if (isMemoryEffectFree(user) && !isa<arith::CmpIOp, LLVM::ICmpOp>(user))
+        derived.insert_range(user->getResults());
+    }
+  }
+  return last;
+}
+
+// The extra line keeps blocks of a power of two from falling in the same cache sets.
+static int64_t paddedSize(int64_t bytes) {
+  constexpr int64_t kPage = 4096;
+  return static_cast<int64_t>(llvm::alignTo(bytes, TILEWIRE_ARENA_ALIGNMENT)) +
+         (bytes >= kPage ? TILEWIRE_ARENA_ALIGNMENT : 0);
+}
+
+static SmallVector<Room> layOutArena(func::FuncOp kernel) {
+  DenseMap<Operation *, int64_t> ends;
+  kernel.walk([&](Operation *op) { ends.try_emplace(op, ends.size()); });
+  SmallVector<Room> rooms;
+  SmallVector<Room> live; // By offset.
+  kernel.walk([&](vir::AllocOp alloc) {
+    llvm::erase_if(live, [&](const Room &room) { return room.lastUse < ends.lookup(alloc); });
+    Room room{alloc, lastUseOf(alloc, ends), 0, paddedSize(alloc.getBytesAttr().getInt())};
+    auto *next = live.begin();
+    for (; next != live.end() && room.offset + room.bytes > next->offset; ++next)
+      room.offset = next->offset + next->bytes;
+    live.insert(next, room);
+    rooms.push_back(room);
+  });
+  return rooms;
+}
+
+int64_t lowerKernelInterface(func::FuncOp kernel) {
+  auto builder = OpBuilder::atBlockBegin(&kernel.front());
+  Location loc = kernel.getLoc();
+  Type pointer = vir::pointerType(kernel.getContext());
+  (void)kernel.insertArgument(kernel.getNumArguments(), pointer, {}, loc);
+  auto offsetFrom = [&](Value base, size_t bytes) {
+    Value offset = arith::ConstantIntOp::create(builder, loc, static_cast<int64_t>(bytes), 64);
+    return LLVM::GEPOp::create(builder, loc, pointer, builder.getI8Type(), base, offset);
+  };
+  auto field = [&](Type type, size_t offset) -> Value {
+    return LLVM::LoadOp::create(builder, loc, type,
+                                offsetFrom(kernel.getArguments().back(), offset));
+  };
+  auto replace = [](Operation *op, Value value) {
+    op->replaceAllUsesWith(ValueRange(value));
+    op->erase();
+  };
+
+  SmallVector<Room> rooms = layOutArena(kernel);
+  Value arena = field(pointer, offsetof(TilewireProgram, arena));
+  int64_t total = 0;
+  for (const Room &room : rooms) {
+    builder.setInsertionPoint(room.op);
+    replace(room.op, offsetFrom(arena, room.offset));
+    total = std::max(total, room.offset + room.bytes);
+  }
+  kernel.walk([&](Operation *op) {
+    builder.setInsertionPoint(op);
+    if (auto id = dyn_cast<vir::ProgramIdOp>(op))
+      replace(op,
+              field(id.getType(), offsetof(TilewireProgram, id) + id.getAxis() * sizeof(int32_t)));
+    else if (auto count = dyn_cast<vir::NumProgramsOp>(op))
+      replace(op, field(count.getType(),
+                        offsetof(TilewireProgram, count) + count.getAxis() * sizeof(int32_t)));
+  });
+  return total;
+}
+
+} // namespace tilewire

@@ -1,0 +1,112 @@
+// One step of a `vir.set_vl` region, on machine vectors.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_VIRTOLLVM_STEP_H
+#define TILEWIRE_COMPILER_CONVERSION_VIRTOLLVM_STEP_H
+
+#include "compiler/Conversion/Scalars.h"
+#include "compiler/Dialect/VIR/Combiner.h"
+#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Target/VectorUnit.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace tilewire {
+
+// Vectors of one number of lanes.
+class Lanes {
+public:
+  Lanes(Scalars &builder, const VectorUnit &unit, int64_t width)
+      : b(builder), unit(unit), width(width) {}
+
+  [[nodiscard]] mlir::VectorType typeOf(mlir::Type element) const {
+    return mlir::VectorType::get({width}, element, {unit.isScalable()});
+  }
+
+  // The number of lanes, at run time.
+  mlir::Value capacity();
+  mlir::Value splat(mlir::Value scalar);
+  mlir::Value splat(mlir::TypedAttr constant);
+  mlir::Value sequence(mlir::Type element);
+  mlir::Value below(mlir::Value count);
+  mlir::Value reduce(const vir::Combiner &combiner, mlir::Value vector);
+  mlir::Value intrinsic(llvm::StringRef name, mlir::Type result, mlir::ValueRange arguments);
+
+  // Lane `i` of the result is lane `pick(i)` of `lhs` and `rhs` laid end to end.
+  mlir::Value shuffle(mlir::Value lhs, mlir::Value rhs, int64_t count,
+                      llvm::function_ref<int64_t(int64_t)> pick);
+
+protected:
+  // Runs `body` on the first `count` lanes, one by one. It gets the lane's elements and what it
+  // returned for the lane before, at first `start`; the vector of its results is returned.
+  mlir::Value eachLane(mlir::ValueRange vectors, mlir::Value count, mlir::Value start,
+                       llvm::function_ref<mlir::Value(mlir::ValueRange, mlir::Value)> body);
+
+  Scalars &b;
+  const VectorUnit &unit;
+  int64_t width;
+};
+
+class Step : public Lanes {
+public:
+  // The step has `length` lanes from `position` on; a null `length` means all of them.
+  Step(const Lanes &lanes, mlir::Value position, mlir::Value length);
+
+  // Copies the region's body. The operations in `carried` map to what earlier steps have combined,
+  // and are updated.
+  void emit(mlir::Block &body, llvm::DenseMap<mlir::Operation *, mlir::Value> &carried);
+
+  [[nodiscard]] mlir::Value lookup(mlir::Value value) const {
+    return value ? mapping.lookupOrDefault(value) : value;
+  }
+
+private:
+  void copy(mlir::Operation &op);
+  mlir::Value lower(mlir::Operation *op);
+  mlir::Value accumulate(vir::ReduceOp reduce, mlir::Value sums);
+  mlir::Value scan(vir::ScanOp op, mlir::Value &before);
+  mlir::Value call(vir::CallOp op);
+  mlir::Value pairFMA(vir::PairFMAOp op);
+  [[nodiscard]] mlir::Type convert(mlir::Type type) const;
+  mlir::Value count() { return length ? length : capacity(); }
+
+  // The mask, less the lanes past the step's length. Null means all lanes.
+  mlir::Value activeWithin(mlir::Value mask);
+
+  //===--- StepMemory.cpp ---------------------------------------------------------------------===//
+
+  // Either `addresses` has one for each lane, or lane 0 is at `pointer`, and lanes are `stride`
+  // bytes apart. A null stride is the element's size.
+  struct Place {
+    mlir::Value pointer = {};
+    mlir::Value stride = {};
+    mlir::Value addresses = {};
+  };
+
+  // A store if `value` is given, and otherwise a load of `type`.
+  struct Transfer {
+    mlir::VectorType type;
+    mlir::Value value;
+    mlir::Value mask;
+    mlir::Value other;
+  };
+
+  mlir::Value lowerAccess(mlir::Operation *op);
+  Place placeOf(mlir::Value base, mlir::ValueRange indices, mlir::Value stride, int64_t bytes);
+  mlir::Value transfer(const Place &place, const Transfer &what);
+  mlir::Value transferWithLength(const Place &place, const Transfer &what);
+  mlir::Value transferConsecutive(mlir::Value pointer, const Transfer &what);
+  mlir::Value transferInterleaved(mlir::Value pointer, int64_t factor, const Transfer &what);
+  mlir::Value transferScattered(mlir::Value pointers, const Transfer &what);
+  mlir::Value transferOftenConsecutive(mlir::Value addresses, const Transfer &what);
+  mlir::Value branch(mlir::Value condition, const Transfer &what,
+                     llvm::function_ref<mlir::Value()> yes, llvm::function_ref<mlir::Value()> no);
+
+  mlir::Value position;
+  mlir::Value length;
+  mlir::Value active;
+  mlir::IRMapping mapping;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_VIRTOLLVM_STEP_H
