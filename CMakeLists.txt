@@ -24,6 +24,7 @@ endif()
 
 add_subdirectory(device)
 add_subdirectory(runtime)
+add_subdirectory(benchmarks)
 if(TILEWIRE_BUILD_COMPILER)
   include(TilewireMLIR)
   add_subdirectory(compiler)

@@ -124,7 +124,7 @@ inline double erfInverse(double y) {
 inline double normalCdf(double x) {
   const double t = -x * (kSqrt2 / 2);
   const double result = __builtin_erfc(t) / 2;
-  if (!(t > 1 && t < 30))
+  if (t <= 1 || t >= 30)
     return result;
   // In the tail, erfc magnifies the rounding error of t by about 2 t.
   const double lost = __builtin_fma(-x, kSqrt2 / 2, -t) - (x * (kSqrt2Low / 2));

@@ -7,7 +7,6 @@
 
 using namespace tilewire::maths;
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `Real` is a type.
 #define TILEWIRE_DEFINE_DIRECTED(Real, suffix)                                                     \
   Real tilewire_maths_fma##suffix(Real x, Real y, Real z, int mode) {                              \
     return rounded<Real>(                                                                          \
@@ -28,7 +27,6 @@ using namespace tilewire::maths;
   Real tilewire_maths_from_unsigned##suffix(uint64_t x, int mode) {                                \
     return __builtin_elementwise_abs(convert<Real>(x, mode));                                      \
   }
-// NOLINTEND(bugprone-macro-parentheses)
 
 extern "C" {
 

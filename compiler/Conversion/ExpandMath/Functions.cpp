@@ -103,7 +103,7 @@ Term permuteBytes(const Call &x) {
   return result;
 }
 
-const auto kFunctions = std::to_array<Function>({
+constexpr auto kFunctions = std::to_array<Function>({
     {"exp", "r", [](const Call &x) { return vectorOrLibm(x, [&] { return exp(x[0], *x.unit); }); }},
     {"exp2", "r",
      [](const Call &x) { return vectorOrLibm(x, [&] { return exp2(x[0], *x.unit); }); }},
@@ -197,7 +197,8 @@ bool accepts(StringRef parameters, Terms arguments) {
       if (!isa<Float32Type, Float64Type>(type) || (real && real != type))
         return false;
       real = type;
-    } else if (!(letter != 'l' && type.isInteger(32)) && !(letter != 'i' && type.isInteger(64))) {
+    } else if (!type.isInteger(letter == 'l' ? 64 : 32) &&
+               !type.isInteger(letter == 'i' ? 32 : 64)) {
       return false;
     }
   }
