@@ -13,5 +13,13 @@ sources '*.sh' .ci/run | xargs -0 shellcheck || status=1
 ruff format --check --quiet || status=1
 ruff check --quiet || status=1
 mypy --no-error-summary || status=1
-sources '*.c' '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet || status=1
+
+tidy() {
+  xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} "$@" 2>&1 | sed '/ warnings\? generated\.$/d'
+}
+sources '*.cpp' | tidy -p build || status=1
+# The C files are programs written as a user would, against the installed headers.
+tilewire compile examples/board/softmax.py:softmax --signature '*fp32,*fp32,i32,i32' -D BLOCK=1024 \
+  --header build/softmax.h -o /dev/null || status=1
+sources '*.c' | tidy -- -I. -isystem build -isystem python/tilewire/include || status=1
 exit $status

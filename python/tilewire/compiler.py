@@ -1,7 +1,6 @@
 """The compiler and the link step as library calls. Neither needs Triton."""
 
 import functools
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def compile_ir(
     emit: str = "obj",
     cpu: str = "",
     features: str = "",
-    libraries: Iterable[str | os.PathLike[str]] = (),
+    libraries: Iterable[str | Path] = (),
     fuse_multiply_add: bool = False,
 ) -> bytes:
     """Compiles Triton IR or `vir` to `vir`, `llvm`, `asm` or `obj`. Errors call the source `name`.
@@ -41,14 +40,14 @@ def compile_ir(
     `libraries` are searched before the default ones.
     """
     resolved = Target(target, cpu, features)
-    paths = [*map(os.fspath, libraries), *default_libraries(target)]
+    paths = [*map(str, libraries), *default_libraries(target)]
     return _compiler.compile(source, name, resolved, _compiler.Emit[emit], paths, fuse_multiply_add)
 
 
 def link(
     source: bytes,
     name: str,
-    libraries: Iterable[str | os.PathLike[str]],
+    libraries: Iterable[str | Path],
     *,
     bitcode: bool = False,
 ) -> tuple[bytes, list[RemainingCall]]:
@@ -56,4 +55,4 @@ def link(
 
     Returns the module, and the calls that are left in it.
     """
-    return _compiler.link(source, name, [*map(os.fspath, libraries)], bitcode)
+    return _compiler.link(source, name, [*map(str, libraries)], bitcode)

@@ -97,7 +97,8 @@ def test_malformed_ir_names_its_line(compile_text, old, new, message):
 def test_an_operation_of_a_newer_triton_names_the_python_line_and_the_versions(compile_text):
     message = compile_text(ADD.replace("arith.addf", "tt.future_add"), fails=True)
     assert message.splitlines() == [
-        "vectors.py:9: error: unknown operation `tt.future_add`; Tilewire supports Triton 3.6 to 3.9",
+        "vectors.py:9: error: unknown operation `tt.future_add`; "
+        "Tilewire supports Triton 3.6 to 3.9",
         "add.ttir:20: note: the operation is here",
     ]
 

@@ -6,5 +6,5 @@ from pathlib import Path
 
 
 def main() -> None:
-    executable = Path(__file__).parent.parent / "bin" / "tilewire-opt"
+    executable = str(Path(__file__).parent.parent / "bin" / "tilewire-opt")
     os.execv(executable, [executable, *sys.argv[1:]])
