@@ -19,8 +19,9 @@ def init(
 ) -> None:
     """Joins a job, and returns once all of its PEs have.
 
-    With no arguments the job is the one that the launcher started, or this process alone, and a
-    second call does nothing. With a unique id, each thread that calls this becomes a PE.
+    With no arguments the job is the one that the launcher started, or this process alone. With a
+    unique id, each thread that calls this becomes a PE. Joining again as the same PE does nothing,
+    so libraries that each call their own init share one job.
     """
     if unique_id is None and pe is None and n_pes is None and not heap_size:
         _runtime.init()
@@ -35,16 +36,11 @@ def init_from_process_group(group: Any = None) -> None:
     import torch.distributed as dist
 
     rank, size = dist.get_rank(group), dist.get_world_size(group)
-    if is_job(rank, size):
+    if is_initialized() and (my_pe(), n_pes()) == (rank, size):
         return
     names: list[Any] = [None] * size
     dist.all_gather_object(names, unique_id(), group=group)
     init(names[0], rank, size)
-
-
-def is_job(pe: int, size: int) -> bool:
-    """Whether an earlier init, through any interface, already made this thread that PE."""
-    return is_initialized() and (my_pe(), n_pes()) == (pe, size)
 
 
 def finalize() -> None:

@@ -3,7 +3,7 @@
 import math
 import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
     All PEs call this together, with the same size. It is zero on every PE before any returns, and
     it lasts until `free`.
     """
-    dimensions = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))  # type: ignore[arg-type]
+    dimensions = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if any(length < 0 for length in dimensions):
         raise ValueError(f"zeros: the shape {dimensions} has a negative dimension")
     if not _is_torch(dtype):

@@ -31,19 +31,27 @@ thread_local Pe *ownPe = nullptr;
 thread_local const Pe *madePe = nullptr;
 std::atomic<bool> everFinalized = false;
 
-constexpr JobHooks kHooks{
-    .currentState = []() -> TilewireState * {
-      Pe *pe = currentPe();
-      if (pe == nullptr)
-        return nullptr;
-      device::noteProgress(pe->state());
-      return &pe->state();
-    },
-    .failure =
-        [](TilewireState *state) {
-          return state != nullptr ? static_cast<Pe *>(state->owner)->watchdog().checkPolling() : "";
-        },
-};
+TilewireState *stateForLaunch() {
+  Pe *pe = currentPe();
+  if (pe == nullptr)
+    return nullptr;
+  device::noteProgress(pe->state());
+  return &pe->state();
+}
+
+std::string reasonToStop(TilewireState *state) {
+  return state != nullptr ? static_cast<Pe *>(state->owner)->watchdog().checkPolling() : "";
+}
+
+// The programs that were inside a grid's barrier are gone, and must not count in the next one.
+void forgetPrograms(TilewireState *state) {
+  if (state == nullptr)
+    return;
+  for (TilewireTeamSync &counters : state->reserved->sync)
+    counters.grid_arrived = 0;
+}
+
+constexpr JobHooks kHooks{stateForLaunch, reasonToStop, forgetPrograms};
 
 } // namespace
 
@@ -65,8 +73,12 @@ Pe &initialize() {
 }
 
 Pe &initialize(const Identity &identity, const Settings &settings) {
-  if (madePe != nullptr && madePe == currentPe())
-    throw std::runtime_error("init: this thread is already a PE. Finalize it first.");
+  if (Pe *pe = currentPe(); pe != nullptr && pe == madePe) {
+    if (pe->myPe() != identity.pe || pe->nPes() != identity.nPes)
+      throw std::runtime_error("init: this thread is already PE " + std::to_string(pe->myPe()) +
+                               " of " + std::to_string(pe->nPes()) + ". Finalize it first.");
+    return *pe;
+  }
   auto owned = std::make_unique<Pe>(identity, settings);
   Pe *pe = owned.get();
   const std::scoped_lock lock(registry().mutex);

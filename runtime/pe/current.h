@@ -10,7 +10,8 @@ namespace tilewire {
 // Joins the job that the environment describes, unless there is a current PE already.
 Pe &initialize();
 
-// Joins as a new PE, which becomes the calling thread's own. Throws if it has one.
+// Joins as a new PE, which becomes the calling thread's own. A thread that has joined already keeps
+// its PE if the numbers are the same, and otherwise gets an error.
 Pe &initialize(const Identity &identity, const Settings &settings);
 
 // Finalizes and forgets the current PE, if there is one. No other thread may be using it.

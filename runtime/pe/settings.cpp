@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <strings.h>
 
 namespace tilewire {
 namespace {
@@ -49,6 +50,8 @@ void checkTransport() {
   const std::string_view transport = variable(kName) != nullptr ? variable(kName) : "auto";
   if (transport == "network")
     throw std::runtime_error("TILEWIRE_TRANSPORT=network: this build has no network transport");
+  if (const char *off = variable("MORI_DISABLE_P2P"); off != nullptr && strcasecmp(off, "ON") == 0)
+    throw std::runtime_error("MORI_DISABLE_P2P=ON: this build has no network transport");
   if (transport != "auto" && transport != "p2p")
     refuse(kName, "auto, p2p or network");
 }

@@ -1,6 +1,7 @@
 #include "runtime/pe/watchdog.h"
 
 #include "device/kernel_abi.h"
+#include "runtime/launch/job_hooks.h"
 
 #include <array>
 #include <sstream>
@@ -78,7 +79,7 @@ std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
 
 uint64_t Watchdog::stuckFor(uint64_t now) {
   if (__atomic_exchange_n(&state.reserved->progressed, 0, __ATOMIC_RELAXED) != 0 ||
-      now > lastLook + kSilence)
+      now > lastLook + kSilence || !launchesAreIdle())
     stuckSince = now;
   lastLook = now;
   return now - stuckSince;
