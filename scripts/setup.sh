@@ -25,6 +25,8 @@ if [[ ! .venv/$group.installed -nt pyproject.toml ]]; then
   # The build below puts the compiled parts into python/.
   install_python --no-build-isolation --no-deps --config-settings wheel.cmake=false -e .
   if [[ $group == develop ]]; then
+    echo "Installing into .venv: the names mori, shmem and triton_dist"
+    install_python --no-build-isolation --no-deps -e python/compat
     echo "Installing into .deps/oldest-triton: the group \`oldest-triton\`"
     install_python --no-deps --upgrade --target .deps/oldest-triton --group oldest-triton
   fi

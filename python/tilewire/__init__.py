@@ -5,7 +5,12 @@ module only when it is first used.
 """
 
 import importlib
+import sys
 from typing import Any
+
+from tilewire import ascend_extension
+
+sys.meta_path.append(ascend_extension)
 
 _NAMES = {
     "autotuning": ["autotune"],

@@ -1,0 +1,1 @@
+"""Imported as `triton.language.extra.cann`, through `tilewire.ascend_extension`."""

@@ -1,0 +1,1 @@
+"""Device libraries for Triton-distributed kernels."""

@@ -1,0 +1,71 @@
+"""Triton-distributed's host functions for starting a job and allocating tensors."""
+
+import os
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+import tilewire
+from tilewire import job
+
+NVSHMEM_SIGNAL_DTYPE = torch.int64
+MORI_SHMEM_SIGNAL_DTYPE = torch.uint64
+
+init_nvshmem_by_torch_process_group = init_mori_by_torch_process_group = job.init_from_process_group
+is_shmem_initialized = job.is_initialized
+
+
+def initialize_distributed(seed: int | None = None, initialize_shmem: bool = True) -> Any:
+    if "RANK" in os.environ:
+        dist.init_process_group("gloo")
+    else:
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    torch.manual_seed(dist.get_rank() if seed is None else seed)
+    if initialize_shmem:
+        job.init_from_process_group()
+    return dist.group.WORLD
+
+
+def finalize_distributed() -> None:
+    tilewire.finalize()
+    dist.destroy_process_group()
+
+
+def nvshmem_create_tensor(shape: Any, dtype: Any) -> Any:
+    return tilewire.zeros(shape, dtype)
+
+
+def nvshmem_create_tensors(shape: Any, dtype: Any, rank: int, local_world_size: int) -> list[Any]:
+    """One symmetric tensor, as each PE of this machine has it."""
+    tensor = tilewire.zeros(shape, dtype)
+    first = rank - rank % local_world_size
+    return [tilewire.peer_view(tensor, first + peer) for peer in range(local_world_size)]
+
+
+def nvshmem_free_tensor_sync(tensor: Any) -> None:
+    tilewire.free(tensor)
+
+
+def nvshmem_barrier_all_on_stream(stream: Any = None) -> None:
+    tilewire.barrier_all()
+
+
+mori_shmem_create_tensor = nvshmem_create_tensor
+mori_shmem_free_tensor_sync = nvshmem_free_tensor_sync
+mori_shmem_barrier_all_on_stream = nvshmem_barrier_all_on_stream
+
+
+def dist_print(
+    *values: Any,
+    allowed_ranks: Any = (0,),
+    prefix: bool = False,
+    need_sync: bool = False,
+    **options: Any,
+) -> None:
+    """Prints on each of `allowed_ranks`, or on "all". With `need_sync` they take turns."""
+    for rank in range(tilewire.n_pes()) if allowed_ranks == "all" else allowed_ranks:
+        if need_sync:
+            tilewire.barrier_all()
+        if rank == tilewire.my_pe():
+            print(*[f"[rank:{rank}]"] * prefix, *values, **options)

@@ -1,0 +1,110 @@
+"""Autotuning for kernels that communicate."""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import triton
+from triton.runtime.autotuner import Autotuner
+
+from tilewire import _runtime, memory, teams
+
+
+def _snapshot(array: Any) -> Any:
+    return array.clone() if hasattr(array, "clone") else array.copy()
+
+
+class LockstepAutotuner(Autotuner):
+    """Triton's autotuner, with every trial started together from the same memory on all PEs.
+
+    All PEs see the same times, those of the slowest, and so all choose the same configuration.
+    """
+
+    def __init__(
+        self,
+        fn: Any,
+        configs: Sequence[Any],
+        key: Sequence[str],
+        *,
+        team: int = teams.TEAM_WORLD,
+        trials: int = 5,
+        reset_to_zero: Sequence[str] = (),
+        restore_value: Sequence[str] = (),
+        prune_configs_by: dict[str, Any] | None = None,
+    ) -> None:
+        if trials < 1:
+            raise ValueError(f"autotune: `trials` must be at least 1, not {trials}")
+        super().__init__(
+            fn,
+            fn.arg_names,
+            configs,
+            key,
+            reset_to_zero,
+            restore_value,
+            pre_hook=self._reset,
+            post_hook=self._stop_clock,
+            prune_configs_by=prune_configs_by,
+            do_bench=self._time,
+        )
+        # One PE might find a result on disk while another starts its trials.
+        self.cache_results = False
+        self._team = team
+        self._trials = trials
+        self._saved: list[tuple[Any, Any]] | None = None
+        self._start = self._seconds = 0.0
+
+    def run(self, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return super().run(*args, **kwargs)
+        finally:
+            self._saved = None
+
+    def _reset(self, arguments: dict[str, Any], reset_only: bool = False) -> None:
+        # Until this barrier a peer's last kernel may still write here.
+        self._finish()
+        teams.barrier(self._team)
+        if self._saved is None:
+            self._saved = [
+                (value, _snapshot(value))
+                for name, value in arguments.items()
+                if memory.is_array(value)
+                and (name in self.restore_value or memory.is_symmetric(value))
+            ]
+        for array, contents in self._saved:
+            array[...] = contents
+        for name in self.reset_to_zero:
+            arguments[name][...] = 0
+        self._finish()
+        teams.barrier(self._team)
+        self._start = time.perf_counter()
+
+    def _stop_clock(self, arguments: dict[str, Any], exception: Exception | None) -> None:
+        self._finish()
+        self._seconds = time.perf_counter() - self._start
+
+    @staticmethod
+    def _finish() -> None:
+        triton.runtime.driver.active.get_device_interface().synchronize()
+
+    def _time(self, launch: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
+        # The first launch compiles.
+        launch()
+        milliseconds = []
+        for _ in range(self._trials):
+            launch()
+            milliseconds.append(
+                1e3 * max(_runtime.all_gather("autotune", self._team, self._seconds))
+            )
+        return [statistics.median(milliseconds), min(milliseconds), max(milliseconds)]
+
+
+def autotune(
+    configs: Sequence[Any], key: Sequence[str], **options: Any
+) -> Callable[[Any], LockstepAutotuner]:
+    """`triton.autotune` for a kernel that all PEs of a team launch together, with the same key.
+
+    Symmetric arguments, signals among them, are put back as they were before each trial and before
+    the real launch. The options are those of `LockstepAutotuner`.
+    """
+    return lambda fn: LockstepAutotuner(fn, configs, key, **options)
