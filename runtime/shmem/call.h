@@ -44,11 +44,21 @@ namespace tilewire::shmem {
 [[noreturn, gnu::cold]] void fatal(const char *function, const std::exception &error);
 [[noreturn, gnu::cold]] void failOutsideJob(const char *function);
 
-// The device core's platform for one call.
-class Call : public HostPlatform {
+// The device core's platform for one call: the host's, except that a fault ends the process.
+class Call : public device::CpuMemory {
 public:
-  explicit Call(const char *function)
-      : HostPlatform(stateFor(function), function), name(function) {}
+  using Network = HostPlatform::Network;
+
+  struct Waiter : HostPlatform::Waiter {
+    explicit Waiter(Call call) : HostPlatform::Waiter(HostPlatform(call.state(), call.name)) {}
+  };
+
+  explicit Call(const char *function) : name(function), block(processState) {
+    if (block == nullptr) [[unlikely]]
+      failOutsideJob(function);
+  }
+
+  [[nodiscard]] const TilewireState &state() const { return *block; }
 
   [[noreturn]] TILEWIRE_INLINE void fail(device::Fault fault, long long a, long long b) const {
     failWith(name, fault, a, b);
@@ -59,20 +69,16 @@ public:
     if (bytes >= kLargeCopy) [[unlikely]]
       copyLarge(dest, source, bytes);
     else
-      HostPlatform::copy<S>(dest, source, bytes);
+      CpuMemory::copy<S>(dest, source, bytes);
   }
 
   const char *name;
 
 private:
-  static const TilewireState &stateFor(const char *function) {
-    if (processState == nullptr) [[unlikely]]
-      failOutsideJob(function);
-    return *processState;
-  }
-
   [[noreturn, gnu::cold]] static void failWith(const char *function, device::Fault fault,
                                                long long a, long long b);
+
+  const TilewireState *block;
 };
 
 // Runs `action(Call)`, and lets no exception out.

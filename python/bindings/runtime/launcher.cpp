@@ -5,6 +5,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <unistd.h>
 #include <vector>
 
 namespace nb = nanobind;
@@ -21,6 +22,9 @@ int threadCount() {
 
 // A handler's exception stays pending on this thread until the launch has ended.
 bool signalHandlerRaised() {
+  // Only the main thread runs handlers, and another may outlive the interpreter.
+  if (gettid() != getpid())
+    return false;
   const nb::gil_scoped_acquire lock;
   return PyErr_CheckSignals() != 0;
 }

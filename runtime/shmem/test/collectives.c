@@ -8,26 +8,28 @@ enum { kMostPes = 8 };
 static shmem_team_t team;
 static int rank;
 
+static int valueOf(int owner, int index) { return (owner * 16) + index; }
+
 #define MOVES(T, N, unused)                                                                        \
   static void moves##N(void) {                                                                     \
     static T source[2 * kMostPes], dest[kMostPes * kMostPes];                                      \
     for (int i = 0; i < 2 * kMostPes; ++i)                                                         \
-      source[i] = (T)((rank * 16) + i);                                                            \
+      source[i] = (T)valueOf(rank, i);                                                             \
     CHECK(shmem##N##_broadcast(team, dest, source, 2, pes - 1) == 0);                              \
-    CHECK(dest[1] == (T)(((pes - 1) * 16) + 1) && dest[2] == 0);                                   \
+    CHECK(dest[1] == (T)valueOf(pes - 1, 1) && dest[2] == 0);                                      \
     shmem_fcollect(team, dest, source, 2);                                                         \
     for (int i = 0; i < 2 * pes; ++i)                                                              \
-      CHECK(dest[i] == (T)((i / 2 * 16) + (i % 2)));                                               \
+      CHECK(dest[i] == (T)valueOf(i / 2, i % 2));                                                  \
     shmem_collect(team, dest, source, rank);                                                       \
     for (int from = 0, at = 0; from < pes; ++from)                                                 \
       for (int i = 0; i < from; ++i)                                                               \
-        CHECK(dest[at++] == (T)((from * 16) + i));                                                 \
+        CHECK(dest[at++] == (T)valueOf(from, i));                                                  \
     shmem_alltoall(team, dest, source, 2);                                                         \
     for (int i = 0; i < 2 * pes; ++i)                                                              \
-      CHECK(dest[i] == (T)((i / 2 * 16) + (2 * rank) + (i % 2)));                                  \
+      CHECK(dest[i] == (T)valueOf(i / 2, (2 * rank) + (i % 2)));                                   \
     shmem_alltoalls(team, dest, source, 3, 2, 1);                                                  \
     for (int from = 0; from < pes; ++from)                                                         \
-      CHECK(dest[3 * from] == (T)((from * 16) + (2 * rank)));                                      \
+      CHECK(dest[3 * from] == (T)valueOf(from, 2 * rank));                                         \
   }
 RMA_TYPES(MOVES, )
 
