@@ -59,9 +59,7 @@ def measure(
     calls["eager"] = Contender(partial(benchmark.eager, *theirs))
     if compile_peer:
         calls["compile"] = Contender(partial(_compiled(benchmark), *theirs))
-    if benchmark.blas:
-        arrays = [tensor.numpy() for tensor in theirs]
-        calls["openblas"] = Contender(partial(benchmark.blas, *arrays), pool="openblas")
+    calls |= {name: prepare(*theirs) for name, prepare in benchmark.libraries.items()}
 
     expected = benchmark.eager(*theirs)
     for name, contender in calls.items():

@@ -11,14 +11,14 @@ from .measure import OURS, OURS_WITH_GPU_BLOCKS
 Result = dict[str, Any]
 
 _PYTORCH = ("eager", "compile")
-_BLAS = ("eager", "openblas")
-_COLUMNS = (OURS, *_PYTORCH, "openblas")
+_BLAS = ("eager", "openblas", "onednn")
+_COLUMNS = (OURS, *_PYTORCH, "openblas", "onednn")
 # More than this many a call, and a timing is partly the operating system's.
 _NOTABLE_PAGE_FAULTS = 8
 
 HEADER = (
     f"{'':6}{'kernel':20}{'shape':18}{''.join(f'{name:>10}' for name in _COLUMNS)}  speed-up  rate"
-    f"\n{'':44}{'(microseconds a call)':^40}"
+    f"\n{'':44}{'(microseconds a call)':^50}"
 )
 
 
@@ -86,7 +86,9 @@ def format_summary(summary: dict[str, Any]) -> str:
             for label, ratio in over_eager.items()
             if label.split()[0] in ("add", "softmax", "attention")
         },
-        "Over the faster of OpenBLAS and PyTorch's BLAS": summary["speedup_over_fastest_blas"],
+        "Over the fastest of PyTorch's BLAS, OpenBLAS and oneDNN": summary[
+            "speedup_over_fastest_blas"
+        ],
         "Time with a GPU's blocks over time with the CPU's": summary["slowdown_with_gpu_blocks"],
     }
     lines = [f"Geometric mean over the faster PyTorch: {summary['geometric_mean']:.2f}x"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, randn
 
 from .kernels import attention, elementwise, movement, normalization, products, softmax
 from .kernels.normalization import EPSILON
+from .timing import Contender
 
 aten = torch.ops.aten
 Shape = tuple[int, ...]
@@ -25,8 +27,8 @@ class Benchmark:
     kernel: Callable[..., Any]
     # PyTorch's fused operator where it has one. `torch.compile` gets the same function.
     eager: Callable[..., Any]
-    # The same product on NumPy arrays, which is OpenBLAS.
-    blas: Callable[..., Any] | None = None
+    # Other libraries' forms of the same product. Each takes the inputs.
+    libraries: Mapping[str, Callable[..., Contender]] = field(default_factory=dict)
     # For kernels that arithmetic bounds. The rest are given in bytes a second.
     flops: Callable[..., float] | None = None
     # The bytes that must move, where that is not every input and output once.
@@ -43,6 +45,7 @@ class Benchmark:
 # "cache" fits a last-level cache of 16 MiB, and "memory" is far beyond one of 32 MiB.
 VECTORS = {"cache": (2**20,), "memory": (2**25,), "odd": (3_000_017,)}
 ROWS = {"cache": (1024, 1024), "memory": (8192, 4096), "odd": (1823, 781)}
+BF16_TOLERANCE = 2**-6
 
 
 def _normal(count: int) -> Callable[..., Inputs]:
@@ -85,8 +88,9 @@ def _rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 def _int4_inputs(m: int, n: int, k: int) -> Inputs:
     weights = torch.randint(16, (k, n), dtype=torch.uint8)
-    groups = k // products.GROUP
-    return randn(m, k), weights, randn(groups, n), randn(groups, n)
+    # PyTorch's operator is vectorised for bf16 only, and is a hundred times slower in fp32.
+    scale, zero = randn(2, k // products.GROUP, n).bfloat16()
+    return randn(m, k).bfloat16(), weights, scale, zero
 
 
 def _pack_for_triton(a: Tensor, weights: Tensor, scale: Tensor, zero: Tensor) -> Inputs:
@@ -99,6 +103,16 @@ def _pack_for_triton(a: Tensor, weights: Tensor, scale: Tensor, zero: Tensor) ->
 def _pack_for_pytorch(a: Tensor, weights: Tensor, scale: Tensor, zero: Tensor) -> Inputs:
     packed = torch._convert_weight_to_int4pack_for_cpu(weights.t().contiguous().int(), 1)
     return a, packed, torch.stack([scale, zero], dim=-1)
+
+
+def _openblas(a: Tensor, b: Tensor) -> Contender:
+    return Contender(partial(np.matmul, a.numpy(), b.numpy()), pool="openblas")
+
+
+def _onednn(a: Tensor, b: Tensor) -> Contender:
+    """`torch.mm` is MKL on x86, which takes a slow path on AMD's processors. This does not."""
+    linear = torch.ops.mkldnn._linear_pointwise.default
+    return Contender(partial(linear, a, b.t().contiguous(), None, "none", [], ""))
 
 
 def _matmul(name: str, dtype: torch.dtype, **options: Any) -> Benchmark:
@@ -195,7 +209,7 @@ SUITE = (
         lambda m, n: (randn(m, n), randn(n)),
         products.matvec,
         lambda a, x: torch.mv(a, x),
-        blas=np.matmul,
+        libraries={"openblas": _openblas},
     ),
     Benchmark(
         "int4_matmul",
@@ -207,14 +221,15 @@ SUITE = (
         flops=lambda m, n, k: 2 * m * n * k,
         kernel_inputs=_pack_for_triton,
         peer_inputs=_pack_for_pytorch,
+        tolerance=BF16_TOLERANCE,
     ),
     _matmul(
         "matmul",
         torch.float32,
-        blas=np.matmul,
+        libraries={"openblas": _openblas, "onednn": _onednn},
         gpu_blocks={"block_m": 128, "block_n": 128, "block_k": 32},
     ),
-    _matmul("matmul_bf16", torch.bfloat16, tolerance=2**-6),
+    _matmul("matmul_bf16", torch.bfloat16, tolerance=BF16_TOLERANCE),
     Benchmark(
         "attention",
         {"cache": (1, 8, 512, 64), "memory": (2, 16, 1024, 128), "odd": (3, 5, 777, 64)},

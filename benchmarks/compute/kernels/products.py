@@ -91,11 +91,13 @@ def int4_matmul_kernel(
         scale = tl.load(scale_ptr + group * n + columns, mask=columns < n, other=0.0)
         zero = tl.load(zero_ptr + group * n + columns, mask=columns < n, other=0.0)
         b = (((packed >> shift) & 15) - 8).to(tl.float32) * scale[None, :] + zero[None, :]
-        total = tl.dot(a, b, total)
+        total = tl.dot(a.to(tl.float32), b, total)
         a_ptrs += GROUP
         packed_ptrs += GROUP // 8 * n
     mask = (rows[:, None] < m) & (columns[None, :] < n)
-    tl.store(c_ptr + rows[:, None] * n + columns[None, :], total, mask=mask)
+    tl.store(
+        c_ptr + rows[:, None] * n + columns[None, :], total.to(a_ptr.dtype.element_ty), mask=mask
+    )
 
 
 def matvec(a: Tensor, x: Tensor, *, block_m: int = 8, block_n: int = 1024) -> Tensor:
@@ -120,7 +122,7 @@ def int4_matmul(
     a: Tensor, packed: Tensor, scale: Tensor, zero: Tensor, *, block_m: int = 16, block_n: int = 64
 ) -> Tensor:
     (m, k), n = a.shape, packed.shape[1]
-    c = torch.empty(m, n)
+    c = torch.empty(m, n, dtype=a.dtype)
     int4_matmul_kernel[(cdiv(n, block_n), cdiv(m, block_m))](
         a, packed, scale, zero, c, m, n, k, block_m, block_n, GROUP
     )
