@@ -52,12 +52,25 @@ def _is_valid(case):
 def reduce(case, machine, fault):
     """Makes cuts for as long as the fault stays of the same kind."""
     kind = re.match(r"[^:]*", fault)[0]
+
+    def fails(smaller):
+        return _is_valid(smaller) and find_fault(smaller, machine).startswith(kind)
+
+    # Most of a kernel goes with its stores, so halve those first.
+    while True:
+        stores = [i for i, line in enumerate(case.source.splitlines()) if "tl.store" in line]
+        halves = stores[len(stores) // 2 :], stores[: len(stores) // 2]
+        if len(stores) < 2 or not (
+            half := next(filter(fails, map(case.without_stores, halves)), 0)
+        ):
+            break
+        case = half
     first = PRELUDE.count("\n")
     while True:
         before, line = case, case.source.count("\n")
         while (line := line - 1) >= first:
             for smaller in case.cuts(line):
-                if _is_valid(smaller) and find_fault(smaller, machine).startswith(kind):
+                if fails(smaller):
                     case = smaller
                     line = min(line, case.source.count("\n"))
                     break

@@ -83,6 +83,15 @@ class Case:
     def emptied(self):
         return self._with_lines([*self.source.splitlines()[: PRELUDE.count("\n")], "    pass"])
 
+    def without_stores(self, numbers):
+        lines = self.source.splitlines()
+        return self._with_lines(
+            [
+                re.sub(r"\S.*", "pass", line) if i in numbers else line
+                for i, line in enumerate(lines)
+            ]
+        )
+
     def cuts(self, number):
         """Simpler kernels, which differ at this line and may not be valid."""
         lines = self.source.splitlines()

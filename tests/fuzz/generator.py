@@ -341,7 +341,9 @@ class Generator:
     def carried(self, dtype, shape):
         """New variables for a loop or a branch to assign to."""
         count = self.random.randint(1, 3)
-        values = [self.define(self.value(dtype, shape, 1), dtype, shape) for _ in range(count)]
+        # Triton's front end does not carry `a = b` round a loop if both start as one value.
+        starts = [f"{self.value(dtype, shape, 1)} + 0" for _ in range(count)]
+        values = [self.define(start, dtype, shape) for start in starts]
         if self.chance(0.6):
             start = self.pointer(dtype, shape, distinct=self.chance(0.5)).name
             values.append(self.define(start, dtype, shape, True))

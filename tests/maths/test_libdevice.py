@@ -110,7 +110,9 @@ def test_functions_of_a_real_and_an_integer(dtype):
     x = x.astype(float)
     expected = [*[np.ldexp(x, n - 2)] * 2, x ** (n - 2), special.jv(n, x), special.yv(n, x)]
     for name, exact in zip(found, expected, strict=True):
-        np.testing.assert_allclose(found[name], exact, 1000 * np.finfo(dtype).eps, err_msg=name)
+        np.testing.assert_allclose(
+            found[name], exact, *[64 * np.finfo(dtype).eps] * 2, err_msg=name
+        )
 
 
 def erfc_inverse(y):
