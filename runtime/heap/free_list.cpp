@@ -18,7 +18,9 @@ FreeList::FreeList(size_t begin, size_t end) {
 }
 
 std::optional<size_t> FreeList::allocate(size_t bytes, size_t alignment) {
-  for (const auto [begin, end] : gaps) {
+  for (const auto &gap : gaps) {
+    // Copied, since the entry is erased below.
+    const auto [begin, end] = gap;
     const size_t start = roundUp(begin, alignment);
     if (start >= end || bytes > end - start)
       continue;
@@ -52,7 +54,7 @@ std::optional<size_t> FreeList::sizeOf(size_t offset) const {
 
 size_t FreeList::largestGap() const {
   size_t largest = 0;
-  for (const auto [begin, end] : gaps)
+  for (const auto &[begin, end] : gaps)
     largest = std::max(largest, end - begin);
   return largest;
 }

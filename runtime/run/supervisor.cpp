@@ -116,7 +116,7 @@ private:
   void step() {
     const uint64_t now = monotonicNanoseconds();
     if (now >= stopAt) {
-      for (const auto [process, pe] : running)
+      for (const auto &[process, pe] : running)
         kill(process, SIGTERM);
       stopAt = kNever;
       killAt = now + kTimeToStop;
@@ -194,7 +194,7 @@ private:
 
   [[nodiscard]] std::string stillRunning() const {
     std::vector<int> pes;
-    for (const auto [process, pe] : running)
+    for (const auto &[process, pe] : running)
       pes.push_back(pe);
     std::ranges::sort(pes);
     std::string text;

@@ -33,7 +33,7 @@ def _checks_addresses(_semantic: Any = None) -> tl.constexpr:
 
 
 @triton.jit
-def _locate(function: tl.constexpr, pointer, pe, mask):
+def _locate(function: tl.constexpr, pointer, pe, mask):  # type: ignore[no-untyped-def]
     """The pointers on the PE, and whether all that the mask leaves can be used directly."""
     size: tl.constexpr = _element_bytes(function, pointer)
     offset = _query("heap_offset", pe)
