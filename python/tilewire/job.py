@@ -21,12 +21,17 @@ def init(
 
     With no arguments the job is the one that the launcher started, or this process alone. With a
     unique id, each thread that calls this becomes a PE. Joining again as the same PE does nothing,
-    so libraries that each call their own init share one job.
+    so libraries that each call their own init share one job. `heap_size`, in bytes, takes the place
+    of TILEWIRE_HEAP_SIZE.
     """
-    if unique_id is None and pe is None and n_pes is None and not heap_size:
-        _runtime.init()
+    if heap_size < 0:
+        raise ValueError(f"init: `heap_size` cannot be negative: {heap_size}")
+    if unique_id is None and pe is None and n_pes is None:
+        _runtime.init(heap_size)
     elif not isinstance(unique_id, bytes) or pe is None or n_pes is None:
-        raise TypeError("init takes no arguments, or else a unique id (bytes), pe and n_pes")
+        raise TypeError(
+            "init takes a unique id (bytes), `pe` and `n_pes` together, or none of them"
+        )
     else:
         _runtime.init_by_id(unique_id.hex(), pe, n_pes, heap_size)
 

@@ -24,6 +24,8 @@ constexpr int kPatientPolls = 32;
 constexpr size_t kKeptFibers = 256;
 constexpr uint64_t kKeptArenaBytes = uint64_t{64} << 20;
 
+// A grid whose programs start and end more often than this is busy, however much they poll.
+constexpr std::chrono::milliseconds kSettlingTime{200};
 constexpr std::chrono::seconds kStallLimitAlone{5};
 constexpr std::chrono::seconds kStallLimitInJob{60};
 
@@ -171,20 +173,22 @@ private:
   }
 
   void checkWhileWaiting() {
-    census.notePolling();
-    launch.checkWhileWaiting(live != 0 ? &fibers.front()->program : nullptr, isLaunchingThread);
-    if (!std::exchange(isExhausted, false) || grid.unstarted() == 0)
-      return;
-
     const uint64_t now = monotonicNanoseconds();
     const std::pair seen(grid.started(), grid.live());
     if (stallStart == 0 || seen != stalledAt) {
       stallStart = now;
       stalledAt = seen;
     }
+    const std::chrono::nanoseconds stalled(now - stallStart);
+    if (stalled > kSettlingTime)
+      census.notePolling();
+    launch.checkWhileWaiting(live != 0 ? &fibers.front()->program : nullptr, isLaunchingThread);
+    if (!std::exchange(isExhausted, false) || grid.unstarted() == 0)
+      return;
+
     const std::chrono::nanoseconds limit = launch.request.stallLimit.value_or(
         launch.state != nullptr ? kStallLimitInJob : kStallLimitAlone);
-    if (std::chrono::nanoseconds(now - stallStart) > limit)
+    if (stalled > limit)
       launch.fail(TILEWIRE_LAUNCH_OUT_OF_RESOURCES, nullptr,
                   std::to_string(grid.live()) + " programs are waiting, and there is no room to " +
                       "start the other " + std::to_string(grid.unstarted()) +

@@ -29,8 +29,8 @@ TilewireState *currentJobState();
 std::string jobFailure(TilewireState *state);
 void reportFailedLaunch(TilewireState *state);
 
-// False if, in the last 100 ms or so, a thread of a kernel that can wait has only computed. Such a
-// thread may yet end its siblings' waits.
+// False if, in the last 100 ms or so, a thread of a kernel that can wait has only computed, or its
+// grid has moved on. Either may yet end the waits of its programs.
 bool launchesAreIdle();
 
 } // namespace tilewire

@@ -65,11 +65,11 @@ Pe &requirePe(const char *function) {
                            " Call tilewire.init() first.");
 }
 
-Pe &initialize() {
+Pe &initialize(size_t heapBytes) {
   const std::scoped_lock lock(registry().joining);
   if (Pe *pe = currentPe())
     return *pe;
-  return initialize(identityFromEnvironment(), Settings::fromEnvironment());
+  return initialize(identityFromEnvironment(), Settings::fromEnvironment(heapBytes));
 }
 
 Pe &initialize(const Identity &identity, const Settings &settings) {

@@ -8,7 +8,7 @@
 namespace tilewire {
 
 // Joins the job that the environment describes, unless there is a current PE already.
-Pe &initialize();
+Pe &initialize(size_t heapBytes = 0);
 
 // Joins as a new PE, which becomes the calling thread's own. A thread that has joined already keeps
 // its PE if the numbers are the same, and otherwise gets an error.

@@ -58,9 +58,10 @@ void checkTransport() {
 
 } // namespace
 
-Settings Settings::fromEnvironment() {
+Settings Settings::fromEnvironment(size_t heapBytes) {
   checkTransport();
   Settings settings;
+  settings.heapBytes = std::min(heapBytes, size_t{1} << 62);
   for (const char *name : {"TILEWIRE_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "MORI_SHMEM_HEAP_SIZE",
                            "NVSHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}) {
     if (settings.heapBytes == 0)

@@ -20,7 +20,8 @@ struct Settings {
   // The process of `tilewire run`, or 0.
   int supervisor = 0;
 
-  static Settings fromEnvironment();
+  // A heap size other than 0 takes the place of the environment's.
+  static Settings fromEnvironment(size_t heapBytes = 0);
 };
 
 } // namespace tilewire

@@ -16,7 +16,7 @@ constexpr uint64_t kLookInterval = 20 * kMillisecond;
 constexpr uint64_t kSilence = 400 * kMillisecond;
 // Any PE might still send a signal, so one that has left is blamed only once all the others have
 // been stuck for this long.
-constexpr uint64_t kStuck = 700 * kMillisecond;
+constexpr uint64_t kStuck = 500 * kMillisecond;
 constexpr uint64_t kPollingDelay = 300 * kMillisecond;
 
 } // namespace

@@ -123,3 +123,22 @@ def test_a_bad_setting_is_an_error(variables, message, monkeypatch):
     with pytest.raises((RuntimeError, ValueError), match=message):
         tilewire.init()
     assert not tilewire.is_initialized()
+
+
+@pytest.mark.parametrize("call", ["barrier_all()", "zeros(4)", "team_my_pe(0)"])
+def test_a_call_before_init_is_an_error(call):
+    job = finish(start(f"import tilewire; tilewire.{call}"))
+    assert "called before init. Call tilewire.init() first." in job.stderr
+
+
+def test_an_interrupt_ends_a_host_wait():
+    source = """
+import signal, threading, tilewire
+name = tilewire.unique_id()
+threading.Thread(target=tilewire.init, args=(name, 1, 2)).start()
+tilewire.init(name, 0, 2)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+tilewire.barrier_all()
+"""
+    assert "KeyboardInterrupt" in finish(start(source)).stderr

@@ -1,5 +1,6 @@
 """A kernel's wait that can never end is an error, and one that is only long is not."""
 
+import threading
 import time
 
 import numpy as np
@@ -46,6 +47,30 @@ def test_a_slow_sender_is_awaited_after_another_pe_has_left():
             tilewire.peer_view(signal, 0)[0] = 5
 
     assert in_threads(body, [(0, 3), (1, 3), (2, 3)]) == [None] * 3
+
+
+@triton.jit
+def follow_the_host(step, passed):
+    while tl.load(step, volatile=True) <= tl.program_id(0):
+        pass
+    tl.atomic_add(passed, 1)
+
+
+def test_a_grid_that_polls_but_moves_on_is_not_stuck():
+    step, passed = np.zeros(1, np.int32), np.zeros(1, np.int32)
+
+    def count_slowly():
+        while step[0] < 200:
+            time.sleep(0.01)
+            step[0] += 1
+
+    def body():
+        if tilewire.my_pe() == 0:
+            threading.Thread(target=count_slowly).start()
+            follow_the_host[(200,)](step, passed)
+
+    assert in_threads(body, [(0, 2), (1, 2)]) == [None, None]
+    assert passed[0] == 200
 
 
 def test_a_timeout_gives_the_wanted_and_the_seen_value(monkeypatch):

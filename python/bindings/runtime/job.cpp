@@ -45,14 +45,11 @@ nb::ndarray<nb::numpy, uint8_t> view(const char *function, uintptr_t address, si
 }
 
 void bindLifetime(nb::module_ &module) {
-  module.def("init", [] { initialize(); }, Waits());
+  module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {
-        Settings settings = Settings::fromEnvironment();
-        if (heapBytes != 0)
-          settings.heapBytes = heapBytes;
-        initialize({job, pe, nPes}, settings);
+        initialize({job, pe, nPes}, Settings::fromEnvironment(heapBytes));
       },
       Waits());
   module.def("finalize", finalize, Waits());
