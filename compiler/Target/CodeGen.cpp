@@ -13,6 +13,7 @@
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Target/TargetMachine.h"
 
 using namespace llvm;
@@ -40,6 +41,17 @@ void locateFailures(Module &module) {
     const std::string located = join(split(place, '%'), "%%") + ": " + format.str();
     call->setArgOperand(0, IRBuilder<>(call).CreateGlobalString(located));
   }
+}
+
+// LLVM counts 128 bits to a unit of `vscale` on Arm, and 64 on RISC-V.
+Attribute vscaleRange(LLVMContext &context, const MCSubtargetInfo &subtarget) {
+  if (!subtarget.getTargetTriple().isRISCV())
+    return Attribute::getWithVScaleRangeArgs(context, 1, 16);
+  constexpr unsigned kMost = 1024;
+  unsigned least = kMost;
+  while (!subtarget.checkFeatures("+zvl" + std::to_string(least * 64) + "b"))
+    least /= 2;
+  return Attribute::getWithVScaleRangeArgs(context, least, kMost);
 }
 
 void internalizeAllBut(Module &module, ArrayRef<KernelEntry> entries) {
@@ -73,14 +85,10 @@ void CodeGenerator::retarget(Module &module) const {
     function.addFnAttr("target-cpu", target.cpu);
     function.addFnAttr("target-features", target.features);
     function.setDoesNotThrow();
-    if (target.unit->isScalable()) {
-      // LLVM counts 64 bits to a unit of `vscale` on RISC-V, and 128 on Arm.
-      const bool isRISCV = module.getTargetTriple().isRISCV();
-      function.addFnAttr(Attribute::getWithVScaleRangeArgs(module.getContext(), isRISCV ? 2 : 1,
-                                                           isRISCV ? 1024 : 16));
-    } else {
+    if (target.unit->isScalable())
+      function.addFnAttr(vscaleRange(module.getContext(), *machine->getMCSubtargetInfo()));
+    else
       function.addFnAttr("prefer-vector-width", std::to_string(target.unit->bits));
-    }
   }
 }
 

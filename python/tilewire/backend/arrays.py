@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from triton._C.libtriton import native_specialize_impl
-from triton._utils import canonicalize_dtype, is_namedtuple
+from triton._utils import canonicalize_dtype
 
 
 class _ArrayKind:
@@ -32,7 +32,7 @@ def _stand_in(value: Any) -> Any:
         return _array_kind(value.dtype)
     if isinstance(value, tuple):
         items = [_stand_in(item) for item in value]
-        return type(value)(*items) if is_namedtuple(value) else tuple(items)
+        return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     return value
 
 
