@@ -1,10 +1,18 @@
 """When the CPU is Triton's device, and what installing Tilewire costs those who never use it."""
 
+import gc
 import os
 import subprocess
 import sys
+import weakref
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import triton
+from triton.backends.compiler import GPUTarget
+
+from backend.count import count
 
 pytestmark = pytest.mark.oldest_triton
 
@@ -42,6 +50,26 @@ print(type(driver.active).__name__)
 def test_a_variable_chooses_the_cpu():
     script = WITH_GPU + "print(driver.active.get_current_target().backend)"
     assert run(script, TRITON_DEFAULT_BACKEND="cpu") == ["cpu"]
+
+
+def test_a_gpus_driver_is_never_asked_to_unload_a_cpu_kernel():
+    unloaded = []
+    gpu = SimpleNamespace(
+        get_current_target=lambda: GPUTarget("cuda", 90, 32),
+        utils=SimpleNamespace(unload_module=unloaded.append),
+    )
+    kernel = triton.jit(count.fn)[(1,)](np.zeros(2, np.int32), 2)
+    freed = weakref.ref(kernel)
+    previous = triton.runtime.driver.active
+    triton.runtime.driver.set_active(gpu)
+    try:
+        del kernel
+        triton.jit(count.fn)  # Triton's registry holds the latest function of each name.
+        gc.collect()
+    finally:
+        triton.runtime.driver.set_active(previous)
+    assert freed() is None
+    assert unloaded == []
 
 
 def test_the_back_end_can_be_imported_before_triton():

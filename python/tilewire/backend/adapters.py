@@ -9,12 +9,14 @@ from types import SimpleNamespace
 from typing import Any
 
 from triton import knobs
+from triton.compiler import CompiledKernel
 from triton.runtime import driver
 from triton.runtime.cache import _base32
 
 from tilewire.backend import arrays
 from tilewire.backend.compiler import compile_ttir
 from tilewire.backend.kernel_cache import KernelCache
+from tilewire.backend.launcher import LoadedKernel
 
 _FORMS = {"vir": "vir", "llvm": "llvm", "llir": "llvm", "asm": "asm"}
 
@@ -63,8 +65,7 @@ def _use_kernel_cache(module_name: str) -> None:
     module.get_cache_manager = open_cache
 
 
-def _offer_assembly() -> None:
-    kernel_class = importlib.import_module("triton.compiler.compiler").CompiledKernel
+def _offer_assembly(kernel_class: Any) -> None:
     initialize = kernel_class.__init__
 
     @functools.wraps(initialize)
@@ -76,9 +77,22 @@ def _offer_assembly() -> None:
     kernel_class.__init__ = initialize_with_assembly
 
 
+def _hide_kernels_from_gpus(kernel_class: Any) -> None:
+    """From 3.8, Triton hands a kernel to whichever driver is active when it is freed."""
+    if (unload := getattr(kernel_class, "__del__", None)) is None:
+        return
+
+    def unload_if_its_own(kernel: Any) -> None:
+        if not (isinstance(getattr(kernel, "module", None), LoadedKernel) and _gpu_is_active()):
+            unload(kernel)
+
+    kernel_class.__del__ = unload_if_its_own
+
+
 @functools.cache
 def install() -> None:
     _accept_arrays()
     _use_kernel_cache("triton.compiler.compiler")
     _use_kernel_cache("triton.runtime.autotuner")
-    _offer_assembly()
+    _offer_assembly(CompiledKernel)
+    _hide_kernels_from_gpus(CompiledKernel)
