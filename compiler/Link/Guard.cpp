@@ -16,6 +16,7 @@ namespace {
 
 struct Guard {
   std::jmp_buf exit;
+  std::string name;
   std::string errors;
 };
 
@@ -27,16 +28,17 @@ void onFatalError(void *, const char *reason, bool) {
     errs() << "LLVM ERROR: " << reason << "\n";
     return;
   }
-  currentGuard->errors.append("error: LLVM cannot compile this input: ").append(reason);
+  currentGuard->errors += currentGuard->name + ": error: LLVM cannot compile this input: " + reason;
   std::longjmp(currentGuard->exit, 1);
 }
 
-void onDiagnostic(const DiagnosticInfo *info, void *guard) {
+void onDiagnostic(const DiagnosticInfo *info, void *state) {
   if (info->getSeverity() != DS_Error)
     return;
-  raw_string_ostream stream(static_cast<Guard *>(guard)->errors);
+  Guard &guard = *static_cast<Guard *>(state);
+  raw_string_ostream stream(guard.errors);
   DiagnosticPrinterRawOStream printer(stream);
-  stream << "error: ";
+  stream << guard.name << ": error: ";
   info->print(printer);
   stream << "\n";
 }
@@ -50,12 +52,13 @@ void runInNewContext(Guard &guard, function_ref<Error(LLVMContext &)> work) {
 
 } // namespace
 
-Error withGuardedContext(function_ref<Error(LLVMContext &)> work) {
+Error withGuardedContext(StringRef name, function_ref<Error(LLVMContext &)> work) {
   static std::once_flag installed;
   std::call_once(installed, [] { install_fatal_error_handler(onFatalError); });
 
   // On the heap, since a jump leaves the locals that changed after setjmp undefined.
   const auto guard = std::make_unique<Guard>();
+  guard->name = name;
   const void *stackTrace = SavePrettyStackState();
   currentGuard = guard.get();
   if (setjmp(guard->exit) == 0)

@@ -12,9 +12,11 @@ class LLVMContext;
 
 namespace tilewire {
 
-// Runs `work` in a new context. Fails with the errors that LLVM reported there, followed by the one
-// that `work` returned. A fatal error abandons `work`, and leaks the context and all that is in it.
-llvm::Error withGuardedContext(llvm::function_ref<llvm::Error(llvm::LLVMContext &)> work);
+// Runs `work` in a new context. Fails with the errors that LLVM reported there, under the file's
+// `name`, followed by the one that `work` returned. A fatal error abandons `work`, and leaks the
+// context and all that is in it.
+llvm::Error withGuardedContext(llvm::StringRef name,
+                               llvm::function_ref<llvm::Error(llvm::LLVMContext &)> work);
 
 } // namespace tilewire
 

@@ -37,7 +37,7 @@ Expected<std::unique_ptr<Module>> readModule(StringRef contents, StringRef name,
 Expected<LinkedFile> linkFile(StringRef contents, StringRef name, ArrayRef<std::string> paths,
                               ModuleFormat format) {
   LinkedFile result;
-  Error error = withGuardedContext([&](LLVMContext &context) -> Error {
+  Error error = withGuardedContext(name, [&](LLVMContext &context) -> Error {
     Expected<std::unique_ptr<Module>> module = readModule(contents, name, context);
     if (!module)
       return module.takeError();
@@ -60,7 +60,7 @@ Expected<LinkedFile> linkFile(StringRef contents, StringRef name, ArrayRef<std::
 
 Expected<std::string> readArchitecture(StringRef contents, StringRef name) {
   std::string architecture;
-  Error error = withGuardedContext([&](LLVMContext &context) -> Error {
+  Error error = withGuardedContext(name, [&](LLVMContext &context) -> Error {
     Expected<std::unique_ptr<Module>> module = readModule(contents, name, context);
     if (module)
       architecture = (*module)->getTargetTriple().getArchName();

@@ -135,7 +135,7 @@ private:
 llvm::Expected<std::string> compile(StringRef source, StringRef name, const Target &target,
                                     const CompileOptions &options) {
   std::string output;
-  llvm::Error error = withGuardedContext([&](llvm::LLVMContext &context) {
+  llvm::Error error = withGuardedContext(name, [&](llvm::LLVMContext &context) {
     return Compilation(name, target, options).run(source, context, output);
   });
   if (error)
