@@ -62,7 +62,7 @@ def on_pes(*counts):
             batch = tuple(
                 item.function.job_name
                 for item in request.session.items
-                if hasattr(item.function, "job_name")
+                if hasattr(getattr(item, "function", None), "job_name")
                 and item.callspec.params["n_pes"] == n_pes
                 and not any(mark.args[0] for mark in item.iter_markers("skipif"))
             )

@@ -18,7 +18,7 @@ std::vector<pid_t> children() {
   std::vector<pid_t> found;
   std::error_code error;
   for (const auto &entry : std::filesystem::directory_iterator("/proc", error)) {
-    const pid_t process = std::atoi(entry.path().filename().c_str());
+    const pid_t process = std::strtol(entry.path().filename().c_str(), nullptr, 10);
     std::ostringstream text;
     if (process == 0 || !(text << std::ifstream(entry.path() / "stat").rdbuf()))
       continue;

@@ -40,8 +40,9 @@ int usableCores() {
 void shareCores(int nPes) {
   std::string threads = std::to_string(std::max(1, usableCores() / nPes));
   for (const char *name : {"OMP_NUM_THREADS", "TILEWIRE_NUM_THREADS"}) {
-    if (const char *given = std::getenv(name); given != nullptr && std::atoi(given) > 0)
-      threads = std::to_string(std::atoi(given));
+    const char *given = std::getenv(name);
+    if (const long count = given != nullptr ? std::strtol(given, nullptr, 10) : 0; count > 0)
+      threads = std::to_string(count);
   }
   setDefault("OMP_NUM_THREADS", threads);
   setDefault("TILEWIRE_NUM_THREADS", threads);

@@ -67,13 +67,14 @@ int launch(Job job) {
 } // namespace tilewire::run
 
 int main(int argc, char **argv) {
-  if (argc < 4 || std::atoi(argv[1]) < 1) {
+  const int nPes = argc >= 4 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 0;
+  if (nPes < 1) {
     std::fputs("usage: tilewire-run PES TIMEOUT PROGRAM [ARGUMENT...]\n", stderr);
     return 2;
   }
   try {
-    return tilewire::run::launch({.nPes = std::atoi(argv[1]),
-                                  .timeout = std::min(std::atof(argv[2]), 1e9),
+    return tilewire::run::launch({.nPes = nPes,
+                                  .timeout = std::min(std::strtod(argv[2], nullptr), 1e9),
                                   .command = argv + 3,
                                   .group = getpgrp(),
                                   .signalMask = {}});

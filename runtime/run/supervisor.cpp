@@ -13,6 +13,7 @@
 #include <fcntl.h>
 #include <map>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -193,10 +194,9 @@ private:
   }
 
   [[nodiscard]] std::string stillRunning() const {
-    std::vector<int> pes;
+    std::set<int> pes;
     for (const auto &[process, pe] : running)
-      pes.push_back(pe);
-    std::ranges::sort(pes);
+      pes.insert(pe);
     std::string text;
     for (const int pe : pes)
       text += (text.empty() ? "PE " : ", PE ") + std::to_string(pe);

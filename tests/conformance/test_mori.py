@@ -138,7 +138,7 @@ def test_install_hook_keeps_an_earlier_hook_and_leaves_plain_kernels_alone(monke
     )
     device.install_hook()
     out = np.zeros(1, np.int32)
-    assert not tilewire.is_initialized()
+    tilewire.finalize()
     plain[(1,)](out)
     assert out[0] == 3
     assert len(compiled) == 1

@@ -118,6 +118,7 @@ tilewire.barrier_all()
     ],
 )
 def test_a_bad_setting_is_an_error(variables, message, monkeypatch):
+    tilewire.finalize()
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with pytest.raises((RuntimeError, ValueError), match=message):

@@ -63,7 +63,7 @@ void bindLifetime(nb::module_ &module) {
 }
 
 void bindHeap(nb::module_ &module) {
-  nb::exception<HeapFull>(
+  const nb::exception<HeapFull> heapFull(
       module, "HeapFullError",
       nb::make_tuple(nb::handle(PyExc_MemoryError), nb::handle(PyExc_RuntimeError)));
   module.def(

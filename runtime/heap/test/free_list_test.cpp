@@ -17,7 +17,7 @@ TEST(FreeList, GivesTheLowestPlaceThatFits) {
   used[0] = true;
   FreeList list(1, used.size() * kGranule + 5);
   std::vector<std::pair<size_t, size_t>> blocks;
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
   for (int step = 0; step < 5000; ++step) {
     if (!blocks.empty() && random() % 5 < 2) {
       std::swap(blocks[random() % blocks.size()], blocks.back());
