@@ -42,12 +42,17 @@ class Generator:
         self.random = random.Random(seed)
         self.pick = self.random.choice
         # Few extents and types, so that values fit together.
-        self.extents = [self.pick((1, 2, 4, 8, 16, 16, 32, 32, 64, 128)) for _ in range(2)]
+        self.extents = [self.pick((1, 2, 4, 8, 16, 16, 32, 32, 64, 128, 512)) for _ in range(2)]
+        # How often an address or a mask is unusual. Fast paths need several usual ones together.
+        self.wildness = self.pick((0.1, 0.3, 1))
         self.types = sorted({self.pick(INTEGERS), self.pick(FLOATS), self.pick(INTEGERS + FLOATS)})
-        self.scalars = {name: self.random.randint(0, max(self.extents) + 2) for name in COUNTS}
+        self.scalars = {
+            name: self.random.randint(0, extent + 2)
+            for name, extent in zip(COUNTS, (*self.extents, max(self.extents)), strict=True)
+        }
         self.scalars |= {"one": 1, "s0": self.pick((1, 1, -1, 2)), "s1": self.pick((0, 1, -3))}
         self.scalars |= {"trips": self.pick((0, 1, 2, 3, 3, 4)), "huge": 2**31 - 1}
-        self.lines, self.scope, self.counters = [], [], []
+        self.lines, self.scope, self.counters, self.ramps = [], [], [], []
         self.indent, self.names, self.stored = 1, 0, 0
 
     def source(self):
@@ -57,6 +62,9 @@ class Generator:
             self.emit(f"{array} += tl.program_id(0) * {SLAB}")
         for _ in range(self.random.randint(1, 5)):
             self.statement()
+            if self.chance(0.05):
+                with self.block(f"if {self.condition()}:"):
+                    self.emit("return")
         for variable in list(self.scope):
             if variable.dtype in self.types and not variable.is_pointer and self.chance(0.2):
                 self.publish(variable)
@@ -64,6 +72,9 @@ class Generator:
 
     def chance(self, probability):
         return self.random.random() < probability
+
+    def usually(self, usual, others):
+        return self.pick(others) if self.chance(self.wildness / 2) else usual
 
     def emit(self, line):
         self.lines.append("    " * self.indent + line + "\n")
@@ -95,16 +106,23 @@ class Generator:
 
     # Addresses and masks.
 
-    def iota(self, shape, axis):
+    def iota(self, shape, axis, start=None):
         index = ", ".join(":" if other == axis else "None" for other in range(len(shape)))
-        return f"tl.arange(0, {shape[axis]})" + (f"[{index}]" if len(shape) > 1 else "")
+        return (start or f"tl.arange(0, {shape[axis]})") + (f"[{index}]" if len(shape) > 1 else "")
+
+    def ramp(self, shape, axis):
+        """An iota, or offsets that began as one and that a loop advances."""
+        known = [
+            ramp.name for ramp in self.ramps if ramp in self.scope and ramp.shape[0] == shape[axis]
+        ]
+        return self.iota(shape, axis, self.pick([None, *known, *known]))
 
     def shift(self):
         return self.pick((0, 0, 0, 1, -1, 3, -5, 16, *self.counters, *self.counters, "s0"))
 
     def index(self, shape, axis, distinct):
-        iota, extent = self.iota(shape, axis), shape[axis]
-        forms = [iota] * 10 + [
+        iota, extent = self.ramp(shape, axis), shape[axis]
+        forms = [
             f"({iota} + {self.shift()})",
             f"(({iota} + n0) % {extent})",
             f"({iota} ^ {self.random.randrange(extent)})",
@@ -118,19 +136,21 @@ class Generator:
                 f"({iota} % ({self.pick(COUNTS)} + 1))",
                 f"({iota} // {self.pick((2, 8))})",
                 f"tl.minimum({iota}, {self.pick(COUNTS)})",
+                f"tl.maximum({iota} - n2, 0)",
+                f"tl.where({iota} < {self.pick(COUNTS)}, {iota}, 0)",
             ]
-        return self.pick(forms)
+        return self.usually(iota, forms)
 
     def pointer(self, dtype, shape, distinct=False):
         if (known := self.find(dtype, shape, True)) and self.chance(0.5):
             return self.pick(known)
         axes = list(range(len(shape)))[::-1]
-        if self.chance(0.25):
+        if self.chance(0.2):
             self.random.shuffle(axes)
         terms, pitch = [], 1
         for axis in axes:
-            strides = [pitch] * 6 + [-pitch, f"(one * {pitch})", f"(s0 * {pitch})"]
-            stride = self.pick(strides if distinct else [*strides, 0, "s1"])
+            strides = [-pitch, f"(one * {pitch})", f"(s0 * {pitch})"]
+            stride = self.usually(pitch, strides if distinct else [*strides, 0, "s1"])
             index = self.index(shape, axis, distinct)
             if self.chance(0.1):
                 index += ".to(tl.int64)"
@@ -138,7 +158,7 @@ class Generator:
             pitch = pitch * shape[axis] + self.pick((0, 0, 3))
         if len(shape) == 1 and self.chance(0.05):
             terms = [f"({self.iota(shape, 0)} + 100).to(tl.int8)"]
-        if not distinct and self.chance(0.1):
+        if not distinct and self.chance(self.wildness / 8):
             terms.append(f"({self.value('int32', self.narrower(shape), 1)} & 31)")
         offsets = " + ".join(reversed(terms)) or "0"
         if self.chance(0.5):
@@ -153,8 +173,10 @@ class Generator:
         """Empty for no mask."""
         parts = []
         for axis in range(len(shape)):
-            iota, count = self.iota(shape, axis), self.pick(COUNTS)
-            forms = [f"{iota} < {count}"] * 6 + [
+            iota = self.ramp(shape, axis)
+            own = COUNTS[(*self.extents, shape[axis]).index(shape[axis])]
+            count = self.usually(own, COUNTS)
+            forms = [
                 f"{iota} + {self.shift()} < {count}",
                 f"{iota} <= {count} - {self.shift()}",
                 f"{count} > {iota} * 2",
@@ -165,11 +187,11 @@ class Generator:
                 f"({iota} - 2).to(tl.uint32) < {count}.to(tl.uint32)",
                 f"{iota} <= {self.iota(shape, 0)}",
             ]
-            if self.chance(0.55):
-                parts.append(self.pick(forms))
-        if self.chance(0.1):
+            if self.chance(0.7):
+                parts.append(self.usually(f"{iota} < {count}", forms))
+        if self.chance(self.wildness / 8):
             parts.append(self.value("int1", self.narrower(shape), 1))
-        return self.pick((" & ",) * 5 + (" | ",)).join(f"({part})" for part in parts)
+        return self.usually(" & ", (" & ", " | ")).join(f"({part})" for part in parts)
 
     def narrower(self, shape):
         """A shape that broadcasts to this one."""
@@ -259,6 +281,8 @@ class Generator:
         if max(math.prod(left), math.prod(right)) > LARGEST_BLOCK:
             return None
         operands = [self.value(source, left, depth), self.value(source, right, depth)]
+        if source == "float32" and self.chance(0.3):
+            operands = [f"{operand}.to(tl.bfloat16)" for operand in operands]
         if dtype == "float32" and (accumulator or self.chance(0.4)):
             operands.append(accumulator or self.value(dtype, shape, depth))
         return f"tl.dot({', '.join(operands)})"
@@ -312,7 +336,8 @@ class Generator:
         shape = variable.shape
         terms = [f"{self.iota(shape, i)} * {math.prod(shape[i + 1 :])}" for i in range(len(shape))]
         address = " + ".join([f"out_{variable.dtype}", str(self.stored), *terms])
-        self.emit(f"tl.store({address}, {variable.name})")
+        mask = self.mask(shape) if self.chance(0.4) else ""
+        self.emit(f"tl.store({address}, {variable.name}{mask and f', mask={mask}'})")
         self.stored += math.prod(shape)
 
     def result(self, dtype, shape):
@@ -327,9 +352,10 @@ class Generator:
 
     def masked_update(self, dtype, shape):
         """The usual elementwise kernel: one mask, and no `other`."""
-        source, target = (self.pointer(dtype, shape, distinct=True).name for _ in range(2))
+        source = self.pointer(dtype, shape, distinct=self.chance(0.5)).name
+        target = source if self.chance(0.4) else self.pointer(dtype, shape, distinct=True).name
         mask = self.mask(shape) or "n0 > 1"
-        other = self.value(dtype, shape, 1)
+        other = self.value(dtype, self.narrower(shape), 1)
         self.emit(f"tl.store({target}, tl.load({source}, mask={mask}) + {other}, mask={mask})")
 
     def stale_load(self, dtype, shape):
@@ -344,21 +370,25 @@ class Generator:
         # Triton's front end does not carry `a = b` round a loop if both start as one value.
         starts = [f"{self.value(dtype, shape, 1)} + 0" for _ in range(count)]
         values = [self.define(start, dtype, shape) for start in starts]
-        if self.chance(0.6):
+        for _ in range(self.pick((0, 1, 1, 2))):
             start = self.pointer(dtype, shape, distinct=self.chance(0.5)).name
-            values.append(self.define(start, dtype, shape, True))
+            values.append(self.define(f"{start} + 0", dtype, shape, True))
         return values
 
     def successor(self, variable, siblings):
         name, dtype, shape = variable.name, variable.dtype, variable.shape
+        alike = [other.name for other in siblings if other.is_pointer == variable.is_pointer]
         if variable.is_pointer:
+            if self.chance(0.1):
+                return self.pointer(dtype, shape).name
+            name = self.pick(alike) if self.chance(0.3) else name
             steps = [1, -2, "s0", "n0", *shape, *self.counters]
             if shape and self.chance(0.2):
                 steps = [self.iota(shape, len(shape) - 1)]
             return f"{name} + {self.pick(steps)}"
         kind = self.pick(("add", "add", "swap", "swap", "transpose", "dot", "dot", "any"))
         if kind == "swap":
-            return self.pick([other.name for other in siblings if not other.is_pointer])
+            return self.pick(alike)
         if kind == "transpose" and len(shape) == 2 and shape[0] == shape[1]:
             return f"tl.permute({name}, (1, 0)) + {self.value(dtype, shape, 0)}"
         if kind == "dot" and (product := self.dot(dtype, shape, 0, accumulator=name)):
@@ -400,9 +430,16 @@ class Generator:
         if not bounds:
             self.emit(f"{counter} = tl.cast(0, tl.int32)")
         header = f"for {counter} in range({bounds}):" if bounds else f"while {counter} < trips:"
+        ramp = None
+        if shape and self.chance(0.4):
+            ramp = self.define(self.iota(shape[-1:], 0), "int32", shape[-1:])
+            self.ramps.append(ramp)
         with self.block(header):
             self.counters.append(counter)
             self.body(variables)
+            if ramp:
+                step = self.pick((1, shape[-1], "s0", "huge + huge", self.iota(ramp.shape, 0)))
+                self.emit(f"{ramp.name} += {step}")
             if not bounds:
                 self.emit(f"{counter} += 1")
         self.observe(variables)

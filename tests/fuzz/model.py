@@ -7,6 +7,7 @@ accepted kernel has exactly one right answer, in any order of summation.
 import operator
 
 import numpy as np
+from ml_dtypes import bfloat16
 
 int1 = np.bool_
 int8, int16, int32, int64 = np.int8, np.int16, np.int32, np.int64
@@ -145,7 +146,7 @@ def associative_scan(x, axis, combine, reverse=False):
 
 
 def dot(a, b, accumulator=None):
-    dtype = {int8: int32, float16: float32}.get(a.data.dtype.type, a.data.dtype)
+    dtype = {int8: int32, float16: float32, bfloat16: float32}.get(a.data.dtype.type, a.data.dtype)
     a, b = a.data.astype(dtype), b.data.astype(dtype)
     start = 0 if accumulator is None else accumulator.data
     _require_exact(np.abs(a) @ np.abs(b) + np.abs(start), dtype)
