@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     try:
         _compile(arguments)
-    except compiler.CompileError as error:
+    except (compiler.CompileError, ValueError) as error:
         raise CommandError(error) from None
     return 0
 
