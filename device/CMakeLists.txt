@@ -3,7 +3,7 @@ if(NOT TILEWIRE_BUILD_BITCODE)
   return()
 endif()
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
 
 set(header "${CMAKE_CURRENT_BINARY_DIR}/include/tilewire/device.h")
 set(definitions "${CMAKE_CURRENT_BINARY_DIR}/definitions.inc")

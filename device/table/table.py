@@ -18,16 +18,11 @@ default at the end, and nothing for a thread). Its keys, which the file may give
 """
 
 import re
-import sys
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 INTERFACES = ("native", "mori", "nvshmem")
 
