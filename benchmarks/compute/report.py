@@ -117,5 +117,5 @@ def plot(results: Sequence[Result], machine: dict[str, Any], path: Path) -> None
     axes.grid(alpha=0.3)
     axes.set_xlabel("Tilewire's speed over the faster of PyTorch eager and torch.compile")
     axes.set_title(f"{machine['processor']}, {machine['threads']} threads")
-    axes.legend(title="size")
+    figure.legend(title="size", loc="outside right upper")
     figure.savefig(path, dpi=130)
