@@ -122,6 +122,9 @@ class Generator:
 
     def index(self, shape, axis, distinct):
         iota, extent = self.ramp(shape, axis), shape[axis]
+        if not distinct and axis < len(shape) - 1 and self.chance(0.2):
+            # Rows that lie anywhere, as in an embedding table.
+            return f"({self.iota(shape, axis, self.value('int32', (extent,), 0))} & 7)"
         forms = [
             f"({iota} + {self.shift()})",
             f"(({iota} + n0) % {extent})",
@@ -351,12 +354,15 @@ class Generator:
         self.emit(f"tl.{function}({pointer}, {value}{mask and f', mask={mask}'})")
 
     def masked_update(self, dtype, shape):
-        """The usual elementwise kernel: one mask, and no `other`."""
+        """The usual elementwise kernel: one mask, and no `other` unless it scans."""
         source = self.pointer(dtype, shape, distinct=self.chance(0.5)).name
         target = source if self.chance(0.4) else self.pointer(dtype, shape, distinct=True).name
         mask = self.mask(shape) or "n0 > 1"
+        value = f"tl.load({source}, mask={mask})"
+        if shape and self.chance(0.3):
+            value = f"tl.cumsum({value[:-1]}, other=1), {len(shape) - 1}).to(tl.{dtype})"
         other = self.value(dtype, self.narrower(shape), 1)
-        self.emit(f"tl.store({target}, tl.load({source}, mask={mask}) + {other}, mask={mask})")
+        self.emit(f"tl.store({target}, {value} + {other}, mask={mask})")
 
     def stale_load(self, dtype, shape):
         """A value that is loaded before other statements and used after them."""

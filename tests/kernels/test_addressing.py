@@ -160,6 +160,31 @@ def test_the_smallest_and_the_largest_block(block, machine):
 
 
 @triton.jit
+def fill_rows(x_ptr, out_ptr, last_ptr, n, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    columns = tl.arange(0, BLOCK)[None, :]
+    offsets = rows[:, None] * n + columns
+    x = tl.load(x_ptr + offsets, mask=columns < n)
+    tl.store(out_ptr + offsets, x + 1, mask=(columns < n) & (columns >= 3))
+    tl.store(last_ptr + rows, tl.load(out_ptr + rows * n + n - 1))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_an_unaligned_output_that_outgrows_the_caches(dtype):
+    """Such an output may bypass the caches, which takes aligned vectors."""
+    n = 1001
+    m = 40_000 // np.dtype(dtype).itemsize
+    x = np.resize(np.arange(97, dtype=dtype), (m, n))
+    out, last = np.zeros(m * n + 2, dtype), np.empty(m, dtype)
+    fill_rows[(m // 4,)](x, out[1:], last, n, 4, 1024)
+    x += 1
+    x[:, :3] = 0
+    assert np.array_equal(out[1:-1], x.ravel())
+    assert_array_equal(last, x[:, -1])
+    assert out[0] == out[-1] == 0
+
+
+@triton.jit
 def far_rows(x_ptr, pitch, BLOCK: tl.constexpr):
     columns = tl.arange(0, BLOCK)
     rows = x_ptr + tl.arange(0, 4).to(tl.int64)[:, None] * pitch + columns[None, :]
