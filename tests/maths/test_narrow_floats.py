@@ -168,3 +168,24 @@ def test_arithmetic(name, machine):
     a, b = x.astype(float), y.astype(float)
     exact = [a + b, a - b, a * b, abs(a), np.where(a < b, a, b), np.fmin(np.fmax(a, -1), 2)]
     assert_same(found, rounded(np.array(exact), name))
+
+
+@triton.jit
+def scaled_identity_kernel(codes_ptr, scales_ptr, out_ptr):
+    """Triton's language reads the microscaling formats only through `tl.dot_scaled`."""
+    rows, columns = tl.arange(0, 256)[:, None], tl.arange(0, 32)[None, :]
+    pairs = tl.load(codes_ptr + tl.arange(0, 16)[None, :] + 0 * rows)
+    identity = (tl.trans(columns) == columns).to(tl.bfloat16)
+    product = tl.dot_scaled(pairs, tl.load(scales_ptr + rows), "e2m1", identity, None, "bf16")
+    tl.store(out_ptr + rows * 32 + columns, product)
+
+
+def test_extension_of_microscaling_formats():
+    code = np.arange(32, dtype=np.uint8) % 16
+    # The largest scales would overflow, and the least give denormals. 255 is NaN.
+    scales = np.append(np.arange(255).clip(2, 252), 255).astype(np.uint8)
+    found = np.empty((256, 32), np.float32)
+    scaled_identity_kernel[(1,)](code[::2] | code[1::2] << 4, scales, found)
+    values = code.view(ml_dtypes.float4_e2m1fn).astype(float)
+    factors = scales.view(ml_dtypes.float8_e8m0fnu).astype(float)
+    np.testing.assert_array_equal(found, np.outer(factors, values))
