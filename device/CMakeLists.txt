@@ -17,12 +17,17 @@ add_custom_target(tilewire_device_table DEPENDS "${header}" "${definitions}" "${
 install(FILES "${header}" DESTINATION tilewire/include/tilewire)
 install(FILES "${metadata}" DESTINATION tilewire/lib)
 
+set(TILEWIRE_TRANSPORTS p2p network)
+set(TILEWIRE_BITCODE_FLAGS_network -DTILEWIRE_NETWORK)
 foreach(architecture IN LISTS TILEWIRE_CPU_ARCHITECTURES)
-  tilewire_add_bitcode(libtilewire_device.${architecture}.p2p.bc
-    ARCHITECTURE ${architecture}
-    SOURCE library.cpp
-    FLAGS "-I${CMAKE_CURRENT_BINARY_DIR}" "-I${CMAKE_CURRENT_BINARY_DIR}/include"
-    DEPENDS tilewire_device_table "${header}" "${definitions}")
+  foreach(transport IN LISTS TILEWIRE_TRANSPORTS)
+    tilewire_add_bitcode(libtilewire_device.${architecture}.${transport}.bc
+      ARCHITECTURE ${architecture}
+      SOURCE library.cpp
+      FLAGS "-I${CMAKE_CURRENT_BINARY_DIR}" "-I${CMAKE_CURRENT_BINARY_DIR}/include"
+            ${TILEWIRE_BITCODE_FLAGS_${transport}}
+      DEPENDS tilewire_device_table "${header}" "${definitions}")
+  endforeach()
 endforeach()
 
 # Never built. It gives the library an entry in compile_commands.json, for editors and clang-tidy.

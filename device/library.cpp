@@ -6,6 +6,8 @@
 #include "device/core/rma.h"
 #include "device/facades/mori.h"
 #include "device/facades/nvshmem.h"
+#include "device/network/mlx5.h"
+#include "device/network/queue_network.h"
 #include "device/platform/cpu.h"
 
 // Under the name by which MORI's users know it.
@@ -13,7 +15,11 @@ __attribute__((weak)) TilewireState globalGpuStates;
 
 namespace tilewire::device {
 
+#ifdef TILEWIRE_NETWORK
+using ThisPlatform = Platform<QueueNetwork<Mlx5>>;
+#else
 using ThisPlatform = Platform<NoNetwork>;
+#endif
 
 #include "definitions.inc"
 

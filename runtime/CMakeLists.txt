@@ -27,11 +27,30 @@ function(tilewire_add_runtime_test name)
   endif()
 endfunction()
 
+# tilewire_optional_sources(<NAME> <header> [SUFFIXES <folder>...] PRESENT <file>... ABSENT <file>...)
+# Adds the code for a library that is loaded at run time if its header is here, or else code that
+# says why it is missing. -DTILEWIRE_WITH_<NAME>=OFF does the latter in any case.
+function(tilewire_optional_sources name header)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SUFFIXES;PRESENT;ABSENT")
+  option(TILEWIRE_WITH_${name} "Use ${header} if it is installed" ON)
+  # The build machine's headers do not describe another machine's libraries.
+  if(NOT CMAKE_CROSSCOMPILING)
+    find_path(TILEWIRE_${name}_INCLUDE ${header} PATHS /usr/lib PATH_SUFFIXES ${arg_SUFFIXES})
+  endif()
+  if(TILEWIRE_WITH_${name} AND TILEWIRE_${name}_INCLUDE)
+    target_sources(tilewire PRIVATE ${arg_PRESENT})
+    target_include_directories(tilewire SYSTEM PRIVATE "${TILEWIRE_${name}_INCLUDE}")
+  else()
+    target_sources(tilewire PRIVATE ${arg_ABSENT})
+  endif()
+endfunction()
+
 add_subdirectory(bootstrap)
 add_subdirectory(heap)
 add_subdirectory(launch)
 add_subdirectory(pe)
 add_subdirectory(run)
+add_subdirectory(transport)
 add_subdirectory(shmem)
 add_subdirectory(team)
 

@@ -71,7 +71,7 @@ def on_pes(*counts):
                 job = _run_bodies(n_pes, (test.job_name,))
             assert job.stdout.count(f"passed {test.job_name}\n") == n_pes, job.stderr
 
-        test.body = body
+        test.body, test.counts = body, counts
         module = Path(body.__code__.co_filename).resolve().relative_to(TESTS).with_suffix("")
         test.job_name = f"{'.'.join(module.parts)}::{body.__name__}"
         return test

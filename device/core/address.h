@@ -65,10 +65,21 @@ TILEWIRE_INLINE T *advance(T *address, int64_t bytes) {
   return reinterpret_cast<T *>(toInteger(address) + bytes);
 }
 
+// As offsetOf, but also for a PE whose heap is mapped although the network carries its traffic.
+template <class Platform>
+TILEWIRE_INLINE int64_t mappingOf(Platform platform, const void *address, size_t bytes, int pe) {
+  const int64_t offset = offsetOf(platform, address, bytes, pe);
+  if constexpr (Platform::Network::kPresent) {
+    if (offset == TILEWIRE_UNMAPPED && contains(platform.state().heap, address, bytes))
+      return Platform::Network::mappedOffset(platform, pe);
+  }
+  return offset;
+}
+
 // The object on `pe` as this PE can load and store it, or null if `pe` is not mapped.
 template <class Platform, class T>
 TILEWIRE_INLINE T *remotePointer(Platform platform, T *address, int pe) {
-  const int64_t offset = offsetOf(platform, address, 0, pe);
+  const int64_t offset = mappingOf(platform, address, 0, pe);
   return offset == TILEWIRE_UNMAPPED ? nullptr : advance(address, offset);
 }
 

@@ -69,7 +69,7 @@ TILEWIRE_INLINE T fetchComputed(Platform platform, T *dest, Route route, Next ne
 template <class Platform, class T>
 TILEWIRE_INLINE void signal(Platform platform, T *address, T value, SignalOp op, Route route) {
   if constexpr (Platform::Network::kPresent)
-    Platform::Network::fence(platform, Route{route.pe, Route::kEvery});
+    Platform::Network::orderAtomic(platform, route);
   postAtomic(platform, op == SignalOp::Set ? AtomicOp::Swap : AtomicOp::Add, address, value, route);
 }
 

@@ -17,9 +17,10 @@ TILEWIRE_INLINE TilewireTeamSync &syncOf(Platform platform, int team) {
 }
 
 // One caller on each PE. A dissemination barrier whose wide rounds let a few PEs that share a core
-// each run only once.
-template <class Platform>
-TILEWIRE_INLINE void sync(Platform platform, int team) {
+// each run only once. Before it tells a PE that `count` PEs have come, it calls
+// `relay(pe, distance, count)`, whose puts arrive first.
+template <class Platform, class Relay>
+TILEWIRE_INLINE void disseminate(Platform platform, int team, Relay relay) {
   TilewireTeamSync &counters = syncOf(platform, team);
   const TilewireTeam members = findTeam(platform, team);
   const uint64_t epoch = ++counters.epoch;
@@ -29,13 +30,20 @@ TILEWIRE_INLINE void sync(Platform platform, int team) {
   for (int round = 0, step = 1; step < members.size; ++round, step *= TILEWIRE_BARRIER_RADIX) {
     uint64_t *arrivals = counters.arrivals[round];
     // Adds commute, so it does not matter if a network delivers two barriers' out of order.
-    for (int i = 1; i < TILEWIRE_BARRIER_RADIX && i * step < members.size; ++i)
-      postAtomic(platform, AtomicOp::Add, arrivals + i, uint64_t{1},
-                 {peer(members.rank + i * step)});
+    for (int i = 1; i < TILEWIRE_BARRIER_RADIX && i * step < members.size; ++i) {
+      const int pe = peer(members.rank + i * step);
+      relay(pe, i * step, step < members.size - i * step ? step : members.size - i * step);
+      postAtomic(platform, AtomicOp::Add, arrivals + i, uint64_t{1}, {pe});
+    }
     for (int i = 1; i < TILEWIRE_BARRIER_RADIX && i * step < members.size; ++i)
       waitUntil(platform, arrivals + i, Compare::GreaterEqual, epoch,
                 peer(members.rank + members.size - i * step));
   }
+}
+
+template <class Platform>
+TILEWIRE_INLINE void sync(Platform platform, int team) {
+  disseminate(platform, team, [](int, int, int) {});
 }
 
 template <class Platform>

@@ -20,6 +20,7 @@ enum class Fault : uint8_t {
   InvalidAtomicOp,
   InvalidWidth,
   InvalidCount,
+  NetworkFailed,
 };
 
 // A printf format for the function's name and the two numbers, as `long long`.
@@ -48,6 +49,8 @@ constexpr const char *formatOf(Fault fault) {
     return "%s: an atomic has 4 or 8 bytes, not %lld";
   case Fault::InvalidCount:
     return "%s: the count %lld is negative or too large";
+  case Fault::NetworkFailed:
+    return "%s: the network has failed, and with it the queue to PE %lld (syndrome 0x%llx)";
   }
   return "%s: failed";
 }

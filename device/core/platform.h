@@ -7,6 +7,7 @@
 //   state()                       the calling PE's state block
 //   programs()                    how many programs the grid has
 //   fail(fault, a, b)             reports a fault and does not return
+//   failBecause(text)             the same, on a platform that can call the runtime
 //   Waiter(platform)              lives as long as one wait that did not end at once;
 //     pause(wait)                 is called between its polls, and fails if the wait is hopeless
 //

@@ -7,23 +7,17 @@
 
 namespace tilewire::device {
 
-// When the local buffer is free again (a put) or filled (a get).
-enum class Completion : uint8_t { OnReturn, AtQuiet };
-
 template <Scope S, class Platform, class Mapped, class Networked>
 TILEWIRE_INLINE void transfer(Platform platform, const void *remote, size_t bytes, Route route,
-                              Completion completion, Mapped mapped, Networked networked) {
+                              Mapped mapped, Networked networked) {
   Platform::template sync<S>();
   if (bytes == 0) {
     checkPe(platform, route.pe);
     return;
   }
   reach(platform, remote, bytes, route.pe, mapped, [&](auto network) {
-    if (!Platform::template leads<S>())
-      return;
-    networked(network);
-    if (completion == Completion::OnReturn)
-      drain(platform, route);
+    if (Platform::template leads<S>())
+      networked(network);
   });
   Platform::template sync<S>();
 }
@@ -32,20 +26,20 @@ template <Scope S = Scope::Thread, class Platform>
 TILEWIRE_INLINE void put(Platform platform, void *dest, const void *source, size_t bytes,
                          Route route, Completion completion = Completion::OnReturn) {
   transfer<S>(
-      platform, dest, bytes, route, completion,
+      platform, dest, bytes, route,
       [&](const void *remote) {
         Platform::template copy<S>(const_cast<void *>(remote), source, bytes);
       },
-      [&](auto network) { network.put(platform, dest, source, bytes, route); });
+      [&](auto network) { network.put(platform, dest, source, bytes, route, completion); });
 }
 
 template <Scope S = Scope::Thread, class Platform>
 TILEWIRE_INLINE void get(Platform platform, void *dest, const void *source, size_t bytes,
                          Route route, Completion completion = Completion::OnReturn) {
   transfer<S>(
-      platform, source, bytes, route, completion,
+      platform, source, bytes, route,
       [&](const void *remote) { Platform::template copy<S>(dest, remote, bytes); },
-      [&](auto network) { network.get(platform, dest, source, bytes, route); });
+      [&](auto network) { network.get(platform, dest, source, bytes, route, completion); });
 }
 
 // A PE that sees the signal also sees the payload, which may be empty.
@@ -53,12 +47,9 @@ template <Scope S = Scope::Thread, class Platform, class T>
 TILEWIRE_INLINE void putSignal(Platform platform, void *dest, const void *source, size_t bytes,
                                T *address, T value, SignalOp op, Route route,
                                Completion completion = Completion::OnReturn) {
-  put<S>(platform, dest, source, bytes, route, Completion::AtQuiet);
-  if (Platform::template leads<S>()) {
+  put<S>(platform, dest, source, bytes, route, completion);
+  if (Platform::template leads<S>())
     signal(platform, address, value, op, route);
-    if (completion == Completion::OnReturn)
-      drain(platform, route);
-  }
   Platform::template sync<S>();
 }
 
@@ -76,12 +67,7 @@ TILEWIRE_INLINE T getValue(Platform platform, const T *source, Route route) {
   return reach(
       platform, source, sizeof(T), route.pe,
       [&](const T *remote) { return Platform::template load<Order::Relaxed>(remote); },
-      [&](auto network) {
-        T value;
-        network.get(platform, &value, source, sizeof(T), route);
-        drain(platform, route);
-        return value;
-      });
+      [&](auto network) -> T { return network.getValue(platform, source, route); });
 }
 
 // Strides are in elements.

@@ -35,6 +35,10 @@ public:
     tilewire_program_fail(formatOf(fault), function, a, b);
   }
 
+  [[noreturn]] TILEWIRE_INLINE void failBecause(const char *reason) const {
+    tilewire_program_fail("%s: %s", function, reason);
+  }
+
   // The only user of tilewire_program_yield, whose mention puts a kernel on fibers.
   class Waiter {
   public:
@@ -47,6 +51,8 @@ public:
       if (verdict != nullptr) [[unlikely]]
         tilewire_program_fail("%s: %s", function, verdict);
       tilewire_program_yield();
+      if constexpr (Network::kPresent)
+        Network::poll(state);
       if (++polls % kPollsPerCheck == 0)
         verdict = state.check_wait(&state, &wait);
     }

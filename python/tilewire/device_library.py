@@ -25,7 +25,7 @@ _ARCHITECTURES = {
     "sm_100a": "nvptx64",
     "gfx942": "amdgcn",
 }
-_TRANSPORTS = {"auto": "p2p", "p2p": "p2p", "network": "network"}
+_TRANSPORTS = ("auto", "p2p", "network")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class DeviceFunction:
 
 
 def find_bitcode(target: str | None = None, transport: str | None = None) -> str:
-    """The path of the device library, for this machine or for a named target."""
+    """The path of the device library, for this machine or for a named target.
+
+    By default it has the network only if this process's job needs it.
+    """
     target = target or "native"
     transport = transport or os.environ.get("TILEWIRE_TRANSPORT") or "auto"
     for what, name, known in (
@@ -61,7 +64,11 @@ def find_bitcode(target: str | None = None, transport: str | None = None) -> str
     ):
         if name not in known:
             raise ValueError(f"unknown {what} {name!r}: choose from {', '.join(known)}")
-    path = _FOLDER / f"libtilewire_device.{_ARCHITECTURES[target]}.{_TRANSPORTS[transport]}.bc"
+    if transport == "auto":
+        from tilewire import _runtime
+
+        transport = "network" if _runtime.uses_network() else "p2p"
+    path = _FOLDER / f"libtilewire_device.{_ARCHITECTURES[target]}.{transport}.bc"
     if not path.exists():
         raise FileNotFoundError(
             f"this build has no device library for target {target} and transport {transport}"

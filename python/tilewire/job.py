@@ -5,9 +5,13 @@ from typing import Any
 from tilewire import _runtime, device_library, teams
 
 
-def unique_id() -> bytes:
-    """A name for a new job. One PE makes it and sends it to the others, for `init`."""
-    return _runtime.unique_id().encode()
+def unique_id(host: str = "") -> bytes:
+    """A name for a new job. One PE makes it and sends it to the others, for `init`.
+
+    They may be on other machines if PE 0 makes it, and `host` is an address of its machine. That
+    is the default in a process whose launcher's job spans machines.
+    """
+    return _runtime.unique_id(host).encode()
 
 
 def init(
@@ -33,7 +37,7 @@ def init(
             "init takes a unique id (bytes), `pe` and `n_pes` together, or none of them"
         )
     else:
-        _runtime.init_by_id(unique_id.hex(), pe, n_pes, heap_size)
+        _runtime.init_by_id(unique_id.decode("latin-1"), pe, n_pes, heap_size)
 
 
 def init_from_process_group(group: Any = None) -> None:

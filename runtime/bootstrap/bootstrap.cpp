@@ -30,11 +30,9 @@ File announceExit(const Identity &identity) {
   return listenAt(exitName(identity.job, identity.pe));
 }
 
-Bootstrap::Bootstrap(Identity identity, Check check)
-    : identity(std::move(identity)), check(std::move(check)) {
-  if (pe() < 0 || pe() >= nPes())
-    throw std::invalid_argument("PE " + std::to_string(pe()) + " is out of range in a job of " +
-                                std::to_string(nPes()) + " PEs");
+Bootstrap::Bootstrap(Identity identity, Check check, std::vector<int> numbers)
+    : identity(std::move(identity)), check(std::move(check)), numbers(std::move(numbers)) {
+  checkInRange(this->identity);
   if (pe() != 0) {
     joinHub();
     return;
@@ -68,9 +66,9 @@ void Bootstrap::acceptPeers() {
       for (int peer = 1; peer < nPes(); ++peer) {
         if (!sockets[peer]) {
           checkNotExited(identity.job, peer);
-          check(peer, tilewire_program_clock() - start);
+          check(numberOf(peer), tilewire_program_clock() - start);
         } else if (isReadable(sockets[peer], 0)) {
-          throw hasLeft(peer);
+          throw hasLeft(numberOf(peer));
         }
       }
       continue;
@@ -100,7 +98,7 @@ void Bootstrap::joinHub() {
   sockets.push_back(connectTo(identity.job));
   while (!sockets[0]) {
     checkNotExited(identity.job, 0);
-    check(0, tilewire_program_clock() - start);
+    check(numberOf(0), tilewire_program_clock() - start);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     sockets[0] = connectTo(identity.job);
   }
@@ -112,10 +110,10 @@ void Bootstrap::joinHub() {
 std::string Bootstrap::receive(int pe, File *file) {
   const uint64_t start = tilewire_program_clock();
   while (!isReadable(sockets[pe], kCheckMilliseconds))
-    check(pe, tilewire_program_clock() - start);
+    check(numberOf(pe), tilewire_program_clock() - start);
   std::optional<std::string> message = receiveMessage(sockets[pe], file);
   if (!message)
-    throw hasLeft(pe);
+    throw hasLeft(numberOf(pe));
   return std::move(*message);
 }
 
@@ -137,7 +135,7 @@ std::vector<std::string> Bootstrap::allGather(const std::string &message) {
 }
 
 void Bootstrap::agree(const std::string &error) {
-  std::string first = error.empty() ? "" : "PE " + std::to_string(pe()) + ": " + error;
+  std::string first = error.empty() ? "" : "PE " + std::to_string(numberOf(pe())) + ": " + error;
   if (pe() != 0) {
     sendMessage(sockets[0], first);
     first = receive(0);

@@ -1,5 +1,5 @@
-// The channel over which a job's PEs meet and hand each other memory. It is a star of Unix sockets
-// round PE 0, in the abstract namespace, so it leaves no file and opens no port.
+// The channel over which a machine's PEs meet and hand each other memory. It is a star of Unix
+// sockets round PE 0, in the abstract namespace, so it leaves no file and opens no port.
 
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
@@ -21,7 +21,8 @@ public:
   // It throws to give up.
   using Check = std::function<void(int pe, uint64_t waited)>;
 
-  Bootstrap(Identity identity, Check check);
+  // If these are only one machine's PEs, errors call them by their `numbers` in the job.
+  Bootstrap(Identity identity, Check check, std::vector<int> numbers = {});
 
   [[nodiscard]] int pe() const { return identity.pe; }
   [[nodiscard]] int nPes() const { return identity.nPes; }
@@ -36,12 +37,14 @@ public:
   File broadcastFile(int root, File file);
 
 private:
+  [[nodiscard]] int numberOf(int pe) const { return numbers.empty() ? pe : numbers[pe]; }
   void acceptPeers();
   void joinHub();
   std::string receive(int pe, File *file = nullptr);
 
   Identity identity;
   Check check;
+  std::vector<int> numbers;
   // PE 0 has a socket for each other PE, and the others have one for PE 0.
   std::vector<File> sockets;
 };

@@ -2,8 +2,10 @@
 
 #include "runtime/bootstrap/file.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -56,11 +58,39 @@ int integerVariable(const char *name, int fallback) {
   return value;
 }
 
+const Launcher *findLauncher() {
+  const auto *found = std::ranges::find_if(kLaunchers, [](const Launcher &launcher) {
+    return variable(launcher.pe) != nullptr && variable(launcher.nPes) != nullptr;
+  });
+  return found != kLaunchers.end() ? found : nullptr;
+}
+
+bool spansMachines(const Launcher &launcher) {
+  const int nPes = integerVariable(launcher.nPes, 1);
+  return integerVariable(launcher.localPes, nPes) != nPes ||
+         integerVariable(launcher.machines, 1) != 1;
+}
+
+void chooseMeeting(const Launcher &launcher, Identity &identity) {
+  if (&launcher != kLaunchers.data() && variable("PMIX_NAMESPACE") != nullptr) {
+    identity.meeting = Meeting::Pmix;
+    return;
+  }
+  if (variable("MASTER_ADDR") == nullptr || variable("MASTER_PORT") == nullptr)
+    throw std::runtime_error("this job spans machines, and its PEs have nowhere to meet. Start it "
+                             "with `srun --mpi=pmix`, or set MASTER_ADDR and MASTER_PORT.");
+  const char *served = variable("TORCHELASTIC_USE_AGENT_STORE");
+  const bool hasStore = served != nullptr && std::string_view(served) == "True";
+  identity.meeting = hasStore ? Meeting::TorchStore : Meeting::Hub;
+  // With no store there yet, the port itself is left for torch.distributed to start one.
+  identity.address = {variable("MASTER_ADDR"),
+                      integerVariable("MASTER_PORT", 0) + (hasStore ? 0 : 1)};
+}
+
 Identity identityFrom(const Launcher &launcher) {
   Identity identity{"", integerVariable(launcher.pe, 0), integerVariable(launcher.nPes, 1)};
-  if (integerVariable(launcher.localPes, identity.nPes) != identity.nPes ||
-      integerVariable(launcher.machines, 1) != 1)
-    throw std::runtime_error("this job spans machines, and only shared memory is supported");
+  if (spansMachines(launcher))
+    chooseMeeting(launcher, identity);
   if (identity.nPes > 1 && variable(launcher.job[0]) == nullptr)
     throw std::runtime_error(std::string(launcher.nPes) + " is set but " + launcher.job[0] +
                              " is not, so the PEs cannot find each other");
@@ -73,12 +103,44 @@ Identity identityFrom(const Launcher &launcher) {
 
 } // namespace
 
+void checkInRange(const Identity &identity) {
+  if (identity.pe < 0 || identity.pe >= identity.nPes)
+    throw std::invalid_argument("PE " + std::to_string(identity.pe) +
+                                " is out of range in a job of " + std::to_string(identity.nPes) +
+                                " PEs");
+}
+
 Identity identityFromEnvironment() {
-  for (const Launcher &launcher : kLaunchers) {
-    if (variable(launcher.pe) != nullptr && variable(launcher.nPes) != nullptr)
-      return identityFrom(launcher);
+  const Launcher *launcher = findLauncher();
+  return launcher != nullptr ? identityFrom(*launcher) : Identity();
+}
+
+bool launcherSpansMachines() {
+  const Launcher *launcher = findLauncher();
+  return launcher != nullptr && spansMachines(*launcher);
+}
+
+std::string makeJobId(std::string host) {
+  const char *interface = variable("TILEWIRE_NETWORK_INTERFACE");
+  if (host.empty() && (interface != nullptr || launcherSpansMachines())) {
+    // The setting may name an RDMA device, which has no address of its own.
+    host = interfaceAddress(interface != nullptr ? interface : "");
+    host = host.empty() ? interfaceAddress("") : host;
   }
-  return {};
+  if (host.empty())
+    return makeUniqueId();
+  const TcpAddress free = localAddress(listenOn({host, 0}));
+  return makeUniqueId() + "@" + std::to_string(free.port) + "@" + free.host;
+}
+
+Identity identityFromJobId(const std::string &id, int pe, int nPes) {
+  Identity identity{id, pe, nPes};
+  std::array<char, 64> host{};
+  if (std::sscanf(id.c_str(), "%*32[0-9a-f]@%d@%63s", &identity.address.port, host.data()) == 2) {
+    identity.meeting = Meeting::Hub;
+    identity.address.host = host.data();
+  }
+  return identity;
 }
 
 std::string makeUniqueId() {

@@ -3,22 +3,39 @@
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_IDENTITY_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_IDENTITY_H
 
+#include "runtime/bootstrap/tcp.h"
+
 #include <string>
 
 namespace tilewire {
+
+// Where a job's PEs first meet. All but the first can join several machines.
+enum class Meeting : uint8_t { Machine, TorchStore, Pmix, Hub };
 
 struct Identity {
   // The same on all PEs of a job, and different from that of any other job now running.
   std::string job;
   int pe = 0;
   int nPes = 1;
+  Meeting meeting = Meeting::Machine;
+  // Of the store or the hub.
+  TcpAddress address = {};
 };
+
+void checkInRange(const Identity &identity);
 
 // Reads the variables of `tilewire run`, torchrun, mpirun or srun. With none, this is a job of one.
 Identity identityFromEnvironment();
+bool launcherSpansMachines();
 
-// A random name for a new job, which one PE makes and hands to the others.
+// 32 random hexadecimal digits.
 std::string makeUniqueId();
+
+// A name for a new job, which one PE makes and hands to the others. With a `host`, which must be an
+// address of PE 0's machine, they may be on other machines. If it is empty, this machine's is used
+// when the launcher's job spans machines or TILEWIRE_NETWORK_INTERFACE is set.
+std::string makeJobId(std::string host);
+Identity identityFromJobId(const std::string &id, int pe, int nPes);
 
 } // namespace tilewire
 

@@ -2,8 +2,11 @@
 
 #include "device/platform/cpu_memory.h"
 #include "runtime/launch/job_hooks.h"
+#include "runtime/transport/network.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <list>
 
 namespace tilewire {
@@ -51,6 +54,31 @@ void forgetPrograms(TilewireState *state) {
     counters.grid_arrived = 0;
 }
 
+// Mapped memory outlives its process, but the network reaches only a live one. So a process that
+// succeeds stays until every PE has left, and one that fails says so.
+void leaveNetworks(int status, void *process) {
+  if (reinterpret_cast<intptr_t>(process) != getpid())
+    return;
+  const std::scoped_lock lock(registry().mutex);
+  auto forEach = [&](auto action) {
+    for (const std::unique_ptr<Pe> &pe : registry().pes) {
+      if (pe->network() != nullptr)
+        action(*pe);
+    }
+  };
+  if (status != 0)
+    return forEach([&](Pe &pe) { pe.network()->quit(Notice::Kind::Exited, status); });
+  try {
+    std::fflush(nullptr);
+    forEach([](Pe &pe) { pe.leave(); });
+    forEach([](Pe &pe) { pe.awaitOthers(); });
+  } catch (const std::exception &error) {
+    std::fprintf(stderr, "tilewire: at exit: %s\n", error.what());
+    std::_Exit(EXIT_FAILURE);
+  }
+  forEach([](Pe &pe) { pe.network()->stop(); });
+}
+
 constexpr JobHooks kHooks{stateForLaunch, reasonToStop, forgetPrograms};
 
 } // namespace
@@ -84,6 +112,8 @@ Pe &initialize(const Identity &identity, const Settings &settings) {
   const std::scoped_lock lock(registry().mutex);
   registry().pes.push_back(std::move(owned));
   setJobHooks(&kHooks);
+  if (static intptr_t leaver = 0; pe->network() != nullptr && leaver != getpid())
+    on_exit(leaveNetworks, reinterpret_cast<void *>(leaver = getpid()));
   Pe *none = nullptr;
   hasOwnPe = !firstPe.compare_exchange_strong(none, pe);
   ownPe = pe;

@@ -26,6 +26,10 @@ void HostPlatform::fail(device::Fault fault, long long a, long long b) const {
   throw std::invalid_argument(message.data());
 }
 
+void HostPlatform::failBecause(const char *reason) const {
+  throw std::runtime_error(std::string(function) + ": " + reason);
+}
+
 // Fails one poll after the verdict, since a peer may signal just before it leaves.
 void HostPlatform::Waiter::check(TilewireWait &wait) {
   if (verdict != nullptr)

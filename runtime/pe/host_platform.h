@@ -4,7 +4,8 @@
 #ifndef TILEWIRE_RUNTIME_PE_HOST_PLATFORM_H
 #define TILEWIRE_RUNTIME_PE_HOST_PLATFORM_H
 
-#include "device/core/network.h"
+#include "device/network/mlx5.h"
+#include "device/network/queue_network.h"
 #include "device/platform/cpu_memory.h"
 #include "runtime/launch/backoff.h"
 
@@ -12,7 +13,7 @@ namespace tilewire {
 
 class HostPlatform : public device::CpuMemory {
 public:
-  using Network = device::NoNetwork;
+  using Network = device::QueueNetwork<device::Mlx5>;
 
   // `function` names the call in errors.
   HostPlatform(const TilewireState &state, const char *function)
@@ -21,6 +22,7 @@ public:
   [[nodiscard]] const TilewireState &state() const { return *block; }
   static uint64_t programs() { return 1; }
   [[noreturn]] void fail(device::Fault fault, long long a, long long b) const;
+  [[noreturn]] void failBecause(const char *reason) const;
 
   class Waiter {
   public:
@@ -29,11 +31,15 @@ public:
     ~Waiter() { device::noteProgress(state); }
 
     void pause(TilewireWait &wait) {
-      if (verdict != nullptr || backoff.pause())
+      if (verdict != nullptr || backoff.pause(state.network != nullptr ? kNetworkPolls : 1))
         check(wait);
+      Network::poll(state);
     }
 
   private:
+    // A poll of the network takes as long as this many of memory.
+    static constexpr uint64_t kNetworkPolls = 16;
+
     void check(TilewireWait &wait);
 
     const char *function;

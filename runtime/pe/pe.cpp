@@ -2,7 +2,9 @@
 
 #include "device/core/ordering.h"
 #include "device/kernel_abi.h"
+#include "runtime/heap/routed_memory.h"
 #include "runtime/pe/host_platform.h"
+#include "runtime/transport/network.h"
 
 #include <algorithm>
 #include <csignal>
@@ -21,10 +23,32 @@ size_t heapBytes(const Settings &settings, int nPes) {
   return roundUp(usable + sizeof(TilewireReserved) + FreeList::kGranule, pageSize());
 }
 
+// Machines differ, so the smallest heap decides.
+size_t heapBytes(Settings settings, Placement &placement, const Network *network) {
+  if (network == nullptr)
+    return heapBytes(settings, placement.nPes());
+  constexpr size_t kPinnedDefault = size_t{1} << 30;
+  size_t bytes = heapBytes(settings, placement.machine().nPes());
+  if (settings.heapBytes == 0 && network->pins())
+    bytes = std::min(bytes, kPinnedDefault);
+  for (const std::string &theirs : placement.gather([&] { return std::to_string(bytes); }))
+    bytes = std::min<size_t>(bytes, std::stoull(theirs));
+  return bytes + roundUp(Teams::relayBytes(placement.nPes()), pageSize());
+}
+
+std::shared_ptr<HeapMemory> routed(std::shared_ptr<HeapMemory> local, const Network *network,
+                                   int nPes) {
+  if (network == nullptr)
+    return local;
+  return std::make_shared<RoutedMemory>(local, network->routesFor(local->segment()),
+                                        Teams::relayBytes(nPes), network->pins());
+}
+
 void checkPatience(const Settings &settings, int pe, uint64_t waited) {
   checkHostInterrupt();
   if (waited >= settings.timeout || tilewire_program_clock() >= settings.deadline)
-    throw std::runtime_error("timed out waiting for PE " + std::to_string(pe));
+    throw std::runtime_error("timed out waiting for " +
+                             (pe >= 0 ? "PE " + std::to_string(pe) : "the other PEs"));
 }
 
 const char *checkWait(const TilewireState *state, TilewireWait *wait) {
@@ -37,42 +61,69 @@ const char *checkWait(const TilewireState *state, TilewireWait *wait) {
 
 Pe::Pe(const Identity &identity, const Settings &settings)
     : settings(settings),
-      channel(identity,
-              [settings](int pe, uint64_t waited) { checkPatience(settings, pe, waited); }),
-      roster(channel), memory(std::make_shared<SharedMemory>(
-                           channel, heapBytes(settings, identity.nPes), "symmetric heap")),
+      placement(identity,
+                [settings](int pe, uint64_t waited) { checkPatience(settings, pe, waited); }),
+      transport(Network::openIfNeeded(placement, settings.network, settings.timeout)),
+      roster(placement, network()),
+      local(std::make_shared<SharedMemory>(bootstrap(), heapBytes(settings, placement, network()),
+                                           "symmetric heap")),
+      memory(routed(local, network(), identity.nPes)),
       block{.pe = identity.pe,
             .n_pes = identity.nPes,
-            .heap = memory->segment(),
+            .heap = {local->segment().base, local->segment().bytes, memory->segment().offsets},
             .reserved = reinterpret_cast<TilewireReserved *>(memory->segment().base),
-            .network = nullptr,
+            .network = transport ? transport->connect(local) : nullptr,
             .timeout = settings.timeout,
             .globals = {},
             .check_wait = checkWait,
             .owner = this},
-      watcher(block, roster, this->settings), teamTable(block), symmetricHeap(memory, teamTable) {}
+      watcher(block, roster, this->settings), teamTable(block, placement.neighbours()),
+      symmetricHeap(memory, teamTable) {}
+
+Pe::~Pe() = default;
 
 void Pe::shareGlobals(std::span<char> pages) {
   if (globals)
     throw std::logic_error("this PE's static data is already symmetric");
-  globals = std::make_unique<SharedMemory>(channel, pages.size(), "static data");
+  globals = std::make_unique<SharedMemory>(bootstrap(), pages.size(), "static data");
   globals->adopt(pages.data());
   block.globals = globals->segment();
+  if (transport) {
+    globalRoutes = transport->routesFor(block.globals);
+    block.globals.offsets = globalRoutes.data();
+    transport->connectGlobals(pages);
+  }
   teamTable.barrier(device::kTeamWorld);
 }
 
 // Not a barrier, which a peer's barrier could pair with: a PE that waits for this one is told so.
 void Pe::finalize() {
-  device::quiet(HostPlatform(block, "finalize"));
+  leave();
+  awaitOthers();
+}
+
+void Pe::leave() {
+  // A PE that has been lost would never answer.
+  if (roster.failure() == nullptr)
+    device::quiet(HostPlatform(block, "finalize"));
   roster.leave();
+  if (transport)
+    transport->leave();
+}
+
+void Pe::awaitOthers() {
   const uint64_t start = tilewire_program_clock();
   Backoff backoff;
-  for (int pe = 0; pe < nPes(); ++pe) {
-    while (!roster.hasLeft(pe) && !roster.aborted()) {
+  auto await = [&](int pe, auto isOver) {
+    while (!isOver() && !roster.aborted()) {
       if (backoff.pause())
         checkPatience(settings, pe, tilewire_program_clock() - start);
     }
-  }
+  };
+  if (transport)
+    return await(-1, [&] { return transport->isOver(); });
+  for (int pe = 0; pe < nPes(); ++pe)
+    await(pe, [&] { return roster.hasLeft(pe); });
 }
 
 void Pe::abort(int status) {

@@ -11,12 +11,15 @@
 
 namespace tilewire {
 
+class Network;
+
 // Errors are exceptions. Destroying a PE leaves the job without waiting: its heap lasts for as long
 // as any peer maps it.
 class Pe {
 public:
   // Collective: returns once every PE of the job has joined.
   Pe(const Identity &identity, const Settings &settings);
+  ~Pe();
 
   [[nodiscard]] int myPe() const { return block.pe; }
   [[nodiscard]] int nPes() const { return block.n_pes; }
@@ -24,7 +27,10 @@ public:
   TilewireState &state() { return block; }
   SymmetricHeap &heap() { return symmetricHeap; }
   Teams &teams() { return teamTable; }
-  Bootstrap &bootstrap() { return channel; }
+  // The channel to the PEs of this machine.
+  Bootstrap &bootstrap() { return placement.machine(); }
+  // Null if every PE is reached through memory.
+  Network *network() { return transport.get(); }
   Watchdog &watchdog() { return watcher; }
 
   // Collective: makes these whole pages symmetric where they are, with their contents. No other
@@ -33,6 +39,9 @@ public:
 
   // Leaves the job, and waits until every other PE has too.
   void finalize();
+  // Its two halves, for a process that holds several PEs.
+  void leave();
+  void awaitOthers();
 
   // Ends this process with `status`, and the rest of the job with it.
   [[noreturn]] void abort(int status);
@@ -40,10 +49,13 @@ public:
 
 private:
   Settings settings;
-  Bootstrap channel;
+  Placement placement;
+  std::unique_ptr<Network> transport;
   Roster roster;
-  std::shared_ptr<SharedMemory> memory;
+  // This machine's share of the heap, and the same with a route to every PE.
+  std::shared_ptr<HeapMemory> local, memory;
   std::unique_ptr<SharedMemory> globals;
+  std::vector<int64_t> globalRoutes;
   TilewireState block;
   Watchdog watcher;
   Teams teamTable;

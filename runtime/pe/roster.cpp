@@ -1,5 +1,7 @@
 #include "runtime/pe/roster.h"
 
+#include "runtime/transport/network.h"
+
 #include <fcntl.h>
 
 namespace tilewire {
@@ -23,12 +25,13 @@ uint64_t thisProcess() {
 
 } // namespace
 
-Roster::Roster(Bootstrap &bootstrap)
-    : self(bootstrap.pe()), memory(bootstrap, sizeof(Entry), "roster") {
+Roster::Roster(Placement &placement, Network *network)
+    : placement(placement), network(network), self(placement.machine().pe()),
+      memory(placement.machine(), sizeof(Entry), "roster") {
   entry(self).process = thisProcess();
   const struct flock lock = byteOf(self);
   checkCall(fcntl(memory.file().get(), F_SETLK, &lock), "lock the job's roster");
-  bootstrap.agree("");
+  placement.machine().agree("");
 }
 
 void Roster::leave() {
@@ -38,28 +41,45 @@ void Roster::leave() {
 }
 
 bool Roster::hasLeft(int pe) const {
-  if (entry(pe).left)
+  const int rank = placement.localRank(pe);
+  if (rank < 0)
+    return network->hasLeft(pe);
+  if (entry(rank).left)
     return true;
-  struct flock lock = byteOf(pe);
-  return entry(pe).process != entry(self).process &&
+  struct flock lock = byteOf(rank);
+  return entry(rank).process != entry(self).process &&
          fcntl(memory.file().get(), F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-void Roster::markStuckUntil(uint64_t time) { entry(self).stuckUntil = time; }
+void Roster::markStuckUntil(uint64_t time) {
+  entry(self).stuckUntil = time;
+  if (network != nullptr)
+    network->markStuckUntil(time);
+}
 
-bool Roster::isStuck(int pe, uint64_t now) const { return now < entry(pe).stuckUntil; }
+bool Roster::isStuck(int pe, uint64_t now) const {
+  const int rank = placement.localRank(pe);
+  return rank < 0 ? network->isStuck(pe, now) : now < entry(rank).stuckUntil;
+}
 
 void Roster::abort(int status) {
   uint64_t none = 0;
-  entry(0).abort.compare_exchange_strong(none, static_cast<uint64_t>(self + 1) << 32 |
+  entry(0).abort.compare_exchange_strong(none, static_cast<uint64_t>(placement.pe() + 1) << 32 |
                                                    static_cast<uint32_t>(status));
+  if (network != nullptr)
+    network->quit(Notice::Kind::Aborted, status);
 }
 
 std::optional<Roster::Abort> Roster::aborted() const {
+  if (const std::optional<Notice> notice = network != nullptr ? network->notice() : std::nullopt;
+      notice && notice->kind == Notice::Kind::Aborted)
+    return Abort{static_cast<int>(notice->pe), notice->detail};
   const uint64_t word = entry(0).abort;
   if (word == 0)
     return std::nullopt;
   return Abort{static_cast<int>(word >> 32) - 1, static_cast<int>(static_cast<uint32_t>(word))};
 }
+
+const char *Roster::failure() const { return network != nullptr ? network->failure() : nullptr; }
 
 } // namespace tilewire

@@ -1,9 +1,11 @@
 // Who is still in the job, kept in shared memory. Each PE's process holds a lock on one byte of the
-// roster's file, and the kernel drops that however the process ends.
+// roster's file, and the kernel drops that however the process ends. The network knows about the
+// PEs of other machines.
 
 #ifndef TILEWIRE_RUNTIME_PE_ROSTER_H
 #define TILEWIRE_RUNTIME_PE_ROSTER_H
 
+#include "runtime/bootstrap/placement.h"
 #include "runtime/heap/shared_memory.h"
 
 #include <atomic>
@@ -11,14 +13,16 @@
 
 namespace tilewire {
 
+class Network;
+
 class Roster {
 public:
   struct Abort {
     int pe, status;
   };
 
-  // Collective.
-  explicit Roster(Bootstrap &bootstrap);
+  // Collective. `network` may be null.
+  Roster(Placement &placement, Network *network);
   ~Roster() { leave(); }
 
   void leave();
@@ -32,6 +36,9 @@ public:
   void abort(int status);
   [[nodiscard]] std::optional<Abort> aborted() const;
 
+  // Says which PE the network has lost, or is null.
+  [[nodiscard]] const char *failure() const;
+
 private:
   struct Entry {
     // Random, since process numbers repeat across containers.
@@ -44,6 +51,9 @@ private:
 
   [[nodiscard]] Entry &entry(int pe) const { return *reinterpret_cast<Entry *>(memory.slice(pe)); }
 
+  const Placement &placement;
+  Network *network;
+  // Entries go by the place among this machine's PEs.
   int self;
   SharedMemory memory;
 };

@@ -1,6 +1,7 @@
 #include "runtime/pe/settings.h"
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 #include <cmath>
 #include <cstdlib>
@@ -45,22 +46,51 @@ std::optional<uint64_t> quantity(const char *name, double unit, bool scaled, con
   return static_cast<uint64_t>(std::min(value, 0x1p62));
 }
 
-void checkTransport() {
-  constexpr const char *kName = "TILEWIRE_TRANSPORT";
-  const std::string_view transport = variable(kName) != nullptr ? variable(kName) : "auto";
-  if (transport == "network")
-    throw std::runtime_error("TILEWIRE_TRANSPORT=network: this build has no network transport");
-  if (const char *off = variable("MORI_DISABLE_P2P"); off != nullptr && strcasecmp(off, "ON") == 0)
-    throw std::runtime_error("MORI_DISABLE_P2P=ON: this build has no network transport");
-  if (transport != "auto" && transport != "p2p")
-    refuse(kName, "auto, p2p or network");
+// The position of the variable's value among `choices`, or 0 if it is not set.
+template <class Choice>
+Choice choice(const char *name, std::initializer_list<std::string_view> choices,
+              const char *expected) {
+  if (variable(name) == nullptr)
+    return {};
+  const auto *found = std::ranges::find(choices, variable(name));
+  if (found == choices.end())
+    refuse(name, expected);
+  return static_cast<Choice>(found - choices.begin());
+}
+
+NetworkSettings networkFromEnvironment() {
+  NetworkSettings network;
+  network.transport =
+      choice<Transport>("TILEWIRE_TRANSPORT", {"auto", "p2p", "network"}, "auto, p2p or network");
+  if (const char *off = variable("MORI_DISABLE_P2P");
+      off != nullptr && strcasecmp(off, "ON") == 0 && network.transport == Transport::Auto)
+    network.transport = Transport::NetworkBesideMappings;
+  network.path =
+      choice<NetworkPath>("TILEWIRE_NETWORK_PATH", {"auto", "proxy", "direct", "cautious"},
+                          "auto, proxy, direct or cautious");
+  if (const char *interface = variable("TILEWIRE_NETWORK_INTERFACE"))
+    network.interface = interface;
+  for (const char *name : {"MORI_NUM_QP_PER_PE", "TILEWIRE_NETWORK_QUEUES"}) {
+    constexpr const char *kExpected = "a number from 1 to 64";
+    const uint64_t queues = quantity(name, 1, false, kExpected).value_or(network.queuesPerPe);
+    if (queues > 64)
+      refuse(name, kExpected);
+    network.queuesPerPe = queues;
+  }
+  constexpr const char *kDepth = "TILEWIRE_NETWORK_DEPTH";
+  constexpr const char *kDepths = "a power of two from 4 to 8192";
+  const uint64_t depth = quantity(kDepth, 1, false, kDepths).value_or(network.depth);
+  if (depth < 4 || depth > 8192 || !std::has_single_bit(depth))
+    refuse(kDepth, kDepths);
+  network.depth = depth;
+  return network;
 }
 
 } // namespace
 
 Settings Settings::fromEnvironment(size_t heapBytes) {
-  checkTransport();
   Settings settings;
+  settings.network = networkFromEnvironment();
   settings.heapBytes = std::min(heapBytes, size_t{1} << 62);
   for (const char *name : {"TILEWIRE_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "MORI_SHMEM_HEAP_SIZE",
                            "NVSHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}) {

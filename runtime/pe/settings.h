@@ -3,6 +3,8 @@
 #ifndef TILEWIRE_RUNTIME_PE_SETTINGS_H
 #define TILEWIRE_RUNTIME_PE_SETTINGS_H
 
+#include "runtime/transport/network_settings.h"
+
 #include <cstddef>
 #include <cstdint>
 
@@ -19,6 +21,7 @@ struct Settings {
   uint64_t deadline = UINT64_MAX;
   // The process of `tilewire run`, or 0.
   int supervisor = 0;
+  NetworkSettings network;
 
   // A heap size other than 0 takes the place of the environment's.
   static Settings fromEnvironment(size_t heapBytes = 0);

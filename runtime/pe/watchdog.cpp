@@ -49,6 +49,8 @@ std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
   if (const std::optional<Roster::Abort> abort = roster.aborted())
     return "PE " + std::to_string(abort->pe) + " ended the job with status " +
            std::to_string(abort->status);
+  if (const char *failure = roster.failure())
+    return failure;
   if (now > settings.deadline && now - settings.deadline > delay)
     return "the job timed out (--timeout)";
 

@@ -64,6 +64,10 @@ public:
     failWith(name, fault, a, b);
   }
 
+  [[noreturn]] void failBecause(const char *reason) const {
+    HostPlatform(state(), name).failBecause(reason);
+  }
+
   template <device::Scope S>
   static TILEWIRE_INLINE void copy(void *dest, const void *source, size_t bytes) {
     if (bytes >= kLargeCopy) [[unlikely]]

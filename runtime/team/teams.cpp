@@ -57,12 +57,36 @@ std::bitset<TILEWIRE_MAX_TEAMS> freeEntries(const TilewireTeam &parent,
   return ~used;
 }
 
+// A team is evenly spaced, so PEs that are not make a team of one each.
+TilewireTeam teamOf(const std::vector<int> &pes, int self) {
+  const int size = static_cast<int>(pes.size());
+  TilewireTeam team{pes[0], size > 1 ? pes[1] - pes[0] : 1, size, 0};
+  for (int rank = 0; rank < size; ++rank) {
+    if (device::worldPe(team, rank) != pes[rank])
+      return {self, 1, 1, 0};
+  }
+  team.rank = device::rankIn(team, self);
+  return team;
+}
+
 } // namespace
 
-Teams::Teams(const TilewireState &state) : state(state) {
-  // Every PE is on this machine, and mapped.
-  std::fill_n(state.reserved->teams, device::kPredefinedTeams,
-              TilewireTeam{0, 1, state.n_pes, state.pe});
+Teams::Teams(const TilewireState &state, const std::vector<int> &neighbours) : state(state) {
+  std::vector<int> mapped = neighbours;
+  std::erase_if(mapped, [&](int pe) { return state.heap.offsets[pe] == TILEWIRE_UNMAPPED; });
+  state.reserved->teams[device::kTeamWorld] = {0, 1, state.n_pes, state.pe};
+  state.reserved->teams[device::kTeamShared] = teamOf(mapped, state.pe);
+  state.reserved->teams[device::kTeamNode] = teamOf(neighbours, state.pe);
+}
+
+size_t Teams::relayBytes(int nPes) {
+  return sizeof(TilewireExchange) * TILEWIRE_MAX_TEAMS * 2 * nPes;
+}
+
+// Element `i` is for the value of the member `i` places behind this PE.
+TilewireExchange *Teams::relayOf(int team, uint64_t epoch) const {
+  char *start = state.heap.base + state.heap.bytes - relayBytes(state.n_pes);
+  return reinterpret_cast<TilewireExchange *>(start) + (2 * team + epoch % 2) * state.n_pes;
 }
 
 TilewireTeam Teams::find(int team) const { return findTeam(HostPlatform(state, "team"), team); }
@@ -110,6 +134,8 @@ void Teams::destroy(int team) {
   device::barrier(HostPlatform(state, "team destroy"), team);
   const std::scoped_lock lock(mutex);
   state.reserved->sync[team] = {};
+  if (state.network != nullptr)
+    std::fill_n(relayOf(team, 0), 2 * state.n_pes, TilewireExchange{});
   state.reserved->teams[team] = {};
 }
 
@@ -121,16 +147,25 @@ void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
   TilewireTeamSync &counters = syncOf(platform, team);
   const uint64_t epoch = counters.epoch + 1;
   // Its last use was two barriers ago or more, and its readers have entered the one between.
-  TilewireExchange &slot = counters.exchange[epoch % 2];
+  TilewireExchange *relay = state.network != nullptr ? relayOf(team, epoch) : nullptr;
+  TilewireExchange &slot = relay != nullptr ? relay[0] : counters.exchange[epoch % 2];
   slot.epoch = epoch;
   std::memcpy(slot.payload, mine, bytes);
-  device::barrier(platform, team);
+  // Mapped values are read where they lie. Over a network they ride on the barrier's messages.
+  device::drain(platform);
+  device::disseminate(platform, team, [&](int pe, int distance, int count) {
+    if (relay != nullptr)
+      put(platform, relay + distance, relay, count * sizeof(slot), {pe},
+          device::Completion::AtQuiet);
+  });
 
   const TilewireTeam members = find(team);
-  for (int rank = 0; rank < members.size; ++rank) {
+  for (int index = 0; index < members.size; ++index) {
+    const int rank =
+        relay != nullptr ? (members.rank + members.size - index) % members.size : index;
     const int pe = device::worldPe(members, rank);
-    TilewireExchange theirs;
-    get(platform, &theirs, &slot, sizeof(slot), {pe});
+    const TilewireExchange &theirs =
+        relay != nullptr ? relay[index] : *remotePointer(platform, &slot, pe);
     if (theirs.epoch != epoch)
       throw std::runtime_error(std::string(function) + " is collective, but PE " +
                                std::to_string(pe) + " called a barrier in its place");

@@ -20,8 +20,10 @@ struct TeamsExhausted : std::runtime_error {
 // Different threads may use different teams at once.
 class Teams {
 public:
-  // Enters the predefined teams in the state's table.
-  explicit Teams(const TilewireState &state);
+  // Enters the predefined teams in the state's table. `neighbours` are the PEs of this machine.
+  // With a network, the state's heap ends in `relayBytes` that nothing else uses.
+  Teams(const TilewireState &state, const std::vector<int> &neighbours);
+  static size_t relayBytes(int nPes);
 
   // Of size 0 unless this PE is in the team.
   [[nodiscard]] TilewireTeam find(int team) const;
@@ -51,6 +53,7 @@ public:
 
 private:
   void allGather(int team, const void *mine, void *all, size_t bytes, const char *function) const;
+  [[nodiscard]] TilewireExchange *relayOf(int team, uint64_t epoch) const;
 
   const TilewireState &state;
   // Guards changes to the table.

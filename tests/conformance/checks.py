@@ -50,6 +50,10 @@ def assert_equal(actual, expected):
         np.testing.assert_array_equal(actual, expected)
 
 
+def is_mapped(pe):
+    return tilewire.team_translate_pe(tilewire.TEAM_WORLD, pe, tilewire.TEAM_SHARED) >= 0
+
+
 def publish(buffer, values):
     buffer.write(values)
     tilewire.barrier_all()
@@ -296,8 +300,7 @@ def check_pointer(driver, function):
         pointer = driver.call(function, address=address, pe=pe)
         if function.family == "heap_offset":
             pointer = 0 if pointer == 1 else address + pointer
-        is_mapped = tilewire.team_translate_pe(tilewire.TEAM_WORLD, pe, tilewire.TEAM_SHARED) >= 0
-        assert pointer or not is_mapped
+        assert bool(pointer) == is_mapped(pe)
         if pointer:
             assert driver.call("nvshmem_signal_fetch", address=pointer) == 1000 + pe
     if function.family.startswith("ptr") and driver.count > 1:

@@ -9,6 +9,8 @@ import pytest
 import mori.shmem
 import shmem
 import tilewire
+from conformance.checks import is_mapped
+from conformance.drivers import shared_library
 from job_runner import on_pes
 
 
@@ -16,7 +18,14 @@ def assert_job_works():
     me = int(os.environ["RANK"])
     assert (tilewire.my_pe(), mori.shmem.shmem_mype(), shmem.my_pe()) == (me, me, me)
     address = shmem.aclshmem_malloc(8)
-    ctypes.c_int64.from_address(shmem.aclshmem_ptr(address, 1 - me)).value = 5 + me
+    remote = shmem.aclshmem_ptr(address, 1 - me)
+    assert bool(remote) == is_mapped(1 - me)
+    if remote:
+        ctypes.c_int64.from_address(remote).value = 5 + me
+    else:
+        shared_library().tilewire_put_value_uint64(
+            ctypes.c_void_p(address), ctypes.c_uint64(5 + me), 1 - me
+        )
     mori.shmem.shmem_barrier_all()
     assert ctypes.c_int64.from_address(address).value == 6 - me
     mori.shmem.shmem_free(address)

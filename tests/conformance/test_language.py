@@ -32,13 +32,27 @@ def right_pe():
 
 
 @triton.jit
+def fetch_from_right(dest, source, count):
+    tw.get(dest, source, count, right_pe())
+
+
+@triton.jit
+def is_mapped(remote):
+    return remote.to(tl.uint64, bitcast=True) != 0
+
+
+@triton.jit
 def copy_every_way(sources, pushed, pulled, signal):
     pe = right_pe()
     for i in tl.static_range(len(sources)):
         tw.put(pushed[i], sources[i], 15, pe)
         tw.put_nbi(pushed[i] + 15, sources[i] + 15, 17, pe)
         tw.put_value(pushed[i] + 32, tl.load(sources[i] + 32), pe)
-        tl.store(tw.remote_ptr(pushed[i], pe) + 33, tl.load(sources[i] + 33))
+        remote = tw.remote_ptr(pushed[i], pe)
+        if is_mapped(remote):
+            tl.store(remote + 33, tl.load(sources[i] + 33))
+        else:
+            tw.put(pushed[i] + 33, sources[i] + 33, 1, pe)
         tw.put_signal(pushed[i] + 34, sources[i] + 34, 1, signal, 1, pe, "add")
         tw.put_signal_nbi(pushed[i] + 35, sources[i] + 35, 0, signal, 1, pe, op="add")
         tw.get(pulled[i], sources[i], 17, pe)
@@ -236,7 +250,9 @@ def test_autotuning_resets_signals_and_agrees():
     kernel[(1,)](signal, runs)
     assert (signal[0], runs[0]) == (42, 1)
     choice = symmetric(np.array([kernel.configs_timings[config][0] for config in configs]))
-    assert_array_equal(tilewire.peer_view(choice, 1 - tilewire.my_pe()), choice)
+    theirs = np.zeros_like(choice)
+    fetch_from_right[(1,)](theirs, choice, choice.size)
+    assert_array_equal(theirs, choice)
     assert kernel.best_config is configs[choice.argmin()]
 
 

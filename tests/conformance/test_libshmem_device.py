@@ -15,7 +15,7 @@ import tilewire
 import triton_dist
 import triton_dist.language as dl
 from conformance.checks import numbers
-from conformance.test_language import ring, symmetric
+from conformance.test_language import is_mapped, ring, symmetric
 from job_runner import ROOT, on_pes
 from triton_dist.language.extra import libshmem_device as shmem
 from triton_dist.language.extra.language_extra import __syncthreads, ld, st
@@ -53,7 +53,11 @@ def copy_types(sources, pushes, pulls, signals, seen):
         shmem.getmem(pulled, source, size, pe)
         shmem.getmem_nbi(pulled + 1, source + 1, size, pe)
         tl.store(pulled + 2, shmem.g(source + 2, pe))
-        tl.store(pulled + 3, tl.load(shmem.remote_ptr(source, pe) + 3))
+        remote = shmem.remote_ptr(source, pe)
+        if is_mapped(remote):
+            tl.store(pulled + 3, tl.load(remote + 3))
+        else:
+            shmem.getmem(pulled + 3, source + 3, size, pe)
     shmem.int_p(signals + 2, 77, pe)
     shmem.fence()
     shmem.signal_op(signals, 100, shmem.ACLSHMEM_SIGNAL_ADD, pe)
@@ -178,7 +182,11 @@ def use_nvidia_names(source, pushed, pulled, signals):
         )
         shmem.fence()
         shmem.signal_op(signals, 2, shmem.NVSHMEM_SIGNAL_ADD, pe)
-        tl.store(dl.symm_at(pushed, pe) + 3, tl.load(source + 3))
+        remote = dl.symm_at(pushed, pe)
+        if is_mapped(remote):
+            tl.store(remote + 3, tl.load(source + 3))
+        else:
+            shmem.putmem_block(pushed + 3, source + 3, 8, pe)
         __syncthreads()
         dl.notify(signals + 1, pe, signal=4, sig_op="add", comm_scope="intra_node")
         st(signals + 2, 4, scope="gpu", semantic="release")

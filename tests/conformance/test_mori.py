@@ -15,7 +15,7 @@ import mori.ir.triton as device
 import mori.shmem as host
 import tilewire
 from conformance import atomic_checks  # noqa: F401
-from conformance.checks import CHECKS
+from conformance.checks import CHECKS, is_mapped
 from conformance.drivers import SymbolDriver, shared_library
 from job_runner import on_pes
 from mori.ir.ops import FUNCTIONS
@@ -70,7 +70,8 @@ def scatter(dest, pe):
     lanes = tl.arange(0, 8)
     device.int32_p(dest + lanes, lanes * lanes, pe, 0)
     remote = device.ptr_p2p(dest.to(tl.uint64, bitcast=True), device.my_pe(), pe)
-    tl.store(remote.to(tl.pointer_type(tl.int32), bitcast=True) + 8, -1)
+    if remote != 0:
+        tl.store(remote.to(tl.pointer_type(tl.int32), bitcast=True) + 8, -1)
 
 
 @on_pes(2)
@@ -78,7 +79,7 @@ def test_wrappers_take_pointers_and_tensors():
     dest = host.mori_shmem_create_tensor((9,), np.int32)
     scatter[(1,)](dest, 1 - host.shmem_mype())
     host.shmem_barrier_all()
-    assert dest.tolist() == [0, 1, 4, 9, 16, 25, 36, 49, -1]
+    assert dest.tolist() == [0, 1, 4, 9, 16, 25, 36, 49, -is_mapped(1 - host.shmem_mype())]
 
 
 @on_pes(3)
@@ -86,20 +87,25 @@ def test_host_functions():
     me, count = host.shmem_mype(), host.shmem_npes()
     assert (me, count, host.shmem_mpi_init()) == (tilewire.my_pe(), 3, 0)
     for address in (host.shmem_malloc(8), host.shmem_ext_malloc_with_flags(8, 3)):
-        ctypes.c_int64.from_address(host.shmem_ptr_p2p(address, me, (me + 1) % 3)).value = me
+        if remote := host.shmem_ptr_p2p(address, me, (me + 1) % 3):
+            ctypes.c_int64.from_address(remote).value = 5
         host.shmem_barrier_on_stream(None)
-        assert ctypes.c_int64.from_address(address).value == (me - 1) % 3
+        assert ctypes.c_int64.from_address(address).value == 5 * is_mapped((me - 1) % 3)
         host.shmem_free(address)
     assert host.shmem_malloc_align(1 << 16, 8) % (1 << 16) == 0
     with pytest.raises(ValueError, match="power of two"):
         host.shmem_malloc_align(24, 8)
 
-    views = host.mori_shmem_create_tensor_list_intra_node((2,), np.int8, count)
-    views[me][:] = me
-    host.shmem_barrier_all()
-    assert np.concatenate(views).tolist() == [0, 0, 1, 1, 2, 2]
-    assert host.symm_mori_shmem_tensor(views[me], 2).tolist() == [2, 2]
-    host.mori_shmem_free_tensor(views[me])
+    if all(map(is_mapped, range(count))):
+        views = host.mori_shmem_create_tensor_list_intra_node((2,), np.int8, count)
+        views[me][:] = me
+        host.shmem_barrier_all()
+        assert np.concatenate(views).tolist() == [0, 0, 1, 1, 2, 2]
+        assert host.symm_mori_shmem_tensor(views[me], 2).tolist() == [2, 2]
+        host.mori_shmem_free_tensor(views[me])
+    else:
+        with pytest.raises(ValueError, match="is not mapped"):
+            host.mori_shmem_create_tensor_list_intra_node((2,), np.int8, count)
 
     local = np.zeros(4)
     assert host.shmem_ptr_p2p(local.ctypes.data, me, (me + 1) % 3) == 0

@@ -54,12 +54,16 @@ def test_an_inactive_element_does_nothing():
             assert driver.call(function, **{**nonsense, "active": 0}) == 0
 
 
+@pytest.mark.parametrize("transport", ["p2p", "network"])
 @pytest.mark.parametrize("target", ["x86-64-v3", "aarch64", "riscv64"])
-def test_the_bitcode_defines_the_table_and_suits_any_processor(target):
-    command = ["llvm-dis", tilewire.find_bitcode(target), "-o", "-"]
+def test_the_bitcode_defines_the_table_and_suits_any_processor(target, transport):
+    command = ["llvm-dis", tilewire.find_bitcode(target, transport), "-o", "-"]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     lines = [line for line in text.splitlines() if line.startswith("define")]
-    assert {line.split("@")[1].split("(")[0] for line in lines} == set(tilewire.device_functions())
+    names = {line.split("@")[1].split("(")[0] for line in lines}
+    assert names >= set(tilewire.device_functions())
+    # All that the network adds is one function.
+    assert len(names) - len(FUNCTIONS) == (transport == "network")
     assert "target-cpu" not in text
     assert "target-features" not in text
     # A kernel that mentions this function runs on fibers.

@@ -3,8 +3,10 @@
 #include "device/core/address.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
+#include "runtime/transport/network.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -28,7 +30,7 @@ void raisePendingSignals() {
 
 uintptr_t remoteAddress(const char *function, uintptr_t address, size_t bytes, int pe) {
   const HostPlatform platform(requirePe(function).state(), function);
-  const int64_t offset = device::offsetOf(platform, toPointer(address), bytes, pe);
+  const int64_t offset = device::mappingOf(platform, toPointer(address), bytes, pe);
   return offset == TILEWIRE_UNMAPPED ? 0 : address + offset;
 }
 
@@ -44,16 +46,30 @@ nb::ndarray<nb::numpy, uint8_t> view(const char *function, uintptr_t address, si
   return {toPointer(remote), {bytes}, owner};
 }
 
+// Before init, whether the job that the environment describes may.
+bool usesNetwork() {
+  if (Pe *pe = currentPe())
+    return pe->network() != nullptr;
+  return Settings::fromEnvironment().network.isForced() || launcherSpansMachines();
+}
+
 void bindLifetime(nb::module_ &module) {
   module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {
-        initialize({job, pe, nPes}, Settings::fromEnvironment(heapBytes));
+        initialize(identityFromJobId(job, pe, nPes), Settings::fromEnvironment(heapBytes));
       },
       Waits());
   module.def("finalize", finalize, Waits());
-  module.def("unique_id", makeUniqueId);
+  module.def("unique_id", makeJobId);
+  module.def("uses_network", usesNetwork);
+  module.def("queues_per_pe", [] {
+    const TilewireNetwork *network = requirePe("queues_per_pe").state().network;
+    return network != nullptr ? network->queues_per_pe : 1;
+  });
+  module.def("describe_network",
+             [] { return describeNetwork(Settings::fromEnvironment().network); });
   module.def("is_initialized", [] { return currentPe() != nullptr; });
   module.def("my_pe", [] { return requirePe("my_pe").myPe(); });
   module.def("n_pes", [] { return requirePe("n_pes").nPes(); });

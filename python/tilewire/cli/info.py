@@ -46,6 +46,9 @@ def _transports() -> Rows:
             yield name, tilewire.find_bitcode(transport=name)
         except FileNotFoundError as error:
             yield name, f"missing: {error}"
+    from tilewire import _runtime
+
+    yield from _runtime.describe_network()
 
 
 def _settings() -> Rows:

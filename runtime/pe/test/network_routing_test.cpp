@@ -24,16 +24,20 @@ struct Recorder {
   static void note(const char *what, Route route) {
     notes += what + std::to_string(route.pe) + " ";
   }
-  static void put(auto, void *, const void *, size_t, Route route) { note("put", route); }
-  static void get(auto, void *, const void *, size_t, Route route) { note("get", route); }
+  static void put(auto, void *, const void *, size_t, Route route, Completion completion) {
+    note(completion == Completion::OnReturn ? "put" : "putLater", route);
+  }
+  static void get(auto, void *, const void *, size_t, Route route, Completion completion) {
+    note(completion == Completion::OnReturn ? "get" : "getLater", route);
+  }
   static void putValue(auto, auto *, auto, Route route) { note("value", route); }
   static void post(auto, AtomicOp, auto *, auto, Route route) { note("post", route); }
   static auto update(auto, AtomicOp, auto *, auto value, auto, Route route) {
     note("update", route);
     return value;
   }
-  static void quiet(auto, Route route) { note("quiet", route); }
-  static void fence(auto, Route route) { note("fence", route); }
+  static void orderAtomic(auto, Route route) { note("order", route); }
+  static int64_t mappedOffset(auto, int) { return TILEWIRE_UNMAPPED; }
   static bool ownsAtomics(auto) { return atomicsOwned; }
 };
 
@@ -64,7 +68,7 @@ TEST_F(NetworkRouting, OnlyABlockingCopyWaits) {
   device::put(platform, words.data(), &local, 8, {1}, Completion::AtQuiet);
   device::get(platform, &local, words.data(), 8, {1}, Completion::OnReturn);
   device::putValue(platform, words.data(), local, {1});
-  EXPECT_EQ(notes(), "put1 get1 quiet1 value1 ");
+  EXPECT_EQ(notes(), "putLater1 get1 value1 ");
   EXPECT_EQ(words[0], 0U);
   EXPECT_EQ(device::remotePointer(platform, words.data(), 1), nullptr);
 }
@@ -72,7 +76,7 @@ TEST_F(NetworkRouting, OnlyABlockingCopyWaits) {
 TEST_F(NetworkRouting, ASignalIsFencedFromItsPayload) {
   device::putSignal(platform, words.data(), &local, 8, &words[1], local, device::SignalOp::Set, {1},
                     Completion::AtQuiet);
-  EXPECT_EQ(notes(), "put1 fence1 post1 ");
+  EXPECT_EQ(notes(), "putLater1 order1 post1 ");
 }
 
 TEST_F(NetworkRouting, AllAtomicsOnAWordTakeOnePath) {

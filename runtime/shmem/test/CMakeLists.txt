@@ -4,6 +4,13 @@ target_compile_options(shmem_test PRIVATE -O0)
 foreach(pes 1 2 3 8)
   add_test(NAME shmem_test_${pes}_pes COMMAND tilewire-run ${pes} 240 $<TARGET_FILE:shmem_test>)
 endforeach()
+if(TILEWIRE_WITH_LIBFABRIC AND TILEWIRE_LIBFABRIC_INCLUDE)
+  foreach(path proxy cautious)
+    add_test(NAME shmem_test_${path} COMMAND tilewire-run 3 240 $<TARGET_FILE:shmem_test>)
+    set_tests_properties(shmem_test_${path} PROPERTIES
+      ENVIRONMENT "TILEWIRE_TRANSPORT=network;TILEWIRE_NETWORK_PATH=${path}")
+  endforeach()
+endif()
 
 # Programs that are built against the installed package. This target gives clang-tidy their flags.
 set(programs benchmarks/launch/overhead.c benchmarks/shmem/measure.c examples/shmem/histogram.c

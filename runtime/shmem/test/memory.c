@@ -12,7 +12,13 @@ static void checkStaticData(void) {
   CHECK(shmem_addr_accessible(zeroed, right) && !shmem_addr_accessible(&local, right));
   CHECK(shmem_ptr(&local, right) == NULL && shmem_ptr(zeroed, me) == zeroed);
   shmem_barrier_all();
-  *(int *)shmem_ptr(&zeroed[4999], right) = me + 1;
+  int *mapped = shmem_ptr(&zeroed[4999], right);
+  CHECK((mapped != NULL) ==
+        (shmem_team_translate_pe(SHMEM_TEAM_WORLD, right, SHMEM_TEAM_SHARED) >= 0));
+  if (mapped != NULL)
+    *mapped = me + 1;
+  else
+    shmem_int_p(&zeroed[4999], me + 1, right);
   shmem_barrier_all();
   CHECK(zeroed[4999] == left + 1);
 

@@ -19,7 +19,8 @@ static void checkReversedTeam(void) {
   shmem_p(ctx, &box, me, me);
   shmem_ctx_quiet(ctx);
   CHECK(shmem_sync(team) == 0 && box == pes - 1 - me);
-  CHECK(*(int *)shmem_team_ptr(team, &box, me) == me);
+  const int *mapped = shmem_team_ptr(team, &box, me);
+  CHECK(mapped == shmem_ptr(&box, pes - 1 - me) && (mapped == NULL || *mapped == me));
   shmem_ctx_destroy(ctx);
   shmem_team_destroy(team);
 }
@@ -44,7 +45,11 @@ static void checkInvalidTeams(void) {
   CHECK(shmem_team_split_strided(SHMEM_TEAM_WORLD, 0, 1, pes + 1, NULL, 0, &team) != 0);
   CHECK(team == SHMEM_TEAM_INVALID && shmem_team_my_pe(team) == -1);
   CHECK(shmem_team_create_ctx(team, 0, &ctx) != 0 && ctx == SHMEM_CTX_INVALID);
-  CHECK(shmem_team_sync(team) != 0 && shmem_team_n_pes(SHMEM_TEAM_SHARED) == pes);
+  static int word;
+  int mapped = 0;
+  for (int pe = 0; pe < pes; ++pe)
+    mapped += shmem_ptr(&word, pe) != NULL;
+  CHECK(shmem_team_sync(team) != 0 && shmem_team_n_pes(SHMEM_TEAM_SHARED) == mapped);
   shmem_team_destroy(team);
 
   // Only PE 0 runs out of teams, but every PE hears of it.

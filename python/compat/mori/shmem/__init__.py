@@ -82,7 +82,7 @@ def shmem_npes() -> int:
 
 def shmem_num_qp_per_pe() -> int:
     """A mapped PE has one path, whichever `qp` a call names."""
-    return 1
+    return _runtime.queues_per_pe()
 
 
 def shmem_barrier_all() -> None:
@@ -149,4 +149,5 @@ def mori_shmem_free_tensor(tensor: Any) -> None:
 
 def mori_shmem_create_tensor_list_intra_node(shape: Any, dtype: Any, num_ranks: int) -> list[Any]:
     tensor = tilewire.zeros(shape, dtype)
-    return [tilewire.peer_view(tensor, peer) for peer in range(num_ranks)]
+    first = tilewire.my_pe() // num_ranks * num_ranks
+    return [tilewire.peer_view(tensor, first + rank) for rank in range(num_ranks)]

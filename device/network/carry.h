@@ -1,0 +1,215 @@
+// The network's side of a call of the device library: from symmetric addresses to queue entries.
+
+#ifndef TILEWIRE_DEVICE_NETWORK_CARRY_H
+#define TILEWIRE_DEVICE_NETWORK_CARRY_H
+
+#include "device/core/address.h"
+#include "device/network/queues.h"
+
+namespace tilewire::device {
+
+enum class Errand : uint8_t { Put, PutValue, Get, GetValue, Update, Post, Quiet, Fence, Order };
+
+// Small enough for one register.
+struct Request {
+  Errand errand;
+  Completion completion;
+  AtomicOp op;
+  // Of a value or an atomic.
+  uint8_t width;
+};
+
+template <class Nic, class Platform>
+class Carrier {
+public:
+  TILEWIRE_INLINE explicit Carrier(Platform platform)
+      : platform(platform), network(*platform.state().network), queues(platform) {}
+
+  // `first` and `second` are a local address and a size, or a value and the one expected.
+  TILEWIRE_INLINE uint64_t run(Request request, Route route, const void *remote, uint64_t first,
+                               uint64_t second) const {
+    if (request.errand == Errand::Quiet) {
+      queues.drain(route);
+      return 0;
+    }
+    if (request.errand == Errand::Fence) {
+      fence(route);
+      return 0;
+    }
+    TilewireQueue &queue = queues.find(route);
+    const bool onlyOrders = request.errand == Errand::Order;
+    queues.awaitSiblings(queue, onlyOrders ? &TilewireQueue::published : &TilewireQueue::fenced);
+    return onlyOrders ? 0 : sendAnyWidth(request, queue, remote, first, second);
+  }
+
+private:
+  // No NIC has atomics below 4 bytes, so those fetch the word round them, and compare and swap it.
+  TILEWIRE_INLINE uint64_t sendAnyWidth(Request request, TilewireQueue &queue, const void *remote,
+                                        uint64_t first, uint64_t second) const {
+    const bool isNarrow = request.width < 4 && verbOf(request.errand, 0) == Verb::Atomic;
+    const int64_t skew = isNarrow ? toInteger(remote) & 3 : 0;
+    const uint32_t mask = isNarrow ? (1U << 8 * request.width) - 1 : 0;
+    Request step = isNarrow ? Request{Errand::Update, {}, AtomicOp::Fetch, 4} : request;
+    for (uint64_t value = first, expected = second;; step.op = AtomicOp::CompareSwap) {
+      const uint64_t seen = send(step, queue, advance(remote, -skew), value, expected);
+      if (!isNarrow)
+        return seen;
+      const uint32_t old = seen >> 8 * skew & mask;
+      const uint32_t change = (old ^ apply(request.op, old, first, second & mask)) & mask;
+      if (change == 0 || (step.op == AtomicOp::CompareSwap && seen == expected))
+        return old;
+      expected = seen;
+      value = seen ^ change << 8 * skew;
+    }
+  }
+
+  static TILEWIRE_INLINE uint32_t apply(AtomicOp op, uint32_t old, uint32_t value,
+                                        uint32_t expected) {
+    switch (op) {
+    case AtomicOp::Swap:
+      return value;
+    case AtomicOp::Add:
+      return old + value;
+    case AtomicOp::And:
+      return old & value;
+    case AtomicOp::Or:
+      return old | value;
+    case AtomicOp::Xor:
+      return old ^ value;
+    case AtomicOp::CompareSwap:
+      return old == expected ? value : old;
+    case AtomicOp::Fetch:
+      break;
+    }
+    return old;
+  }
+
+  TILEWIRE_INLINE void fence(Route route) const {
+    queues.forEach(route, [&](TilewireQueue &queue) TILEWIRE_INLINED {
+      // A mapped PE's queue holds only atomics, which a later store would pass.
+      if (platform.state().heap.offsets[queue.pe] != TILEWIRE_UNMAPPED)
+        queues.await(queue, Platform::template load<Order::Acquire>(&queue.published));
+      else
+        queues.markFence(queue);
+    });
+  }
+
+  [[nodiscard]] TILEWIRE_INLINE Work aim(const TilewireQueue &queue, const void *remote) const {
+    const TilewireState &state = platform.state();
+    const bool inHeap = !Platform::kHasGlobals || contains(state.heap, remote, 0);
+    const TilewireWindow &window =
+        queue.windows[inHeap ? TILEWIRE_WINDOW_HEAP : TILEWIRE_WINDOW_GLOBALS];
+    Work work{};
+    work.remote =
+        window.base + toInteger(remote) - toInteger(inHeap ? state.heap.base : state.globals.base);
+    work.remoteKey = window.key;
+    return work;
+  }
+
+  // Every errand shares this loop, so that the code that posts an entry exists once.
+  TILEWIRE_INLINE uint64_t send(Request request, TilewireQueue &queue, const void *remote,
+                                uint64_t first, uint64_t second) const {
+    const Errand errand = request.errand;
+    const bool copies = errand == Errand::Put || errand == Errand::Get;
+    const bool fetches = errand == Errand::GetValue || errand == Errand::Update;
+    char *local = copies ? reinterpret_cast<char *>(first) : nullptr;
+    uint64_t left = copies ? second : request.width;
+
+    Work work = aim(queue, remote);
+    work.verb = verbOf(errand, left);
+    work.op = request.op;
+    work.value = copies ? 0 : first;
+    work.expected = second;
+    TilewireStage *stage = stageFor(request, work.verb, local, left);
+    const uint32_t piece =
+        stage != nullptr && stage->bytes < network.largest ? stage->bytes : network.largest;
+    const bool borrowsLocal = stage == nullptr && work.verb != Verb::WriteInline && copies;
+
+    uint64_t result = 0;
+    while (left != 0) {
+      work.bytes = left < piece ? left : piece;
+      left -= work.bytes;
+      typename Queues<Nic, Platform>::Loan loan{};
+      if (stage != nullptr)
+        loan = queues.borrow(*stage, queue);
+      if (stage != nullptr && errand == Errand::Put)
+        Platform::template copy<Scope::Thread>(loan.buffer, local, work.bytes);
+      work.local = stage != nullptr         ? loan.buffer
+                   : errand == Errand::Post ? reinterpret_cast<char *>(network.sink)
+                                            : local;
+      work.localKey = borrowsLocal ? network.heap_key : network.stage_key;
+
+      const uint64_t end = queues.post(queue, work);
+      const bool unstages = stage != nullptr && errand != Errand::Put;
+      if (unstages || (borrowsLocal && left == 0 && request.completion == Completion::OnReturn))
+        queues.await(queue, end);
+      if (fetches)
+        result = valueIn(loan.buffer, work);
+      else if (unstages)
+        Platform::template copy<Scope::Thread>(local, loan.buffer, work.bytes);
+      if (stage != nullptr)
+        queues.giveBack(loan, queue, end);
+      work.remote += work.bytes;
+      local = advance(local, work.bytes);
+    }
+    return result;
+  }
+
+  static TILEWIRE_INLINE Verb verbOf(Errand errand, uint64_t bytes) {
+    if (errand == Errand::Update || errand == Errand::Post)
+      return Verb::Atomic;
+    if (errand == Errand::Get || errand == Errand::GetValue)
+      return Verb::Read;
+    return bytes <= Nic::kInlineBytes ? Verb::WriteInline : Verb::Write;
+  }
+
+  // Null if the entry needs no buffer but the caller's.
+  TILEWIRE_INLINE TilewireStage *stageFor(Request request, Verb verb, const char *local,
+                                          uint64_t bytes) const {
+    if (verb == Verb::WriteInline || request.errand == Errand::Post)
+      return nullptr;
+    const bool isSmall = bytes <= network.small.bytes;
+    // A small copy frees the source sooner than a round trip does.
+    const bool isQuicker =
+        isSmall && verb == Verb::Write && request.completion == Completion::OnReturn;
+    if (local != nullptr && !isQuicker &&
+        (network.reaches_all != 0 || contains(platform.state().heap, local, bytes)))
+      return nullptr;
+    return isSmall ? &network.small : &network.large;
+  }
+
+  // Bytes beyond a value's width are left for the caller to drop.
+  static TILEWIRE_INLINE uint64_t valueIn(const char *buffer, const Work &work) {
+    return work.verb == Verb::Atomic ? Nic::result(buffer, work.bytes)
+                                     : *reinterpret_cast<const uint64_t *>(buffer);
+  }
+
+  Platform platform;
+  TilewireNetwork &network;
+  Queues<Nic, Platform> queues;
+};
+
+// Defined as always_inline only to measure what that would cost.
+#ifndef TILEWIRE_NETWORK_CALL
+#define TILEWIRE_NETWORK_CALL __attribute__((noinline))
+#endif
+
+// The one function of the library that stays a call, so that its registers are not the kernel's.
+template <class Nic, class Platform>
+TILEWIRE_NETWORK_CALL uint64_t carry(Platform platform, Request request, Route route,
+                                     const void *remote, uint64_t first, uint64_t second) {
+  uint64_t result = 0;
+  auto run = [&]() TILEWIRE_INLINED {
+    result = Carrier<Nic, Platform>(platform).run(request, route, remote, first, second);
+  };
+  // Lanes that run in lockstep could not wait for each other's turns.
+  if constexpr (requires { Platform::eachLane(run); })
+    Platform::eachLane(run);
+  else
+    run();
+  return result;
+}
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_NETWORK_CARRY_H

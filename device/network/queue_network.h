@@ -1,0 +1,101 @@
+// The network of device/core/network.h, over a NIC's queues. This is the part that inlines.
+
+#ifndef TILEWIRE_DEVICE_NETWORK_QUEUE_NETWORK_H
+#define TILEWIRE_DEVICE_NETWORK_QUEUE_NETWORK_H
+
+#include "device/network/carry.h"
+
+namespace tilewire::device {
+
+template <class Nic>
+struct QueueNetwork {
+  static constexpr bool kPresent = true;
+
+  template <class Platform>
+  static TILEWIRE_INLINE void put(Platform platform, void *remote, const void *source, size_t bytes,
+                                  Route route, Completion completion) {
+    carry<Nic>(platform, {Errand::Put, completion, {}, 0}, route, remote, toInteger(source), bytes);
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE void get(Platform platform, void *dest, const void *remote, size_t bytes,
+                                  Route route, Completion completion) {
+    carry<Nic>(platform, {Errand::Get, completion, {}, 0}, route, remote, toInteger(dest), bytes);
+  }
+
+  template <class Platform, class T>
+  static TILEWIRE_INLINE void putValue(Platform platform, T *remote, T value, Route route) {
+    static_assert(sizeof(T) <= sizeof(uint64_t));
+    uint64_t bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof(T));
+    carry<Nic>(platform, {Errand::PutValue, {}, {}, sizeof(T)}, route, remote, bits, 0);
+  }
+
+  template <class Platform, class T>
+  static TILEWIRE_INLINE T getValue(Platform platform, const T *remote, Route route) {
+    const uint64_t bits =
+        carry<Nic>(platform, {Errand::GetValue, {}, {}, sizeof(T)}, route, remote, 0, 0);
+    T value;
+    __builtin_memcpy(&value, &bits, sizeof(T));
+    return value;
+  }
+
+  template <class Platform, class T>
+  static TILEWIRE_INLINE T update(Platform platform, AtomicOp op, T *remote, T value, T expected,
+                                  Route route) {
+    return static_cast<T>(
+        carry<Nic>(platform, {Errand::Update, {}, op, sizeof(T)}, route, remote, value, expected));
+  }
+
+  template <class Platform, class T>
+  static TILEWIRE_INLINE void post(Platform platform, AtomicOp op, T *remote, T value,
+                                   Route route) {
+    carry<Nic>(platform, {Errand::Post, {}, op, sizeof(T)}, route, remote, value, 0);
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE void quiet(Platform platform, Route route) {
+    arrange(platform, Errand::Quiet, route);
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE void fence(Platform platform, Route route) {
+    arrange(platform, Errand::Fence, route);
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE void orderAtomic(Platform platform, Route route) {
+    if (platform.state().network != nullptr && isPe(platform, route.pe))
+      arrange(platform, Errand::Order, route);
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE bool ownsAtomics(Platform platform) {
+    const TilewireNetwork *network = platform.state().network;
+    return network != nullptr && network->owns_atomics != 0;
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE int64_t mappedOffset(Platform platform, int pe) {
+    return platform.state().network->mapped[pe];
+  }
+
+  static TILEWIRE_INLINE void poll(const TilewireState &state) {
+    if (state.network != nullptr)
+      state.network->poll(state.network);
+  }
+
+private:
+  template <class Platform>
+  static TILEWIRE_INLINE void arrange(Platform platform, Errand errand, Route route) {
+    if (platform.state().network == nullptr) [[likely]]
+      return;
+    if (route.pe == Route::kEvery || heapOffset(platform, route.pe) == TILEWIRE_UNMAPPED ||
+        ownsAtomics(platform))
+      carry<Nic>(platform, {errand, {}, {}, 0}, route, nullptr, 0, 0);
+  }
+};
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_NETWORK_QUEUE_NETWORK_H

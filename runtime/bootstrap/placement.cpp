@@ -1,0 +1,81 @@
+#include "runtime/bootstrap/placement.h"
+
+#include <fstream>
+#include <numeric>
+#include <sys/stat.h>
+
+namespace tilewire {
+namespace {
+
+// Processes can share memory if they can reach each other's abstract sockets.
+std::string machineName() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat space{};
+  if (boot.empty() || stat("/proc/self/ns/net", &space) != 0)
+    return makeUniqueId();
+  return boot + "/" + std::to_string(space.st_ino) + "/" + std::to_string(geteuid());
+}
+
+std::unique_ptr<Rendezvous> meet(const Identity &identity, const Bootstrap::Check &check) {
+  checkInRange(identity);
+  switch (identity.meeting) {
+  case Meeting::TorchStore:
+    return meetAtTorchStore(identity, check);
+  case Meeting::Pmix:
+    return meetThroughPmix(identity, check);
+  case Meeting::Hub:
+    return meetAtHub(identity, check);
+  case Meeting::Machine:
+    break;
+  }
+  return nullptr;
+}
+
+} // namespace
+
+Placement::Placement(const Identity &identity, const Bootstrap::Check &check)
+    : self(identity.pe), everyone(meet(identity, check)), localRanks(identity.nPes, -1) {
+  if (!everyone) {
+    std::iota(localRanks.begin(), localRanks.end(), 0);
+    members = localRanks;
+    local.emplace(identity, check);
+    return;
+  }
+  const std::string machine = machineName() + " ";
+  const std::vector<std::string> cards = everyone->allGather(machine + makeUniqueId());
+  for (int pe = 0; pe < nPes(); ++pe) {
+    if (cards[pe].starts_with(machine)) {
+      localRanks[pe] = static_cast<int>(members.size());
+      members.push_back(pe);
+    }
+  }
+  local.emplace(Identity{cards[members[0]], localRanks[self], static_cast<int>(members.size())},
+                check, members);
+}
+
+std::string Placement::address() const {
+  const std::string host = everyone ? everyone->ownAddress() : "";
+  return isLoopback(host) ? "" : host;
+}
+
+std::vector<std::string> Placement::gather(const std::function<std::string()> &step) {
+  constexpr char kDone = '+', kFailed = '-';
+  std::string mine;
+  try {
+    mine = kDone + step();
+  } catch (const std::exception &error) {
+    mine = kFailed + ("PE " + std::to_string(self) + ": " + error.what());
+  }
+  std::vector<std::string> all = everyone ? everyone->allGather(mine) : local->allGather(mine);
+  for (std::string &each : all) {
+    if (each.empty() || (each[0] != kDone && each[0] != kFailed))
+      throw std::runtime_error("the job's PEs do not all use the same TILEWIRE_TRANSPORT");
+    if (each[0] == kFailed)
+      throw std::runtime_error(each.substr(1));
+    each.erase(0, 1);
+  }
+  return all;
+}
+
+} // namespace tilewire

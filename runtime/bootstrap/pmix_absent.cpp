@@ -1,0 +1,17 @@
+#include "runtime/bootstrap/rendezvous.h"
+
+#include <stdexcept>
+
+namespace tilewire {
+
+std::string describePmix() {
+  throw std::runtime_error("this runtime was built without PMIx's headers, which a job on several "
+                           "machines needs under mpirun or srun");
+}
+
+std::unique_ptr<Rendezvous> meetThroughPmix(const Identity &, Bootstrap::Check) {
+  describePmix();
+  return nullptr;
+}
+
+} // namespace tilewire

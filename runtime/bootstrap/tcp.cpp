@@ -1,0 +1,158 @@
+#include "runtime/bootstrap/tcp.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <ifaddrs.h>
+#include <memory>
+#include <net/if.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdexcept>
+
+namespace tilewire {
+namespace {
+
+constexpr int kWaitMilliseconds = 20;
+constexpr uint64_t kLongestText = 1 << 28;
+
+auto resolve(const TcpAddress &address) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo *list = nullptr;
+  if (const int error =
+          getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list))
+    throw std::runtime_error("cannot resolve '" + address.host + "': " + gai_strerror(error));
+  return std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>(list, freeaddrinfo);
+}
+
+File makeSocket(const addrinfo &address) {
+  return File(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+}
+
+void enable(const File &socket, int level, int option) {
+  const int on = 1;
+  setsockopt(socket.get(), level, option, &on, sizeof(on));
+}
+
+void await(const File &socket, short events, const TcpStream::Wait &wait) {
+  pollfd request{.fd = socket.get(), .events = events, .revents = 0};
+  while (poll(&request, 1, kWaitMilliseconds) <= 0)
+    wait();
+}
+
+// `step` moves some of the bytes from an offset on.
+bool moveAll(const File &socket, short events, size_t bytes, const TcpStream::Wait &wait,
+             auto step) {
+  for (size_t done = 0; done < bytes;) {
+    await(socket, events, wait);
+    const ssize_t moved = step(done);
+    if (moved == 0 || (moved < 0 && errno != EAGAIN && errno != EINTR))
+      return false;
+    done += std::max<ssize_t>(moved, 0);
+  }
+  return true;
+}
+
+} // namespace
+
+std::string numericHost(const void *address) {
+  const auto *generic = static_cast<const sockaddr *>(address);
+  std::array<char, NI_MAXHOST> host{};
+  getnameinfo(generic, generic->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
+              host.data(), host.size(), nullptr, 0, NI_NUMERICHOST);
+  return host.data();
+}
+
+bool isLoopback(const std::string &numericHost) {
+  return numericHost.starts_with("127.") || numericHost == "::1";
+}
+
+std::string interfaceAddress(const std::string &name) {
+  ifaddrs *list = nullptr;
+  checkCall(getifaddrs(&list), "list the network interfaces");
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  for (const ifaddrs *each = list; each != nullptr; each = each->ifa_next) {
+    const bool suits = name.empty() ? (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) == IFF_UP
+                                    : name == each->ifa_name;
+    if (suits && each->ifa_addr != nullptr && each->ifa_addr->sa_family == AF_INET)
+      return numericHost(each->ifa_addr);
+  }
+  return "";
+}
+
+File listenOn(const TcpAddress &address) {
+  const auto resolved = resolve(address);
+  File listener = makeSocket(*resolved);
+  enable(listener, SOL_SOCKET, SO_REUSEADDR);
+  const std::string action = "listen on " + address.host + " port " + std::to_string(address.port);
+  checkCall(bind(listener.get(), resolved->ai_addr, resolved->ai_addrlen), action.c_str());
+  checkCall(listen(listener.get(), SOMAXCONN), action.c_str());
+  return listener;
+}
+
+TcpAddress localAddress(const File &socket) {
+  sockaddr_in6 address{};
+  socklen_t length = sizeof(address);
+  checkCall(getsockname(socket.get(), reinterpret_cast<sockaddr *>(&address), &length),
+            "name a socket");
+  // Both families keep the port in the same place.
+  return {numericHost(&address), ntohs(address.sin6_port)};
+}
+
+TcpStream::TcpStream(File socket) : socket(std::move(socket)) {
+  enable(this->socket, IPPROTO_TCP, TCP_NODELAY);
+}
+
+TcpStream TcpStream::connect(const TcpAddress &address, const Wait &wait) {
+  for (const auto resolved = resolve(address);; poll(nullptr, 0, kWaitMilliseconds)) {
+    for (const addrinfo *each = resolved.get(); each != nullptr; each = each->ai_next) {
+      File socket = makeSocket(*each);
+      if (::connect(socket.get(), each->ai_addr, each->ai_addrlen) != 0 && errno != EINPROGRESS)
+        continue;
+      await(socket, POLLOUT, wait);
+      int error = 0;
+      socklen_t length = sizeof(error);
+      if (getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &length) == 0 && error == 0)
+        return TcpStream(std::move(socket));
+    }
+    wait();
+  }
+}
+
+bool TcpStream::send(std::string_view bytes, const Wait &wait) const {
+  return moveAll(socket, POLLOUT, bytes.size(), wait, [&](size_t done) {
+    return ::send(socket.get(), bytes.data() + done, bytes.size() - done,
+                  MSG_NOSIGNAL | MSG_DONTWAIT);
+  });
+}
+
+bool TcpStream::receive(void *dest, size_t bytes, const Wait &wait) const {
+  return moveAll(socket, POLLIN, bytes, wait, [&](size_t done) {
+    return recv(socket.get(), static_cast<char *>(dest) + done, bytes - done, MSG_DONTWAIT);
+  });
+}
+
+bool TcpStream::receiveFramed(std::string &text, const Wait &wait) const {
+  uint64_t length = 0;
+  if (!receive(&length, sizeof(length), wait) || length > kLongestText)
+    return false;
+  text.resize(length);
+  return receive(text.data(), length, wait);
+}
+
+std::string unframe(std::string_view &bytes) {
+  uint64_t length = UINT64_MAX;
+  if (bytes.size() >= sizeof(length)) {
+    std::memcpy(&length, bytes.data(), sizeof(length));
+    bytes.remove_prefix(sizeof(length));
+  }
+  if (length > bytes.size())
+    throw std::runtime_error("a message between the job's PEs is cut short");
+  const std::string text(bytes.substr(0, length));
+  bytes.remove_prefix(length);
+  return text;
+}
+
+} // namespace tilewire

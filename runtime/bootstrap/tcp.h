@@ -1,0 +1,68 @@
+// TCP connections, over which the PEs of several machines first meet.
+
+#ifndef TILEWIRE_RUNTIME_BOOTSTRAP_TCP_H
+#define TILEWIRE_RUNTIME_BOOTSTRAP_TCP_H
+
+#include "runtime/bootstrap/file.h"
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+namespace tilewire {
+
+struct TcpAddress {
+  std::string host;
+  int port = 0;
+};
+
+// Of a `sockaddr`. Empty unless it is an IP address.
+std::string numericHost(const void *address);
+bool isLoopback(const std::string &numericHost);
+
+// The IPv4 address of an interface or, with no name, of the first that is up and is not loopback.
+std::string interfaceAddress(const std::string &name);
+
+// Port 0 takes any that is free.
+File listenOn(const TcpAddress &address);
+TcpAddress localAddress(const File &socket);
+
+// `wait` is called every so often while a connection is idle, and throws to give up.
+class TcpStream {
+public:
+  using Wait = std::function<void()>;
+
+  TcpStream() = default;
+  explicit TcpStream(File socket);
+  // Tries until something listens there.
+  static TcpStream connect(const TcpAddress &address, const Wait &wait);
+
+  [[nodiscard]] const File &file() const { return socket; }
+
+  // Both return false if the other end has closed.
+  [[nodiscard]] bool send(std::string_view bytes, const Wait &wait) const;
+  [[nodiscard]] bool receive(void *dest, size_t bytes, const Wait &wait) const;
+
+  // For what `framed` made.
+  [[nodiscard]] bool receiveFramed(std::string &text, const Wait &wait) const;
+
+private:
+  File socket;
+};
+
+template <class T>
+std::string bytesOfValue(const T &value) {
+  return {reinterpret_cast<const char *>(&value), sizeof(value)};
+}
+
+// The text behind its length in 8 bytes.
+inline std::string framed(const std::string &text) {
+  return bytesOfValue(uint64_t{text.size()}) + text;
+}
+
+// Takes one such text from the front.
+std::string unframe(std::string_view &bytes);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_BOOTSTRAP_TCP_H

@@ -1,0 +1,230 @@
+// A fabric over one reliable, unconnected endpoint of libfabric.
+
+#include "runtime/bootstrap/identity.h"
+#include "runtime/transport/libfabric_provider.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_rma.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace tilewire {
+namespace {
+
+using device::AtomicOp;
+
+static_assert(sizeof(Transfer::context) >= sizeof(fi_context2));
+
+// In the order of AtomicOp.
+constexpr std::array kOperations{FI_ATOMIC_WRITE, FI_SUM,   FI_BAND,       FI_BOR,
+                                 FI_BXOR,         FI_CSWAP, FI_ATOMIC_READ};
+
+struct Close {
+  void operator()(auto *object) const { fi_close(&object->fid); }
+};
+template <class Object>
+using Owned = std::unique_ptr<Object, Close>;
+
+class Endpoint final : public Fabric {
+public:
+  explicit Endpoint(const FabricWish &wish)
+      : info(chooseProvider(wish)), features(traitsOf(*info, wish)) {
+    create(fabric, "open a fabric",
+           [&](auto out) { return libfabric().fabric(info->fabric_attr, out, nullptr); });
+    create(domain, "open a domain",
+           [&](auto out) { return fi_domain(fabric.get(), info.get(), out, nullptr); });
+    fi_av_attr table{};
+    create(addresses, "open an address vector",
+           [&](auto out) { return fi_av_open(domain.get(), &table, out, nullptr); });
+    create(completions, "open a completion queue", [&](auto out) { return openCompletions(out); });
+    create(endpoint, "open an endpoint",
+           [&](auto out) { return fi_endpoint(domain.get(), info.get(), out, nullptr); });
+    check(fi_ep_bind(endpoint.get(), &addresses->fid, 0), "bind an address vector");
+    check(fi_ep_bind(endpoint.get(), &completions->fid, FI_TRANSMIT | FI_RECV),
+          "bind a completion queue");
+    check(fi_enable(endpoint.get()), "enable an endpoint");
+    checkAtomics();
+  }
+
+  ~Endpoint() override {
+    // Regions that are bound to the endpoint go first. The others stay until nothing can use them.
+    if ((info->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0)
+      regions.clear();
+  }
+
+  [[nodiscard]] const FabricTraits &traits() const override { return features; }
+
+  [[nodiscard]] std::string address() const override {
+    std::string name(256, '\0');
+    size_t length = name.size();
+    check(fi_getname(&endpoint->fid, name.data(), &length), "name an endpoint");
+    return name.substr(0, length);
+  }
+
+  void meet(std::vector<std::string> all) override {
+    names = std::move(all);
+    peers.assign(names.size(), FI_ADDR_NOTAVAIL);
+  }
+
+  Region expose(std::span<char> memory, Access access) override {
+    const int mode = info->domain_attr->mr_mode;
+    if (access == Access::Local && (mode & FI_MR_LOCAL) == 0)
+      return {};
+    const uint64_t rights =
+        FI_READ | FI_WRITE | (access == Access::Remote ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0);
+    const size_t keyBytes = std::clamp<size_t>(info->domain_attr->mr_key_size, 1, 8);
+    const uint64_t key = std::stoull(makeUniqueId().substr(0, 2 * keyBytes), nullptr, 16);
+    Owned<fid_mr> &region = regions.emplace_back();
+    create(region, "register memory", [&](auto out) {
+      return fi_mr_reg(domain.get(), memory.data(), memory.size(), rights, 0, key, 0, out, nullptr);
+    });
+    if ((mode & FI_MR_ENDPOINT) != 0) {
+      check(fi_mr_bind(region.get(), &endpoint->fid, 0), "bind memory");
+      check(fi_mr_enable(region.get()), "enable memory");
+    }
+    return {(mode & FI_MR_VIRT_ADDR) != 0 ? reinterpret_cast<uintptr_t>(memory.data()) : 0,
+            fi_mr_key(region.get()), fi_mr_desc(region.get())};
+  }
+
+  bool inject(Remote remote, const void *source, size_t bytes) override {
+    const fi_addr_t peer = find(remote.pe);
+    return peer != FI_ADDR_NOTAVAIL &&
+           fi_inject_write(endpoint.get(), source, bytes, peer, remote.address, remote.key) == 0;
+  }
+
+  bool write(Transfer &transfer, Remote remote, std::span<char> source, void *descriptor,
+             bool confirmed) override {
+    return move(fi_writemsg, transfer, remote, source, descriptor,
+                confirmed ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
+  }
+
+  bool read(Transfer &transfer, Remote remote, std::span<char> dest, void *descriptor) override {
+    return move(fi_readmsg, transfer, remote, dest, descriptor, 0);
+  }
+
+  // Always a fetch, whose result proves that it has happened.
+  bool update(Transfer &transfer, Remote remote, AtomicOp op, size_t bytes) override {
+    const fi_datatype type = bytes == 4 ? FI_UINT32 : FI_UINT64;
+    void *own = transfer.descriptor;
+    return start(transfer, remote.pe, [&](fi_addr_t peer) {
+      if (op == AtomicOp::CompareSwap)
+        return fi_compare_atomic(endpoint.get(), &transfer.operand, 1, own, &transfer.expected, own,
+                                 &transfer.result, own, peer, remote.address, remote.key, type,
+                                 FI_CSWAP, &transfer);
+      return fi_fetch_atomic(endpoint.get(), &transfer.operand, 1, own, &transfer.result, own, peer,
+                             remote.address, remote.key, type, kOperations[static_cast<size_t>(op)],
+                             &transfer);
+    });
+  }
+
+  bool progress() override {
+    std::array<fi_cq_entry, 64> entries;
+    const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
+    for (ssize_t i = 0; i < count; ++i)
+      end(entries[i].op_context, Transfer::State::Done);
+    if (count != -FI_EAVAIL)
+      return count > 0;
+    fi_cq_err_entry error{};
+    if (fi_cq_readerr(completions.get(), &error, 0) > 0)
+      end(error.op_context, Transfer::State::Failed);
+    return true;
+  }
+
+  int prepareToSleep() override {
+    fid *waited = &completions->fid;
+    return wakeup >= 0 && fi_trywait(fabric.get(), &waited, 1) == 0 ? wakeup : -1;
+  }
+
+private:
+  void check(int result, const char *action) const {
+    if (result != 0)
+      throw std::runtime_error("libfabric (" + features.name + ") cannot " + action + ": " +
+                               libfabric().strerror(-result));
+  }
+
+  template <class Object>
+  void create(Owned<Object> &owner, const char *action, auto open) {
+    Object *object = nullptr;
+    check(open(&object), action);
+    owner.reset(object);
+  }
+
+  int openCompletions(fid_cq **out) {
+    fi_cq_attr attributes{};
+    attributes.size = info->tx_attr->size;
+    attributes.format = FI_CQ_FORMAT_CONTEXT;
+    attributes.wait_obj = FI_WAIT_FD;
+    if (fi_cq_open(domain.get(), &attributes, out, nullptr) == 0) {
+      fi_control(&(*out)->fid, FI_GETWAIT, &wakeup);
+      return 0;
+    }
+    attributes.wait_obj = FI_WAIT_NONE;
+    return fi_cq_open(domain.get(), &attributes, out, nullptr);
+  }
+
+  void checkAtomics() const {
+    for (const fi_datatype type : {FI_UINT32, FI_UINT64}) {
+      for (const fi_op op : kOperations) {
+        size_t count = 0;
+        check(op == FI_CSWAP ? fi_compare_atomicvalid(endpoint.get(), type, op, &count)
+                             : fi_fetch_atomicvalid(endpoint.get(), type, op, &count),
+              "do every atomic on 4 and 8 bytes");
+      }
+    }
+  }
+
+  fi_addr_t find(int pe) {
+    if (peers[pe] == FI_ADDR_NOTAVAIL)
+      fi_av_insert(addresses.get(), names[pe].data(), 1, &peers[pe], 0, nullptr);
+    return peers[pe];
+  }
+
+  bool start(Transfer &transfer, int pe, auto post) {
+    const fi_addr_t peer = find(pe);
+    transfer.state = Transfer::State::Flying;
+    const ssize_t result = peer != FI_ADDR_NOTAVAIL ? post(peer) : -FI_EINVAL;
+    if (result != 0 && result != -FI_EAGAIN)
+      transfer.state = Transfer::State::Failed;
+    return result != -FI_EAGAIN;
+  }
+
+  bool move(auto function, Transfer &transfer, Remote remote, std::span<char> buffer,
+            void *descriptor, uint64_t flags) {
+    return start(transfer, remote.pe, [&](fi_addr_t peer) {
+      const iovec here{buffer.data(), buffer.size()};
+      const fi_rma_iov there{remote.address, buffer.size(), remote.key};
+      const fi_msg_rma message{&here, &descriptor, 1, peer, &there, 1, &transfer, 0};
+      return function(endpoint.get(), &message, flags | FI_COMPLETION);
+    });
+  }
+
+  // An injected write has no context. If one is lost, so is its connection, and what follows fails.
+  static void end(void *context, Transfer::State state) {
+    if (context != nullptr)
+      static_cast<Transfer *>(context)->state = state;
+  }
+
+  FabricInfo info;
+  FabricTraits features;
+  Owned<fid_fabric> fabric;
+  Owned<fid_domain> domain;
+  Owned<fid_av> addresses;
+  Owned<fid_cq> completions;
+  std::vector<Owned<fid_mr>> regions;
+  Owned<fid_ep> endpoint;
+  int wakeup = -1;
+  std::vector<std::string> names;
+  std::vector<fi_addr_t> peers;
+};
+
+} // namespace
+
+std::unique_ptr<Fabric> openFabric(const FabricWish &wish) {
+  return std::make_unique<Endpoint>(wish);
+}
+
+} // namespace tilewire

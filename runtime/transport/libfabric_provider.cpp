@@ -1,0 +1,155 @@
+#include "runtime/transport/libfabric_provider.h"
+
+#include "runtime/bootstrap/shared_library.h"
+#include "runtime/bootstrap/tcp.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <stdexcept>
+
+namespace tilewire {
+namespace {
+
+constexpr uint32_t kVersion = FI_VERSION(1, 11);
+// Larger copies go in pieces, each of whose completions shows that the peer is alive.
+constexpr size_t kLargestPiece = size_t{4} << 20;
+constexpr uint64_t kOrder =
+    FI_ORDER_RMA_WAW | FI_ORDER_RMA_RAW | FI_ORDER_ATOMIC_WAW | FI_ORDER_ATOMIC_RAW;
+
+// A library that some builds of libfabric link takes over these signals as it is loaded.
+class KeptSignals {
+public:
+  KeptSignals() {
+    for (size_t i = 0; i < kSignals.size(); ++i)
+      sigaction(kSignals[i], nullptr, &actions[i]);
+  }
+  ~KeptSignals() {
+    for (size_t i = 0; i < kSignals.size(); ++i)
+      sigaction(kSignals[i], &actions[i], nullptr);
+  }
+
+private:
+  static constexpr std::array kSignals{SIGINT, SIGTERM, SIGSEGV, SIGBUS, SIGILL, SIGABRT};
+  std::array<struct sigaction, kSignals.size()> actions{};
+};
+
+FabricInfo hints() {
+  FabricInfo info(libfabric().dupinfo(nullptr));
+  info->caps = FI_RMA | FI_ATOMIC;
+  info->mode = FI_CONTEXT | FI_CONTEXT2;
+  info->ep_attr->type = FI_EP_RDM;
+  info->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+  info->domain_attr->threading = FI_THREAD_DOMAIN;
+  info->domain_attr->resource_mgmt = FI_RM_ENABLED;
+  info->domain_attr->mr_mode =
+      FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  return info;
+}
+
+FabricInfo offers(const fi_info &hints, const FabricWish &wish) {
+  fi_info *list = nullptr;
+  libfabric().getinfo(kVersion, wish.oneMachine ? "127.0.0.1" : nullptr, nullptr,
+                      wish.oneMachine ? FI_SOURCE : 0, &hints, &list);
+  return FabricInfo(list);
+}
+
+std::string nameOf(const fi_info &info) {
+  return std::string(info.fabric_attr->prov_name) + " on " + info.domain_attr->name;
+}
+
+// Empty for a provider that does not use IP addresses.
+std::string ipOf(const fi_info &info) {
+  const bool isIp = info.addr_format == FI_SOCKADDR_IN || info.addr_format == FI_SOCKADDR_IN6 ||
+                    info.addr_format == FI_SOCKADDR;
+  return isIp && info.src_addr != nullptr ? numericHost(info.src_addr) : "";
+}
+
+bool suits(const fi_info &info, const FabricWish &wish) {
+  const std::string ip = ipOf(info);
+  const bool staysHere = isLoopback(ip) || std::string_view(info.fabric_attr->prov_name) == "shm";
+  if (wish.oneMachine)
+    return staysHere;
+  if (!wish.interface.empty())
+    return wish.interface == info.domain_attr->name && !ip.starts_with("fe80");
+  return !staysHere && !ip.starts_with("fe80");
+}
+
+// libfabric lists the fastest provider first. Among its domains, an IP network is the one that is
+// known to work, and a machine's other NICs are shared out.
+const fi_info *best(const fi_info *list, const FabricWish &wish) {
+  std::vector<const fi_info *> domains;
+  for (const fi_info *info = list; info != nullptr; info = info->next) {
+    if (!suits(*info, wish) ||
+        (!domains.empty() &&
+         std::strcmp(info->fabric_attr->prov_name, domains[0]->fabric_attr->prov_name) != 0))
+      continue;
+    if (!wish.address.empty() && ipOf(*info) == wish.address)
+      return info;
+    if (std::ranges::none_of(domains, [&](auto *seen) { return nameOf(*seen) == nameOf(*info); }))
+      domains.push_back(info);
+  }
+  if (domains.empty())
+    return nullptr;
+  return ipOf(*domains[0]).empty() ? domains[wish.localRank % domains.size()] : domains[0];
+}
+
+} // namespace
+
+const Libfabric &libfabric() {
+  static const Libfabric functions = [] {
+    const KeptSignals kept;
+    const SharedLibrary library("libfabric.so.1");
+    return Libfabric{TILEWIRE_FIND(library, fi_getinfo), TILEWIRE_FIND(library, fi_dupinfo),
+                     TILEWIRE_FIND(library, fi_freeinfo), TILEWIRE_FIND(library, fi_fabric),
+                     TILEWIRE_FIND(library, fi_strerror)};
+  }();
+  return functions;
+}
+
+FabricInfo chooseProvider(const FabricWish &wish) {
+  const FabricInfo wanted = hints();
+  const FabricInfo all = offers(*wanted, wish);
+  const fi_info *chosen = best(all.get(), wish);
+  if (chosen == nullptr) {
+    throw std::runtime_error("libfabric has no provider with RMA and atomics " +
+                             (wish.oneMachine ? "on loopback"
+                              : wish.interface.empty()
+                                  ? "that reaches other machines"
+                                  : "on '" + wish.interface + "' (TILEWIRE_NETWORK_INTERFACE)") +
+                             ". `fi_info` lists them, and FI_PROVIDER restricts them.");
+  }
+  // A provider may keep an order only if it is asked to.
+  wanted->tx_attr->msg_order = wanted->rx_attr->msg_order = kOrder;
+  wanted->ep_attr->max_order_waw_size = wanted->ep_attr->max_order_raw_size = kLargestPiece;
+  const FabricInfo ordered = wish.cautious ? nullptr : offers(*wanted, wish);
+  for (const fi_info *info = ordered.get(); info != nullptr; info = info->next) {
+    if (nameOf(*info) == nameOf(*chosen) && ipOf(*info) == ipOf(*chosen))
+      return FabricInfo(libfabric().dupinfo(info));
+  }
+  return FabricInfo(libfabric().dupinfo(chosen));
+}
+
+FabricTraits traitsOf(const fi_info &info, const FabricWish &wish) {
+  FabricTraits traits{.name = nameOf(info),
+                      .largest = std::min(info.ep_attr->max_msg_size, kLargestPiece),
+                      .injectBytes = info.tx_attr->inject_size};
+  const int registration = info.domain_attr->mr_mode;
+  traits.pins = (registration & FI_MR_ALLOCATED) != 0;
+  if (wish.cautious)
+    return traits;
+  // RxM sends an atomic as a message behind the writes of the same connection, and the target's
+  // processor carries it out. No flag says so, as a later write may still pass the atomic.
+  const bool isRxm = info.ep_attr->protocol == FI_PROTO_RXM;
+  const uint64_t order = info.tx_attr->msg_order;
+  traits.ordered = (order & kOrder) == kOrder && (isRxm || (order & FI_ORDER_WAW) != 0) &&
+                   std::min(info.ep_attr->max_order_waw_size, info.ep_attr->max_order_raw_size) >=
+                       traits.largest;
+  traits.coherentAtomics = isRxm;
+  traits.reachesAll = (registration & FI_MR_LOCAL) == 0;
+  return traits;
+}
+
+std::string describeFabric(const FabricWish &wish) { return nameOf(*chooseProvider(wish)); }
+
+} // namespace tilewire

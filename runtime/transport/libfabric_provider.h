@@ -1,0 +1,35 @@
+// Loads libfabric, and chooses one of its providers.
+
+#ifndef TILEWIRE_RUNTIME_TRANSPORT_LIBFABRIC_PROVIDER_H
+#define TILEWIRE_RUNTIME_TRANSPORT_LIBFABRIC_PROVIDER_H
+
+#include "runtime/transport/fabric.h"
+
+#include <rdma/fabric.h>
+#include <rdma/fi_errno.h>
+
+namespace tilewire {
+
+// The rest of the library is inline functions that go through its objects.
+struct Libfabric {
+  decltype(&fi_getinfo) getinfo;
+  decltype(&fi_dupinfo) dupinfo;
+  decltype(&fi_freeinfo) freeinfo;
+  decltype(&fi_fabric) fabric;
+  decltype(&fi_strerror) strerror;
+};
+
+const Libfabric &libfabric();
+
+struct FreeInfo {
+  void operator()(fi_info *info) const { libfabric().freeinfo(info); }
+};
+using FabricInfo = std::unique_ptr<fi_info, FreeInfo>;
+
+FabricInfo chooseProvider(const FabricWish &wish);
+
+FabricTraits traitsOf(const fi_info &info, const FabricWish &wish);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_TRANSPORT_LIBFABRIC_PROVIDER_H

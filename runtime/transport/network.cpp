@@ -1,0 +1,190 @@
+#include "runtime/transport/network.h"
+
+#include "runtime/launch/backoff.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace tilewire {
+namespace {
+
+constexpr uint64_t kSecond = 1'000'000'000;
+
+// A lost PE must be named before the waits for it time out.
+uint64_t patienceFor(uint64_t timeout) { return std::clamp(timeout / 2, kSecond, 60 * kSecond); }
+
+FabricWish wishFor(const NetworkSettings &settings, bool oneMachine) {
+  FabricWish wish;
+  wish.oneMachine = oneMachine;
+  wish.interface = settings.interface;
+  wish.cautious = settings.path == NetworkPath::CautiousProxy;
+  return wish;
+}
+
+std::vector<int64_t> spread(const Placement &placement, const TilewireSegment &local,
+                            bool includesNeighbours) {
+  std::vector<int64_t> offsets(placement.nPes(), TILEWIRE_UNMAPPED);
+  for (const int pe : placement.neighbours()) {
+    if (includesNeighbours || pe == placement.pe())
+      offsets[pe] = local.offsets[placement.localRank(pe)];
+  }
+  return offsets;
+}
+
+} // namespace
+
+std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
+                                               const NetworkSettings &settings, uint64_t timeout) {
+  if (!settings.isForced() && !placement.spansMachines())
+    return nullptr;
+  std::unique_ptr<Network> network;
+  const std::vector<std::string> choices = placement.gather([&] {
+    if (settings.transport == Transport::P2p)
+      throw std::runtime_error("TILEWIRE_TRANSPORT=p2p, but this job spans machines");
+    FabricWish wish = wishFor(settings, !placement.spansMachines());
+    wish.address = placement.address();
+    wish.localRank = placement.localRank(placement.pe());
+    try {
+      network.reset(new Network(placement, settings, patienceFor(timeout), openFabric(wish)));
+    } catch (const std::runtime_error &error) {
+      throw std::runtime_error(std::string("the job needs the network transport: ") + error.what());
+    }
+    const std::string &name = network->fabric->traits().name;
+    return "provider " + name.substr(0, name.find(' ')) + ", transport " +
+           std::to_string(static_cast<int>(settings.transport)) + ", path " +
+           std::to_string(static_cast<int>(settings.path)) + " and " +
+           std::to_string(settings.queuesPerPe) + " queues";
+  });
+  for (int pe = 1; pe < placement.nPes(); ++pe) {
+    if (choices[pe] != choices[0])
+      throw std::runtime_error("the PEs' networks differ: PE 0 has " + choices[0] + ", and PE " +
+                               std::to_string(pe) + " has " + choices[pe]);
+  }
+  return network;
+}
+
+Network::Network(Placement &placement, const NetworkSettings &settings, uint64_t patience,
+                 std::unique_ptr<Fabric> opened)
+    : placement(placement), settings(settings), windows(placement.nPes()),
+      fabric(std::move(opened)), liveness(*fabric, placement.pe(), placement.nPes(), patience),
+      progress(*fabric, liveness, patience) {}
+
+// The fabric closes while the transfers that it may still name exist.
+Network::~Network() {
+  progress.stop();
+  fabric.reset();
+}
+
+bool Network::pins() const { return fabric->traits().pins; }
+
+std::vector<int64_t> Network::routesFor(const TilewireSegment &local) const {
+  return spread(placement, local, !settings.isForced());
+}
+
+TilewireNetwork *Network::connect(std::shared_ptr<HeapMemory> memory) {
+  heap = std::move(memory);
+  fabric->meet(placement.gather([&] { return fabric->address(); }));
+  liveness.meet(exchange([&] { return liveness.board(); }));
+  openWindow(TILEWIRE_WINDOW_HEAP, {heap->segment().base, heap->segment().bytes});
+  QueueSet &set = addQueues();
+  progress.serve(set, windows, placement.pe(), Proxy::Producers::Call);
+  progress.invite(set);
+  progress.start();
+  return &set.network();
+}
+
+void Network::connectGlobals(std::span<char> pages) { openWindow(TILEWIRE_WINDOW_GLOBALS, pages); }
+
+TilewireNetwork *Network::openForDevice(const Pin &pin) {
+  QueueSet &set = addQueues();
+  sets.front()->network().owns_atomics = 1;
+  placement.gather([&] {
+    pin(set.memory(), false);
+    progress.serve(set, windows, placement.pe(), Proxy::Producers::AreWatched);
+    return "";
+  });
+  return &set.network();
+}
+
+QueueSet &Network::addQueues() {
+  return *sets.emplace_back(std::make_unique<QueueSet>(
+      QueueShape{placement.nPes(), settings.queuesPerPe, settings.depth},
+      spread(placement, heap->segment(), settings.transport != Transport::Network)));
+}
+
+std::vector<Region> Network::exchange(const std::function<Region()> &expose) {
+  Region own;
+  const std::vector<std::string> cards = placement.gather([&] {
+    own = progress.exclusively(expose);
+    return bytesOfValue(Region{own.base, own.key});
+  });
+  std::vector<Region> regions(cards.size());
+  for (size_t pe = 0; pe < cards.size(); ++pe)
+    cards[pe].copy(reinterpret_cast<char *>(&regions[pe]), sizeof(Region));
+  regions[placement.pe()] = own;
+  return regions;
+}
+
+void Network::openWindow(int window, std::span<char> memory) {
+  const std::vector<Region> regions =
+      exchange([&] { return fabric->expose(memory, Fabric::Access::Remote); });
+  progress.exclusively([&] {
+    for (size_t pe = 0; pe < regions.size(); ++pe)
+      windows[pe][window] = regions[pe];
+  });
+}
+
+bool Network::hasLeft(int pe) {
+  return progress.exclusively([&] { return liveness.hasLeft(pe, monotonicNanoseconds()); });
+}
+
+bool Network::isStuck(int pe, uint64_t now) {
+  return progress.exclusively([&] { return liveness.isStuck(pe, now); });
+}
+
+void Network::markStuckUntil(uint64_t time) {
+  progress.exclusively([&] { liveness.markStuckUntil(time); });
+}
+
+std::optional<Notice> Network::notice() {
+  if (failure() == nullptr)
+    return std::nullopt;
+  return progress.exclusively([&] { return liveness.verdict(); });
+}
+
+void Network::leave() {
+  progress.exclusively([&] { liveness.leave(); });
+}
+
+bool Network::isOver() {
+  progress.poll();
+  return failure() != nullptr ||
+         progress.exclusively([&] { return liveness.allHaveLeft(monotonicNanoseconds()); });
+}
+
+void Network::quit(Notice::Kind kind, int status) {
+  progress.exclusively([&] {
+    liveness.announce({kind, static_cast<uint32_t>(placement.pe()), status},
+                      monotonicNanoseconds());
+  });
+  for (Backoff backoff; failure() == nullptr; backoff.pause())
+    progress.poll();
+  stop();
+}
+
+std::vector<std::pair<std::string, std::string>> describeNetwork(const NetworkSettings &settings) {
+  std::vector<std::pair<std::string, std::string>> rows;
+  auto add = [&](const char *name, auto describe) {
+    try {
+      rows.emplace_back(name, describe());
+    } catch (const std::runtime_error &error) {
+      rows.emplace_back(name, std::string("missing: ") + error.what());
+    }
+  };
+  add("loopback", [&] { return "libfabric, " + describeFabric(wishFor(settings, true)); });
+  add("proxy", [&] { return "libfabric, " + describeFabric(wishFor(settings, false)); });
+  add("pmix", describePmix);
+  return rows;
+}
+
+} // namespace tilewire

@@ -1,0 +1,85 @@
+// Keeps a fabric, its proxies and the watch over the other PEs moving. A thread that posts or waits
+// does that work itself, which saves a switch of threads on each operation. A thread of this object
+// takes over when none does, and sleeps while there is nothing to do.
+
+#ifndef TILEWIRE_RUNTIME_TRANSPORT_PROGRESS_H
+#define TILEWIRE_RUNTIME_TRANSPORT_PROGRESS_H
+
+#include "runtime/bootstrap/file.h"
+#include "runtime/transport/liveness.h"
+#include "runtime/transport/proxy.h"
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+namespace tilewire {
+
+class Progress {
+public:
+  Progress(Fabric &fabric, Liveness &liveness, uint64_t patience);
+  ~Progress() { stop(); }
+
+  // Has a proxy consume the set's queues.
+  void serve(QueueSet &set, const std::vector<Windows> &windows, int pe,
+             Proxy::Producers producers);
+  // Lets the threads that use the set take part. Its consumer may be a NIC.
+  void invite(QueueSet &set);
+
+  void start();
+  // Afterwards the fabric is no longer used, and every wait on it fails.
+  void stop();
+
+  // Runs `action` while nothing else uses the fabric or the liveness.
+  template <class Action>
+  auto exclusively(Action action) {
+    const Turn turn(*this);
+    return action();
+  }
+
+  // One round of the work, unless another thread is at it.
+  void poll();
+
+  // Why the job cannot go on, or null.
+  [[nodiscard]] const char *failure() const { return verdict.load(std::memory_order_acquire); }
+
+private:
+  // Wakes the thread at its end, if it has left work that no sign from the fabric would announce.
+  struct Turn {
+    explicit Turn(Progress &progress) : progress(progress), lock(progress.mutex) {}
+    ~Turn() { progress.wakeIfHeldUp(); }
+
+    Progress &progress;
+    std::scoped_lock<std::mutex> lock;
+  };
+
+  void run();
+  bool step();
+  void review();
+  void fail(std::string reason);
+  [[nodiscard]] bool isHeldUp() const;
+  void wakeIfHeldUp();
+  void wake() const;
+  void sleep(int descriptor, uint64_t nanoseconds) const;
+  const char *pause(uint64_t polls);
+
+  Fabric &fabric;
+  Liveness &liveness;
+  uint64_t patience;
+
+  std::mutex mutex;
+  std::vector<std::unique_ptr<Proxy>> proxies;
+  // The one whose producers are this process's threads, or null.
+  Proxy *called = nullptr;
+  bool sleepsLong = false;
+  std::string reason;
+
+  std::atomic<const char *> verdict = nullptr;
+  std::atomic<bool> watches = false, wasPolled = false, isReviewDue = false, isStopped = false;
+  File alarm;
+  std::thread thread;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_TRANSPORT_PROGRESS_H

@@ -1,0 +1,48 @@
+// A fixed number of transfers, in memory that the fabric can use.
+
+#ifndef TILEWIRE_RUNTIME_TRANSPORT_TRANSFER_POOL_H
+#define TILEWIRE_RUNTIME_TRANSPORT_TRANSFER_POOL_H
+
+#include "runtime/transport/fabric.h"
+
+namespace tilewire {
+
+class TransferPool {
+public:
+  TransferPool(Fabric &fabric, size_t count) : transfers(count) {
+    const Region region =
+        fabric.expose({reinterpret_cast<char *>(transfers.data()), count * sizeof(Transfer)},
+                      Fabric::Access::Local);
+    for (Transfer &transfer : transfers) {
+      transfer.descriptor = region.descriptor;
+      spare.push_back(&transfer);
+    }
+  }
+
+  [[nodiscard]] bool isEmpty() const { return spare.empty(); }
+
+  // Returns a transfer that `start` has accepted, or null.
+  template <class Start>
+  Transfer *launch(Start start) {
+    if (spare.empty() || !start(*spare.back()))
+      return nullptr;
+    Transfer *transfer = spare.back();
+    spare.pop_back();
+    return transfer;
+  }
+
+  void release(Transfer *transfer) { spare.push_back(transfer); }
+
+private:
+  std::vector<Transfer> transfers;
+  std::vector<Transfer *> spare;
+};
+
+// Where a read of one word goes.
+inline std::span<char> resultOf(Transfer &transfer) {
+  return {reinterpret_cast<char *>(&transfer.result), sizeof(transfer.result)};
+}
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_TRANSPORT_TRANSFER_POOL_H
