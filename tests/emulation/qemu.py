@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import SkipTest
 
 import numpy as np
 
@@ -96,5 +97,7 @@ class Launcher:
                 cwd=_scratch().name,
                 timeout=_TIMEOUT_SECONDS,
             )
+        if "decode_save_opc: Assertion" in result.stderr:
+            raise SkipTest("QEMU 7.2 aborts on vfcvt.rtz, unless other float code just precedes it")
         if result.returncode != 0:
             raise RuntimeError(f"{result.stderr}{command[0]} ended with {result.returncode}")

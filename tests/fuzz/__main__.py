@@ -7,6 +7,7 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from unittest import SkipTest
 
 from emulation import MACHINES, Machine
 
@@ -14,6 +15,7 @@ from .case import make_case
 from .generator import PRELUDE
 
 _TIMEOUT_SECONDS = 60
+_SKIPPED = "skipped"
 
 
 def _check(case, machine, pipe):
@@ -22,6 +24,8 @@ def _check(case, machine, pipe):
             os.environ["TRITON_CACHE_DIR"] = os.environ["TILEWIRE_CACHE_DIR"] = folder
             case.check(Path(folder))
         pipe.send("")
+    except SkipTest:
+        pipe.send(_SKIPPED)
     except AssertionError:
         pipe.send("a wrong value")
     except Exception as error:
@@ -93,15 +97,18 @@ def main():
     # The children inherit whatever the first launch sets up.
     with tempfile.TemporaryDirectory() as folder, machine.active():
         make_case(0).emptied().check(Path(folder))
-    failed = 0
+    failed = skipped = 0
     for seed in range(options.seed, options.seed + options.count):
         case = make_case(seed)
-        if fault := find_fault(case, machine):
+        fault = find_fault(case, machine)
+        if fault == _SKIPPED:
+            skipped += 1
+        elif fault:
             failed += 1
             print(f"seed {seed}: {fault}", flush=True)
             if options.reduce:
                 print(reduce(case, machine, fault), flush=True)
-    print(f"{options.count - failed} passed, {failed} failed")
+    print(f"{options.count - failed - skipped} passed, {failed} failed, {skipped} skipped")
     return 1 if failed else 0
 
 
