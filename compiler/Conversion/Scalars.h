@@ -87,6 +87,12 @@ public:
     return createOrFold<mlir::arith::IndexCastOp>(getIndexType(), value);
   }
 
+  Value toPointer(Value address) {
+    return mlir::LLVM::IntToPtrOp::create(*this, getType<mlir::LLVM::LLVMPointerType>(), address);
+  }
+  Value toAddress(Value pointer) {
+    return mlir::LLVM::PtrToIntOp::create(*this, getI64Type(), pointer);
+  }
   Value advance(Value pointer, Value bytes) {
     if (isConstant(bytes, 0))
       return pointer;

@@ -22,20 +22,21 @@ struct VectorUnit {
   TailStyle tail;
   unsigned bits; // Of one register; the least that is guaranteed, where it is scalable.
   unsigned registers;
-  unsigned maskedBits; // The narrowest lane that a load or a store can leave out.
-  bool bf16Pairs;      // One instruction does `vir.pair_fma`.
+  unsigned maskedBits = 128;    // The narrowest lane that a load or a store can leave out.
+  bool streamingStores = false; // A store can bypass the caches.
+  bool bf16Pairs = false;       // One instruction does `vir.pair_fma`.
 
   [[nodiscard]] bool isScalable() const { return tail != TailStyle::MaskedTail; }
 };
 
 inline constexpr std::array kVectorUnits = {
-    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16, 128, false},
-    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16, 32, false},
-    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32, 8, false},
-    VectorUnit{"avx512bf16", TailStyle::MaskedTail, 512, 32, 8, true},
-    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32, 128, false},
-    VectorUnit{"sve", TailStyle::Predicated, 128, 32, 8, false},
-    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32, 8, false},
+    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16},
+    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16, 32, true},
+    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32, 8, true},
+    VectorUnit{"avx512bf16", TailStyle::MaskedTail, 512, 32, 8, true, true},
+    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32},
+    VectorUnit{"sve", TailStyle::Predicated, 128, 32, 8},
+    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32, 8},
 };
 
 // Null when no unit has this name.

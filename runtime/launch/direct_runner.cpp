@@ -54,6 +54,8 @@ private:
       current = launch.programAt(range.begin, arena.data());
       runFromCurrent(range.size());
     }
+    // Stores that bypass the caches are ordered by nothing weaker.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 
   void runFromCurrent(uint64_t programs) {

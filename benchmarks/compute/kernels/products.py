@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from .grid import cdiv
+from .grid import block_for, cdiv
 
 # The rows of a 4-bit weight matrix that share a scale and a zero point.
 GROUP = 128
@@ -123,6 +123,7 @@ def int4_matmul(
 ) -> Tensor:
     (m, k), n = a.shape, packed.shape[1]
     c = torch.empty(m, n, dtype=a.dtype)
+    block_m = min(block_m, block_for(m))
     int4_matmul_kernel[(cdiv(n, block_n), cdiv(m, block_m))](
         a, packed, scale, zero, c, m, n, k, block_m, block_n, GROUP
     )

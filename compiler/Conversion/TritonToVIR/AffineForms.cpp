@@ -116,7 +116,7 @@ static Affine unclamped(Scalars &builder, Operation *op, const Affine &form, con
   return {form.base, form.strides, builder.both(guard, inside)};
 }
 
-bool AffineForms::isUniform(Value value) const { return variation.dims(value) == 0; }
+bool AffineForms::isUniform(Value value) const { return varying.dims(value) == 0; }
 
 std::optional<Affine> AffineForms::deriveSelect(Scalars &builder, arith::SelectOp select) const {
   const Affine *yes = formOf(select.getTrueValue());
@@ -223,19 +223,19 @@ std::optional<Affine> AffineForms::derive(Scalars &builder, Operation *op) const
   return std::nullopt;
 }
 
-std::optional<Bound> AffineForms::deriveBound(Scalars &builder, arith::CmpIOp comparison) const {
+void AffineForms::deriveBound(Scalars &builder, arith::CmpIOp comparison) {
   using enum arith::CmpIPredicate;
   Predicate predicate = comparison.getPredicate();
   bool swapped = isUniform(comparison.getLhs());
   const Affine *ramp = formOf(comparison->getOperand(swapped ? 1 : 0));
   const Affine *edge = formOf(comparison->getOperand(swapped ? 0 : 1));
-  uint32_t dims = variation.dims(comparison);
+  uint32_t dims = varying.dims(comparison);
   if (!ramp || !edge || !isUniform(comparison->getOperand(swapped ? 0 : 1)) ||
       !llvm::isPowerOf2_32(dims) || predicate == eq || predicate == ne)
-    return std::nullopt;
+    return;
   int dim = llvm::countr_zero(dims);
   if (!isConstant(ramp->strides[dim], 1))
-    return std::nullopt;
+    return;
 
   bool isSigned = llvm::is_contained({slt, sle, sgt, sge}, predicate);
   bool isLower = llvm::is_contained({sgt, sge, ugt, uge}, predicate) != swapped;
@@ -243,6 +243,14 @@ std::optional<Bound> AffineForms::deriveBound(Scalars &builder, arith::CmpIOp co
   // The limit counts the elements below the edge, and the one at the edge if that falls with them.
   int64_t atEdge = strict == isLower ? 1 : 0;
   int64_t size = shapeOf(comparison)[dim];
+  int kind = 2 * static_cast<int>(predicate) + (swapped ? 1 : 0);
+  auto &[first, bound] = meanings[{ramp->base, edge->base, size, kind}];
+  bool unguarded = !ramp->guard && !edge->guard;
+  if (bound && unguarded && dominates(first, comparison)) {
+    terms[comparison] = {bound, dim};
+    return;
+  }
+
   Value distance = builder.toI64(builder.sub(edge->base, ramp->base), /*isSigned=*/false);
   Value count = builder.add(
       builder.createOrFold<arith::MinUIOp>(distance, builder.i64(size - atEdge)), atEdge);
@@ -250,10 +258,15 @@ std::optional<Bound> AffineForms::deriveBound(Scalars &builder, arith::CmpIOp co
                          builder.i64(0));
   Value guard =
       builder.both(staysInRange(builder, *ramp, shapeOf(comparison), isSigned), edge->guard);
-  return Bound{dim, isLower, builder.select(guard, count, builder.i64(isLower ? 0 : size)), guard};
+  Value limit = builder.select(guard, count, builder.i64(isLower ? 0 : size));
+  terms[comparison] = {&boundStorage.emplace_back(Bound{isLower, limit, guard}), dim};
+  if (unguarded) {
+    first = comparison;
+    bound = &boundStorage.back();
+  }
 }
 
-AffineForms::AffineForms(Operation *kernel, const Variation &variation) : variation(variation) {
+AffineForms::AffineForms(Operation *kernel, const Variation &variation) : varying(variation) {
   kernel->walk([&](Operation *op) {
     if (op->getNumResults() != 1 || !isTensor(op->getResult(0)) ||
         !isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))))
@@ -263,8 +276,7 @@ AffineForms::AffineForms(Operation *kernel, const Variation &variation) : variat
       if (!isNever(form->guard))
         forms[op->getResult(0)] = &formStorage.emplace_back(std::move(*form));
     } else if (auto comparison = dyn_cast<arith::CmpIOp>(op)) {
-      if (std::optional<Bound> bound = deriveBound(builder, comparison))
-        bounds[comparison] = &boundStorage.emplace_back(*bound);
+      deriveBound(builder, comparison);
     }
   });
 }
@@ -282,8 +294,8 @@ MaskParts AffineForms::partsOf(Value mask) const {
     Operation *op = value.getDefiningOp();
     if (visits == kMaxVisits)
       return {{}, {mask}};
-    if (const Bound *bound = boundOf(value)) {
-      if (Term term{bound, dims[bound->dim]}; !llvm::is_contained(parts.terms, term))
+    if (auto [bound, dim] = termOf(value); bound) {
+      if (Term term{bound, dims[dim]}; !llvm::is_contained(parts.terms, term))
         parts.terms.push_back(term);
     } else if (op && isTensor(value) && (isa<arith::AndIOp>(op) || isRearrangement(op))) {
       for (Value operand : op->getOperands()) {

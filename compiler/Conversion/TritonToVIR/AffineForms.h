@@ -24,7 +24,6 @@ struct Affine {
 // While `guard` holds, a comparison is true exactly for the indices below `limit`, or from `limit`
 // on if `isLower`. When the guard fails, `limit` excludes nothing.
 struct Bound {
-  int dim;
   bool isLower;
   mlir::Value limit;
   mlir::Value guard;
@@ -32,8 +31,8 @@ struct Bound {
 
 // A bound, as it applies to a dimension of some tensor.
 struct Term {
-  const Bound *bound;
-  int dim;
+  const Bound *bound = nullptr;
+  int dim = kNoDim;
 
   bool operator==(const Term &) const = default;
 };
@@ -51,9 +50,11 @@ class AffineForms {
 public:
   AffineForms(mlir::Operation *kernel, const Variation &variation);
 
-  // Both are null when the value has no such form.
+  // The form, or the term's bound, is null when the value has none.
   [[nodiscard]] const Affine *formOf(mlir::Value value) const { return forms.lookup(value); }
-  [[nodiscard]] const Bound *boundOf(mlir::Value value) const { return bounds.lookup(value); }
+  [[nodiscard]] Term termOf(mlir::Value value) const { return terms.lookup(value); }
+
+  [[nodiscard]] const Variation &variation() const { return varying; }
 
   // A null mask has no parts.
   [[nodiscard]] MaskParts partsOf(mlir::Value mask) const;
@@ -61,14 +62,18 @@ public:
 private:
   std::optional<Affine> derive(Scalars &builder, mlir::Operation *op) const;
   std::optional<Affine> deriveSelect(Scalars &builder, mlir::arith::SelectOp select) const;
-  std::optional<Bound> deriveBound(Scalars &builder, mlir::arith::CmpIOp comparison) const;
+  void deriveBound(Scalars &builder, mlir::arith::CmpIOp comparison);
   [[nodiscard]] bool isUniform(mlir::Value value) const;
 
-  const Variation &variation;
+  const Variation &varying;
   std::deque<Affine> formStorage;
   std::deque<Bound> boundStorage;
   llvm::DenseMap<mlir::Value, const Affine *> forms;
-  llvm::DenseMap<mlir::Value, const Bound *> bounds;
+  llvm::DenseMap<mlir::Value, Term> terms;
+
+  // Comparisons that mean the same share a bound, so that one loop's length serves them all.
+  using Meaning = std::tuple<mlir::Value, mlir::Value, int64_t, int>;
+  llvm::DenseMap<Meaning, std::pair<mlir::Value, const Bound *>> meanings;
 };
 
 } // namespace tilewire

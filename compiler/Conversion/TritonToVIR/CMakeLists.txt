@@ -12,8 +12,10 @@ tilewire_compiler_library(tilewire_triton_to_vir PCH
     NestLoops.cpp
     OneByOne.cpp
     Plan.cpp
+    Rows.cpp
     RuntimeCalls.cpp
     Storage.cpp
+    Streaming.cpp
     Tensors.cpp
     TritonToVIR.cpp
     View.cpp

@@ -8,16 +8,6 @@ using namespace mlir;
 
 namespace tilewire {
 
-static const vir::Combiner *combinerOf(Region &region) {
-  Block &body = region.front();
-  Operation &op = body.front();
-  if (body.getNumArguments() != 2 || op.getNextNode() != &body.back() || op.getNumOperands() != 2 ||
-      !llvm::equal(op.getResults(), body.back().getOperands()) ||
-      !std::is_permutation(op.operand_begin(), op.operand_end(), body.args_begin()))
-    return nullptr;
-  return vir::Combiner::find(&op);
-}
-
 static bool isVectorizable(Region &region) {
   return llvm::all_of(region.front().without_terminator(), [](Operation &op) {
     return isa<arith::ConstantOp>(op) || isElementwise(&op);
@@ -30,8 +20,8 @@ class Combination {
 public:
   Combination(Tensors &tensors, Operation *op, uint32_t axis)
       : tensors(tensors), op(op), axis(static_cast<int>(axis)),
-        size(shapeOf(op->getOperand(0))[axis]), combiner(combinerOf(op->getRegion(0))), b(op),
-        nest(tensors, b), rebinding(tensors) {}
+        size(shapeOf(op->getOperand(0))[axis]), combiner(vir::Combiner::find(op->getRegion(0))),
+        b(op), nest(tensors, b), rebinding(tensors) {}
 
   Values reduce() {
     chooseLanes(~0U);

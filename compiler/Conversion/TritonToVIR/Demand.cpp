@@ -23,11 +23,13 @@ static bool collectEarly(Value value, Operation *at, llvm::SetVector<Operation *
   return true;
 }
 
+bool canComputeEarly(Value value, Operation *at) {
+  llvm::SetVector<Operation *> repeated;
+  return collectEarly(value, at, repeated);
+}
+
 static Terms knownBefore(Terms terms, Operation *at) {
-  llvm::erase_if(terms, [&](const Term &term) {
-    llvm::SetVector<Operation *> repeated;
-    return !collectEarly(term.bound->limit, at, repeated);
-  });
+  llvm::erase_if(terms, [&](const Term &term) { return !canComputeEarly(term.bound->limit, at); });
   return terms;
 }
 

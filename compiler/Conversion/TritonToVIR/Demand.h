@@ -26,6 +26,8 @@ private:
   bool changed = false;
 };
 
+bool canComputeEarly(mlir::Value value, mlir::Operation *at);
+
 // A scalar that the kernel may define only later, computed at the builder's position.
 mlir::Value computeEarly(Scalars &builder, mlir::Value value);
 

@@ -5,6 +5,7 @@
 // where the operands' producers run: loads, masks, conversions, or a whole softmax.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
+#include "compiler/Conversion/TritonToVIR/Streaming.h"
 #include "compiler/Dialect/VIR/VIR.h"
 
 using namespace mlir;
@@ -52,7 +53,9 @@ public:
     width = std::min<int64_t>(group * perRegister, llvm::bit_ceil<uint64_t>(columns));
     int64_t stripRows = width < group * perRegister ? 8 : 6;
 
+    tensors.current = nullptr; // Fetching ahead belongs in the micro-kernel, not in the packing.
     result = destinationOf(tensors, b, dot, column, dot.getC(), {dot.getA(), dot.getB()});
+    findSources();
     rebinding.transposeFor(b, dot->getOperands(), column);
     Terms terms = tensors.demand.boundsOf(dot, dot);
     llvm::erase_if(terms, [](const Term &term) { return term.bound->isLower; });
@@ -82,6 +85,14 @@ public:
 private:
   static constexpr int64_t kCacheLine = 64;
 
+  // A matrix that an operand loads. What comes next is its next strip, or else its next block.
+  struct Source {
+    Stream stream;
+    int rowDim;
+    int64_t rows;
+    bool byStrip;
+  };
+
   // The sum stops where both operands have turned to padding. One alone is not enough, since zero
   // times infinity is not zero.
   void findWords() {
@@ -90,6 +101,38 @@ private:
     words = a && bEnd ? b.max(a, bEnd) : b.i64(depth);
     if (perWord != 1)
       words = b.createOrFold<arith::DivUIOp>(b.add(words, perWord - 1), b.i64(perWord));
+  }
+
+  void findSources() {
+    for (Value operand : {Value(dot.getA()), Value(dot.getB())}) {
+      for (const Leaf &leaf : tensors.leavesOf(operand, row)) {
+        const std::optional<Stream> &stream = tensors.bindingOf(leaf.value)->stream;
+        if (!stream || rankOf(leaf.value) != 2 || stream->block.consecutiveDim() == kNoDim)
+          continue;
+        int rowDim = 1 - stream->block.consecutiveDim();
+        bool byStrip = operand == dot.getA() && leaf.laneDim == rowDim;
+        if (prefetchLevel(tensors.unit, byStrip ? 0 : stream->bytes))
+          sources.push_back({*stream, rowDim, shapeOf(leaf.value)[rowDim], byStrip});
+      }
+    }
+  }
+
+  // Each run of the micro-kernel fetches its share of what is packed next. The panels pass through
+  // the first-level cache, so nothing would last there.
+  void fetchShare(Value firstRow, int64_t rows) {
+    for (const Source &source : sources) {
+      auto scaled = [&](Value i) {
+        return arith::DivUIOp::create(b, b.mul(i, source.rows), b.i64(shapeOf(dot)[row]));
+      };
+      Value stride = source.stream.block.strides[source.rowDim];
+      Value base = b.advance(source.stream.block.base,
+                             source.byStrip ? b.mul(stride, rows) : source.stream.ahead);
+      int64_t bits = 8 * source.stream.bytes / source.rows / shapeOf(dot)[column];
+      nest.loop({scaled(firstRow), scaled(b.add(firstRow, rows)), {}}, [&](const Axis *i) {
+        vir::PrefetchOp::create(b, b.advance(base, b.mul(i->offset, stride)),
+                                std::max<int64_t>(1, bits), 2);
+      });
+    }
   }
 
   Index at(Index batch, const Axis *i, const Axis *j) const {
@@ -156,6 +199,7 @@ private:
         Values sums;
         for (const Axis *i : inBlock)
           sums.push_back(nest.toVector(nest.element(dot.getC(), at(batch, i, j))));
+        fetchShare(first->offset, rows);
         sums = nest.loop({b.i64(0), words, {}}, 1, sums, [&](const Axis *k, ValueRange before) {
           Value y = nest.read(panelRow(k->offset), {j});
           Values after;
@@ -187,6 +231,7 @@ private:
   View strip;
   View result;
   Box box;
+  SmallVector<Source, 2> sources;
 };
 
 } // namespace

@@ -145,9 +145,7 @@ public:
   }
 
 private:
-  Value pointer() {
-    return LLVM::IntToPtrOp::create(*this, vir::pointerType(getContext()), addressOf(op));
-  }
+  Value pointer() { return toPointer(addressOf(op)); }
 
   Value loadAtomically(Type type, StringRef semantic) {
     auto load = LLVM::LoadOp::create(*this, type, pointer(), storageBytes(type));

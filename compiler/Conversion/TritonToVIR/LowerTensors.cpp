@@ -17,6 +17,7 @@ static bool isControlFlow(Operation *op) { return isa<scf::ForOp, scf::IfOp, scf
 
 // The values that replace the operation's results, if those are scalars.
 static FailureOr<Values> lower(Tensors &tensors, Operation *op) {
+  tensors.current = op;
   if (isControlFlow(op)) {
     enterControlFlow(tensors, op);
     return Values();

@@ -45,7 +45,7 @@ public:
 
 private:
   Tensors &tensors;
-  llvm::SmallVector<std::pair<mlir::Value, std::optional<Binding>>> previous;
+  std::vector<std::pair<mlir::Value, std::optional<Binding>>> previous;
 };
 
 //===--- Memory.cpp ---------------------------------------------------------------------------===//

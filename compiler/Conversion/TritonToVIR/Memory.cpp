@@ -6,6 +6,8 @@
 // before or a scatter after. So the computing loops exist once, whatever the arguments are.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
+#include "compiler/Conversion/TritonToVIR/Rows.h"
+#include "compiler/Conversion/TritonToVIR/Streaming.h"
 #include "compiler/Dialect/VIR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -23,11 +25,14 @@ struct Access {
   View asGiven; // Holds whenever `exact` does.
 };
 
-} // namespace
+// What follows from the loads that still wait when a store begins.
+struct Protection {
+  int64_t streamed = 0; // The bytes that they move for each element of the store.
+  Value apart;          // It overlaps none of them.
+  Value safe;           // Those that it reads itself allow it to write in place.
+};
 
-static Value toPointer(Scalars &builder, Value address) {
-  return LLVM::IntToPtrOp::create(builder, vir::pointerType(builder.getContext()), address);
-}
+} // namespace
 
 // The last long dimension, or else the last of the short ones.
 static int lastDim(Value value, uint32_t candidates) {
@@ -43,11 +48,11 @@ static int lastDim(Value value, uint32_t candidates) {
 static Access describe(const Tensors &tensors, Scalars &b, Value addresses, Type element,
                        const MaskParts &mask, uint32_t dims) {
   if (!isTensor(addresses)) {
-    View view{toPointer(b, addresses), {}, element};
+    View view{b.toPointer(addresses), {}, element};
     return {view, kNoDim, {}, {}, view};
   }
   const Affine &form = *tensors.forms.formOf(addresses);
-  View view{toPointer(b, form.base), form.strides, element};
+  View view{b.toPointer(form.base), form.strides, element};
   Value exact = b.both(form.guard, mask.guard(b));
   Access access{view, view.consecutiveDim(), exact, exact, view};
   if (access.laneDim != kNoDim) {
@@ -66,11 +71,7 @@ static Access describe(const Tensors &tensors, Scalars &b, Value addresses, Type
 
 // The part of a load that has elements of its own.
 static Box boxOfLoad(const Tensors &tensors, Scalars &builder, Value load, const Terms &terms) {
-  SmallVector<int64_t> shape(shapeOf(load));
-  for (int dim = 0; dim < rankOf(load); ++dim)
-    if (!tensors.variation.along(load, dim))
-      shape[dim] = 1;
-  return boxOf(builder, shape, terms);
+  return boxOf(builder, shapeOf(load), terms, tensors.variation.dims(load));
 }
 
 static void copyLoad(const Tensors &tensors, Scalars &builder, Value load, const View &target,
@@ -80,17 +81,72 @@ static void copyLoad(const Tensors &tensors, Scalars &builder, Value load, const
                [&](const Index &index) { nest.write(target, index, nest.element(load, index)); });
 }
 
+static Binding bindAffine(const Tensors &tensors, Scalars &b, tt::LoadOp load) {
+  Type element = getElementTypeOrSelf(load.getType());
+  uint32_t dims = tensors.variation.dims(load);
+  Access access =
+      describe(tensors, b, addressOf(load), element, tensors.forms.partsOf(load.getMask()), dims);
+  View spare = View::allocate(b, shapeOf(load), element, access.laneDim, dims);
+  b.when(b.negate(access.direct),
+         [&] { copyLoad(tensors, b, load, spare, tensors.demand.boundsOf(load, load)); });
+  Binding binding{View::choose(b, access.direct, access.view, spare), load, spare};
+  if (Value ahead = distanceAhead(b, tensors.forms.formOf(addressOf(load))->base, load))
+    binding.stream = {access.view, ahead,
+                      spare.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt()};
+  return binding;
+}
+
+static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, const Rows &rows) {
+  Type element = getElementTypeOrSelf(load.getType());
+  Type i64 = b.getI64Type();
+  int64_t last = shapeOf(load)[rows.innerDim] - 1;
+  View spare =
+      View::allocate(b, shapeOf(load), element, rows.innerDim, tensors.variation.dims(load));
+  View table = View::allocate(b, shapeOf(load)[rows.outerDim], i64, 0);
+  MaskParts mask = tensors.forms.partsOf(load.getMask());
+  Range range = boxOfLoad(tensors, b, load, mask.terms)[rows.outerDim];
+
+  Nest nest(tensors, b);
+  Values starts = {b.i64(INT64_MAX), b.i64(INT64_MIN), b.i64(0)};
+  const Axis *lastColumn = nest.at(b.i64(last));
+  Values found = nest.lanes(range, {i64, i64, i64}, 0, [&](const Axis *row) {
+    Index index(rankOf(load));
+    index[rows.outerDim] = row;
+    Value first = nest.toVector(nest.element(addressOf(load), index));
+    index[rows.innerDim] = lastColumn;
+    Value span = nest.binary<arith::SubIOp>(nest.element(addressOf(load), index), first);
+    Value error = nest.binary<arith::XOrIOp>(span, b.i64(last * storageBytes(element)));
+    nest.write(table, {row}, nest.binary<arith::SubIOp>(first, b.toAddress(spare.base)));
+    return Values{vir::ReduceOp::create(b, i64, first, starts[0], "minsi"),
+                  vir::ReduceOp::create(b, i64, first, starts[1], "maxsi"),
+                  vir::ReduceOp::create(b, i64, error, starts[2], "or")};
+  });
+  Value direct = b.both(b.both(rows.guard, mask.guard(b)), b.compare(Predicate::eq, found[2], 0));
+  b.when(b.negate(direct), [&] {
+    copyLoad(tensors, b, load, spare, {});
+    Nest slow(tensors, b);
+    slow.loop(range, [&](const Axis *row) {
+      slow.write(table, {row}, b.mul(row->offset, spare.strides[rows.outerDim]));
+    });
+  });
+
+  // The table holds offsets from the spare, so that each use of a row also keeps the spare alive.
+  View view = spare;
+  view.strides[rows.outerDim] = b.i64(0);
+  view.rows = {rows.outerDim, table.base, found[0],
+               b.add(found[1], (last + 1) * storageBytes(element))};
+  return {view, load, spare};
+}
+
 void lowerLoad(Tensors &tensors, tt::LoadOp load) {
   Scalars b(load);
-  if (tensors.forms.formOf(addressOf(load)) && !load.getIsVolatile()) {
-    Type element = getElementTypeOrSelf(load.getType());
-    uint32_t dims = tensors.variation.dims(load);
-    Access access =
-        describe(tensors, b, addressOf(load), element, tensors.forms.partsOf(load.getMask()), dims);
-    View spare = View::allocate(b, shapeOf(load), element, access.laneDim, dims);
-    b.when(b.negate(access.direct), [&] { copyLoad(tensors, b, load, spare, {}); });
-    tensors.bindings[load] = {View::choose(b, access.direct, access.view, spare), load, spare};
-  }
+  std::optional<Binding> binding;
+  if (std::optional<Rows> rows = rowsOf(load, tensors.forms))
+    binding = bindRows(tensors, b, load, *rows);
+  else if (tensors.forms.formOf(addressOf(load)) && !load.getIsVolatile())
+    binding = bindAffine(tensors, b, load);
+  if (binding)
+    tensors.bindings[load] = *binding;
   if (tensors.plan.isStored(load))
     materialize(tensors, b, load);
 }
@@ -112,36 +168,39 @@ static void scatter(const Tensors &tensors, Scalars &b, tt::StoreOp store, const
     Value value = valueAt(nest, index);
     value = nest.resize(value, storageType(getElementTypeOrSelf(value)));
     if (laneDim == kNoDim)
-      b.when(mask, [&] { LLVM::StoreOp::create(b, value, toPointer(b, addresses)); });
+      b.when(mask, [&] { LLVM::StoreOp::create(b, value, b.toPointer(addresses)); });
     else
       vir::ScatterOp::create(b, nest.toVector(value), nest.toVector(addresses), nest.toVector(mask),
                              /*often_consecutive=*/true);
   });
 }
 
-// Moves the loads that must outlive the store out of its way, and returns the condition under which
-// the loads that it reads itself allow it to write in place.
-static Value protectLoads(Tensors &tensors, Scalars &b, tt::StoreOp store, const Access &access,
-                          const Box &box) {
-  Value safe;
+// Moves the loads that must outlive the store out of its way.
+static Protection protectLoads(Tensors &tensors, Scalars &b, tt::StoreOp store,
+                               const Access &access, const Box &box) {
+  Protection protection;
   for (Value load : tensors.plan.exposedTo(store)) {
     Binding binding = *tensors.bindingOf(load);
     Box loaded = boxOfLoad(tensors, b, load, tensors.forms.partsOf(binding.load.getMask()).terms);
     Value overlaps = access.asGiven.mayOverlap(b, box, binding.view, loaded);
+    if (binding.stream)
+      protection.streamed +=
+          binding.stream->bytes / ShapedType::getNumElements(shapeOf(store.getValue()));
+    Value apart = b.negate(overlaps);
+    protection.apart = b.both(protection.apart, apart);
     if (tensors.plan.lastReader(load) != store) {
       Binding moved = spilled(tensors, b, load, b.either(overlaps, b.negate(access.exact)));
       tensors.bindings[load] = moved;
       continue;
     }
     // An element that is read just before its own place is written is safe.
-    Value apart = b.negate(overlaps);
     auto isMoved = [&](const Leaf &leaf) { return leaf.value == load && leaf.moved; };
     if (shapeOf(load) == shapeOf(store.getValue()) &&
         llvm::none_of(tensors.leavesOf(store.getValue()), isMoved))
       apart = b.either(apart, access.view.coincides(b, box, access.laneDim, binding.view));
-    safe = b.both(safe, apart);
+    protection.safe = b.both(protection.safe, apart);
   }
-  return safe;
+  return protection;
 }
 
 void lowerStore(Tensors &tensors, tt::StoreOp store) {
@@ -156,10 +215,16 @@ void lowerStore(Tensors &tensors, tt::StoreOp store) {
 
   Type element = getElementTypeOrSelf(value);
   Access access = describe(tensors, b, addresses, element, mask, ~0U);
-  Value direct = b.both(access.direct, protectLoads(tensors, b, store, access, box));
+  Protection protection = protectLoads(tensors, b, store, access, box);
+  Value direct = b.both(access.direct, protection.safe);
   if (!isTensor(value))
     return;
 
+  // A line that the program has just read is in the cache already.
+  Value streaming =
+      tensors.unit.streamingStores ? outgrowsCaches(b, store, box, protection.streamed) : Value();
+  if (streaming)
+    streaming = b.both(streaming, b.both(direct, protection.apart));
   View spare = View::allocate(b, shapeOf(value), element, access.laneDim);
   View target = View::choose(b, direct, access.view, spare);
   {
@@ -168,7 +233,7 @@ void lowerStore(Tensors &tensors, tt::StoreOp store) {
     Nest nest(tensors, b);
     nest.forEach(box, access.laneDim, [&](const Index &index) {
       Value active = nest.maskAt(store.getMask(), index, /*trustBounds=*/true);
-      nest.write(target, index, nest.element(value, index), active);
+      nest.write(target, index, nest.element(value, index), active, streaming);
     });
   }
   b.when(b.negate(direct), [&] {

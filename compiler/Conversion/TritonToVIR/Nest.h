@@ -60,7 +60,8 @@ public:
 
   mlir::Value read(const View &view, const Index &index, mlir::Value mask = {},
                    mlir::Value other = {});
-  void write(const View &view, const Index &index, mlir::Value value, mlir::Value mask = {});
+  void write(const View &view, const Index &index, mlir::Value value, mlir::Value mask = {},
+             mlir::Value streaming = {});
 
   // The position as a number, or a vector of numbers.
   mlir::Value coordinate(const Axis *axis, mlir::Type type);
@@ -93,10 +94,14 @@ private:
                  llvm::function_ref<void(Index)> body);
   void matchLanes(mlir::Value &lhs, mlir::Value &rhs);
   mlir::Value laneStride(const View &view, const Index &index);
+  void prefetch(const Stream &stream, const Index &index);
+  mlir::Value readRows(const View &view, const Index &index, mlir::Value mask, mlir::Value other);
+  mlir::Value gather(mlir::Value addresses, mlir::Type type, mlir::Value mask, mlir::Value other,
+                     bool oftenConsecutive);
   mlir::Value compute(mlir::Value tensor, const Index &index);
   mlir::Value operandAt(mlir::Operation *op, mlir::Value operand, const Index &index);
   mlir::Value gatherFromMemory(tt::LoadOp load, const Index &index);
-  mlir::Value gatherFromTensor(tt::GatherOp gather, const Index &index);
+  mlir::Value gatherFromTensor(tt::GatherOp op, const Index &index);
   mlir::Value select(mlir::Value condition, mlir::Value yes, mlir::Value no);
   mlir::Value meets(const Bound &bound, const Axis *axis);
 

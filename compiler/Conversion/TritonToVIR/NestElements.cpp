@@ -2,6 +2,7 @@
 // define it.
 
 #include "compiler/Conversion/TritonToVIR/Nest.h"
+#include "compiler/Dialect/VIR/Combiner.h"
 #include "compiler/Dialect/VIR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -124,9 +125,9 @@ Value Nest::meets(const Bound &bound, const Axis *axis) {
 Value Nest::maskAt(Value mask, const Index &index, bool trustBounds) {
   if (!mask)
     return {};
-  const Bound *bound = tensors.forms.boundOf(mask);
+  auto [bound, dim] = tensors.forms.termOf(mask);
   if (bound && (trustBounds || isAlways(bound->guard)))
-    return meets(*bound, index[bound->dim]);
+    return meets(*bound, index[dim]);
   Operation *op = mask.getDefiningOp();
   if (!op || !isTensor(mask) || !(isa<arith::AndIOp>(op) || isRearrangement(op)) ||
       tensors.forms.partsOf(mask).terms.empty())
@@ -149,32 +150,24 @@ Value Nest::gatherFromMemory(tt::LoadOp load, const Index &index) {
   Value addresses = element(addressOf(load), index);
   Value mask = maskAt(load.getMask(), index, /*trustBounds=*/false);
   Value other = mask ? operandAt(load, load.getOther(), index) : Value();
-  if (!hasLanes(index)) {
-    Value pointer = LLVM::IntToPtrOp::create(b, vir::pointerType(b.getContext()), addresses);
-    return loadScalar(b, pointer, type, mask, other, load.getIsVolatile());
-  }
-  other = other ? toVector(resize(other, storageType(type))) : Value();
-  return resize(vir::GatherOp::create(b, VecType::get(storageType(type)), toVector(addresses),
-                                      toVector(mask), other, /*often_consecutive=*/true),
-                type);
+  if (!hasLanes(index))
+    return loadScalar(b, b.toPointer(addresses), type, mask, other, load.getIsVolatile());
+  return gather(addresses, type, mask, other, /*oftenConsecutive=*/true);
 }
 
-Value Nest::gatherFromTensor(tt::GatherOp gather, const Index &index) {
-  const View &source = tensors.bindingOf(gather.getSrc())->view;
+Value Nest::gatherFromTensor(tt::GatherOp op, const Index &index) {
+  const View &source = tensors.bindingOf(op.getSrc())->view;
   // An index out of range has no defined result, but it must not leave the tensor.
-  Value chosen = binary<arith::MinUIOp>(resize(element(gather.getIndices(), index), b.getI64Type()),
-                                        b.i64(shapeOf(gather.getSrc())[gather.getAxis()] - 1));
-  Value addresses = LLVM::PtrToIntOp::create(b, b.getI64Type(), source.base);
+  Value chosen = binary<arith::MinUIOp>(resize(element(op.getIndices(), index), b.getI64Type()),
+                                        b.i64(shapeOf(op.getSrc())[op.getAxis()] - 1));
+  Value addresses = b.toAddress(source.base);
   for (auto [dim, stride] : llvm::enumerate(source.strides)) {
-    Value position = dim == gather.getAxis() ? chosen : coordinate(index[dim], b.getI64Type());
+    Value position = dim == op.getAxis() ? chosen : coordinate(index[dim], b.getI64Type());
     addresses = binary<arith::AddIOp>(addresses, binary<arith::MulIOp>(position, stride));
   }
   if (!isVec(addresses))
-    return loadScalar(b, LLVM::IntToPtrOp::create(b, source.base.getType(), addresses),
-                      source.element, {}, {});
-  return resize(vir::GatherOp::create(b, VecType::get(storageType(source.element)), addresses,
-                                      Value(), Value(), /*often_consecutive=*/false),
-                source.element);
+    return loadScalar(b, b.toPointer(addresses), source.element, {}, {});
+  return gather(addresses, source.element, {}, {}, /*oftenConsecutive=*/false);
 }
 
 Value Nest::compute(Value tensor, const Index &index) {
@@ -182,6 +175,8 @@ Value Nest::compute(Value tensor, const Index &index) {
   if (const Binding *binding = tensors.bindingOf(tensor)) {
     tt::LoadOp load = binding->load;
     Value mask = load ? maskAt(load.getMask(), index, /*trustBounds=*/true) : Value();
+    if (binding->stream && tensors.plan.fetcherOf(tensor) == tensors.current)
+      prefetch(*binding->stream, index);
     return read(binding->view, index, mask, mask ? operandAt(op, load.getOther(), index) : Value());
   }
   SplatElementsAttr splat;
@@ -195,10 +190,13 @@ Value Nest::compute(Value tensor, const Index &index) {
   }
   if (auto load = dyn_cast<tt::LoadOp>(op))
     return gatherFromMemory(load, index);
-  if (auto gather = dyn_cast<tt::GatherOp>(op))
-    return gatherFromTensor(gather, index);
+  if (auto picks = dyn_cast<tt::GatherOp>(op))
+    return gatherFromTensor(picks, index);
   if (isRearrangement(op))
     return operandAt(op, op->getOperand(0), index);
+  if (isa<tt::ScanOp>(op))
+    return vir::ScanOp::create(b, toVector(element(op->getOperand(0), index)),
+                               vir::Combiner::find(op->getRegion(0))->kind);
 
   unsigned number = cast<OpResult>(tensor).getResultNumber();
   if (isa<tt::SplitOp>(op)) {
@@ -215,8 +213,8 @@ Value Nest::compute(Value tensor, const Index &index) {
     return select(isLeft, operandAt(op, op->getOperand(0), index),
                   operandAt(op, op->getOperand(1), index));
   }
-  if (const Bound *bound = tensors.forms.boundOf(tensor); bound && isAlways(bound->guard)) {
-    Value met = meets(*bound, index[bound->dim]);
+  if (auto [bound, dim] = tensors.forms.termOf(tensor); bound && isAlways(bound->guard)) {
+    Value met = meets(*bound, index[dim]);
     return met ? met : b.constant(b.getBoolAttr(true));
   }
   return apply(op,

@@ -1,6 +1,7 @@
 // The loops of a nest, and its accesses to views.
 
 #include "compiler/Conversion/TritonToVIR/Nest.h"
+#include "compiler/Conversion/TritonToVIR/Streaming.h"
 #include "compiler/Dialect/VIR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -138,7 +139,39 @@ Value loadScalar(Scalars &builder, Value pointer, Type type, Value mask, Value o
   });
 }
 
+Value Nest::gather(Value addresses, Type type, Value mask, Value other, bool oftenConsecutive) {
+  Type stored = storageType(type);
+  other = mask && other ? toVector(resize(other, stored)) : Value();
+  return resize(vir::GatherOp::create(b, vir::VecType::get(stored), toVector(addresses),
+                                      toVector(mask), other, oftenConsecutive),
+                type);
+}
+
+Value Nest::readRows(const View &view, const Index &index, Value mask, Value other) {
+  const RowTable &rows = *view.rows;
+  Value start = read({rows.offsets, {b.i64(sizeof(int64_t))}, b.getI64Type()}, {index[rows.dim]});
+  Index along = index;
+  along[rows.dim] = nullptr;
+  if (!vir::isVec(start))
+    return read({b.advance(view.base, start), view.strides, view.element}, along, mask, other);
+  int dim = view.consecutiveDim();
+  Value offset = b.add(b.toAddress(view.base),
+                       b.mul(coordinate(index[dim], b.getI64Type()), view.strides[dim]));
+  return gather(binary<arith::AddIOp>(start, offset), view.element, mask, other, false);
+}
+
+void Nest::prefetch(const Stream &stream, const Index &index) {
+  int64_t bytes = storageBytes(stream.block.element);
+  Value stride = laneStride(stream.block, index);
+  if (std::optional<uint32_t> level = prefetchLevel(tensors.unit, stream.bytes);
+      level && stride && isConstant(stride, bytes))
+    vir::PrefetchOp::create(b, b.advance(address(stream.block, index), stream.ahead), 8 * bytes,
+                            *level);
+}
+
 Value Nest::read(const View &view, const Index &index, Value mask, Value other) {
+  if (view.rows)
+    return readRows(view, index, mask, other);
   Value pointer = address(view, index);
   Value stride = laneStride(view, index);
   if (!stride)
@@ -150,12 +183,12 @@ Value Nest::read(const View &view, const Index &index, Value mask, Value other) 
   return resize(value, view.element);
 }
 
-void Nest::write(const View &view, const Index &index, Value value, Value mask) {
+void Nest::write(const View &view, const Index &index, Value value, Value mask, Value streaming) {
   Value pointer = address(view, index);
   value = resize(value, storageType(view.element));
   if (Value stride = laneStride(view, index))
     vir::StoreOp::create(b, toVector(value), pointer, ValueRange(), strideOperand(b, view, stride),
-                         toVector(mask));
+                         toVector(mask), streaming);
   else
     b.when(mask, [&] { LLVM::StoreOp::create(b, value, pointer); });
 }

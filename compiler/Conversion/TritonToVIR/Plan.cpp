@@ -1,5 +1,8 @@
 #include "compiler/Conversion/TritonToVIR/Plan.h"
 
+#include "compiler/Conversion/TritonToVIR/Rows.h"
+#include "compiler/Dialect/VIR/Combiner.h"
+
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Iterators.h"
 
@@ -38,14 +41,31 @@ static unsigned ownCost(Operation *op) {
   return isa<arith::DivFOp, math::SqrtOp>(op) ? kRecomputeCost : 1;
 }
 
+// A scan can run inside the one store that reads it, if that goes through it from the start.
+static bool feedsOneStore(tt::ScanOp scan, const AffineForms &forms) {
+  Value value = scan->getResult(0);
+  if (scan.getReverse() || !vir::Combiner::find(scan.getCombineOp()) || rankOf(value) != 1 ||
+      shapeOf(value).front() == 1)
+    return false;
+  while (value.hasOneUse() && isElementwise(*value.user_begin()) &&
+         value.user_begin()->getNumResults() == 1)
+    value = value.user_begin()->getResult(0);
+  auto store = value.hasOneUse() ? dyn_cast<tt::StoreOp>(*value.user_begin()) : tt::StoreOp();
+  return store && store.getValue() == value && store->getBlock() == scan->getBlock() &&
+         llvm::none_of(forms.partsOf(store.getMask()).terms,
+                       [](const Term &term) { return term.bound->isLower; });
+}
+
 bool Plan::canFuse(Operation *op) const {
   SplatElementsAttr splat;
   return isElementwise(op) || isRearrangement(op) || matchPattern(op, m_Constant(&splat)) ||
+         fusedScans.contains(op) ||
          isa<tt::MakeRangeOp, tt::JoinOp, tt::SplitOp, tt::GatherOp, tt::LoadOp>(op);
 }
 
 bool Plan::isIndexArithmetic(Value value) const {
-  return forms.formOf(value) || value.getDefiningOp<tt::IntToPtrOp>() ||
+  return forms.formOf(value) || rowAddresses.contains(value) ||
+         value.getDefiningOp<tt::IntToPtrOp>() ||
          (getElementTypeOrSelf(value).isInteger(1) && forms.partsOf(value).rest.empty());
 }
 
@@ -97,9 +117,12 @@ void Plan::storeWhatMustBe(Operation *op, DenseMap<Value, unsigned> &depths) {
   };
   if (auto gather = dyn_cast<tt::GatherOp>(op))
     store(gather.getSrc());
-  if (auto load = dyn_cast<tt::LoadOp>(op); load && isTensor(load))
-    if (load.getIsVolatile() || !forms.formOf(addressOf(load)))
+  if (auto load = dyn_cast<tt::LoadOp>(op); load && isTensor(load)) {
+    if (std::optional<Rows> rows = rowsOf(load, forms))
+      rowAddresses.insert_range(rows->sums);
+    else if (load.getIsVolatile() || !forms.formOf(addressOf(load)))
       store(load);
+  }
   // A store's slow path reads its mask while it writes.
   if (auto write = dyn_cast<tt::StoreOp>(op))
     for (Value part : forms.partsOf(write.getMask()).rest)
@@ -134,7 +157,7 @@ Plan::Readers Plan::readersOf(Value value) const {
       auto theirs = readers.find(result);
       if (theirs == readers.end() || theirs->second.nests.empty())
         continue;
-      if (isStored(result)) {
+      if (isStored(result) || (isa<tt::LoadOp>(user) && use.getOperandNumber() == 0)) {
         found.nests.insert(user);
       } else {
         found.nests.insert_range(theirs->second.nests);
@@ -157,7 +180,9 @@ bool Plan::canWaitForReaders(tt::LoadOp load) {
     op = op->getNextNode();
     if (!mayWrite(op))
       continue;
+    // A table of rows has no spare to move to halfway.
     if (!isa<tt::StoreOp>(op) || stores.size() == kMaxExposures ||
+        (op != lastReader(load) && !forms.formOf(addressOf(load))) ||
         (isTensor(addressOf(op)) && !forms.formOf(addressOf(op))))
       return false;
     stores.push_back(op);
@@ -165,6 +190,24 @@ bool Plan::canWaitForReaders(tt::LoadOp load) {
   for (Operation *store : stores)
     exposed[store].push_back(load);
   return true;
+}
+
+// The hardware keeps up with one pass along a row. It falls behind on a tile, whose rows are short,
+// and it idles during any second pass.
+void Plan::chooseFetcher(Value load, const Readers &found) {
+  if (found.nests.size() == 1 && llvm::isPowerOf2_32(forms.variation().dims(load)))
+    return;
+  auto merit = [&](Operation *nest) {
+    Value read =
+        canFuse(nest) ? nest->getResult(0) : nest->getOperand(isa<tt::StoreOp>(nest) ? 1 : 0);
+    return isTensor(read) && isCostly(read);
+  };
+  Operation *best = nullptr;
+  for (Operation *nest : found.nests)
+    if (nest->getBlock() == load.getParentBlock() &&
+        (!best || (merit(nest) == merit(best) ? best->isBeforeInBlock(nest) : merit(nest))))
+      best = nest;
+  fetchers[load] = best;
 }
 
 void Plan::visit(Value value) {
@@ -190,10 +233,16 @@ void Plan::visit(Value value) {
   }
   if (!last)
     stored.erase(value);
+  else if (isa_and_present<tt::LoadOp>(op) && !isStored(value))
+    chooseFetcher(value, found);
   readers[value] = std::move(found);
 }
 
-Plan::Plan(Operation *kernel, const AffineForms &forms) : forms(forms) {
+Plan::Plan(Operation *kernel, const AffineForms &forms, const VectorUnit &unit) : forms(forms) {
+  kernel->walk([&](tt::ScanOp scan) {
+    if (!unit.isScalable() && feedsOneStore(scan, forms))
+      fusedScans.insert(scan);
+  });
   DenseMap<Value, unsigned> depths;
   kernel->walk([&](Operation *op) { storeWhatMustBe(op, depths); });
   // Readers come before what they read.

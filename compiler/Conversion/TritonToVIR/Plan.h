@@ -5,12 +5,13 @@
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PLAN_H
 
 #include "compiler/Conversion/TritonToVIR/AffineForms.h"
+#include "compiler/Target/VectorUnit.h"
 
 namespace tilewire {
 
 class Plan {
 public:
-  Plan(mlir::Operation *kernel, const AffineForms &forms);
+  Plan(mlir::Operation *kernel, const AffineForms &forms, const VectorUnit &unit);
 
   // Whether an operation that could be fused into its readers is computed where it stands instead.
   [[nodiscard]] bool isStored(mlir::Value value) const { return stored.contains(value); }
@@ -22,6 +23,9 @@ public:
   [[nodiscard]] mlir::Operation *lastReader(mlir::Value value) const {
     return lastReaders.lookup(value);
   }
+
+  // The operation whose loops should fetch the load's next block while they read this one, if any.
+  [[nodiscard]] mlir::Operation *fetcherOf(mlir::Value load) const { return fetchers.lookup(load); }
 
   // The loads before `store` whose elements are still to be read from memory when it begins.
   [[nodiscard]] llvm::SmallVector<mlir::Value> exposedTo(tt::StoreOp store) const {
@@ -44,10 +48,14 @@ private:
   [[nodiscard]] bool isAffineAddress(mlir::OpOperand &use) const;
   [[nodiscard]] bool readsMemory(mlir::Value value) const;
   bool canWaitForReaders(tt::LoadOp load);
+  void chooseFetcher(mlir::Value load, const Readers &found);
   void storeWhatMustBe(mlir::Operation *op, llvm::DenseMap<mlir::Value, unsigned> &depths);
 
   const AffineForms &forms;
   llvm::DenseSet<mlir::Value> stored;
+  llvm::DenseSet<mlir::Value> rowAddresses; // Only two columns of each are ever computed.
+  llvm::DenseSet<mlir::Operation *> fusedScans;
+  llvm::DenseMap<mlir::Value, mlir::Operation *> fetchers;
   llvm::DenseMap<mlir::Value, Readers> readers;
   llvm::DenseMap<mlir::Value, mlir::Operation *> lastReaders;
   llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> exposed;

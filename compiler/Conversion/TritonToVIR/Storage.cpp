@@ -8,13 +8,11 @@ using namespace mlir;
 namespace tilewire {
 
 // Where the view repeats one element along a dimension, that element is computed once.
-static Box boxToFill(Scalars &builder, const View &target, Value value, Terms terms) {
-  SmallVector<int64_t> shape(shapeOf(value));
-  for (auto [size, stride] : llvm::zip(shape, target.strides))
-    if (isConstant(stride, 0))
-      size = 1;
-  llvm::erase_if(terms, [&](const Term &term) { return shape[term.dim] == 1; });
-  return boxOf(builder, shape, terms);
+static Box boxToFill(Scalars &builder, const View &target, Value value, const Terms &terms) {
+  uint32_t dims = 0;
+  for (int dim = 0; dim < rankOf(value); ++dim)
+    dims |= isConstant(target.strides[dim], 0) ? 0 : dimBit(dim);
+  return boxOf(builder, shapeOf(value), terms, dims);
 }
 
 static int laneDimToFill(const Tensors &tensors, const View &target, Value value) {
@@ -156,7 +154,8 @@ void Rebinding::transposeFor(Scalars &b, ValueRange values, int laneDim) {
       continue;
     // The transposition reads whole rows, which a mask may forbid in the user's memory.
     if (binding.load)
-      binding = spilled(tensors, b, leaf.value, isPartlyMasked(tensors, b, binding.load));
+      binding = spilled(tensors, b, leaf.value,
+                        binding.view.rows ? Value() : isPartlyMasked(tensors, b, binding.load));
     const View &source = binding.view;
     View target =
         View::allocate(b, shape, source.element, leaf.laneDim, tensors.variation.dims(leaf.value));

@@ -10,6 +10,13 @@
 
 namespace tilewire {
 
+// A load that moves through the user's memory, from one trip or program to the next.
+struct Stream {
+  View block;
+  mlir::Value ahead; // Bytes to the next block.
+  int64_t bytes;
+};
+
 // A tensor whose elements are read from memory rather than computed.
 struct Binding {
   View view;
@@ -17,6 +24,7 @@ struct Binding {
   // the load's mask; `spare` is where it goes when that memory will not do.
   tt::LoadOp load = {};
   View spare = {};
+  std::optional<Stream> stream = {};
 };
 
 // A bound tensor that an expression reads.
@@ -29,7 +37,7 @@ struct Leaf {
 struct Tensors {
   Tensors(mlir::Operation *kernel, const VectorUnit &unit)
       : unit(unit), variation(kernel), forms(kernel, variation), demand(kernel, forms),
-        plan(kernel, forms) {}
+        plan(kernel, forms, unit) {}
 
   [[nodiscard]] const Binding *bindingOf(mlir::Value value) const {
     auto found = bindings.find(value);
@@ -55,6 +63,7 @@ struct Tensors {
   const Demand demand;
   const Plan plan;
   llvm::DenseMap<mlir::Value, Binding> bindings;
+  mlir::Operation *current = nullptr; // Whose loops are being generated.
 };
 
 // Lanes along a shorter dimension than this are mostly empty.

@@ -9,11 +9,14 @@ using namespace mlir;
 
 namespace tilewire {
 
-Box boxOf(Scalars &builder, ArrayRef<int64_t> shape, const Terms &terms) {
+Box boxOf(Scalars &builder, ArrayRef<int64_t> shape, const Terms &terms, uint32_t dims) {
   Box box;
-  for (int64_t size : shape)
-    box.push_back({builder.i64(0), builder.i64(size), {}});
+  auto counts = [&](size_t dim) { return shape[dim] != 1 && ((dims >> dim) & 1) != 0; };
+  for (auto [dim, size] : llvm::enumerate(shape))
+    box.push_back({builder.i64(0), builder.i64(counts(dim) ? size : 1), {}});
   for (auto [bound, dim] : terms) {
+    if (!counts(dim))
+      continue;
     Range &range = box[dim];
     Value limit = computeEarly(builder, bound->limit);
     Value &edge = bound->isLower ? range.begin : range.end;
@@ -57,6 +60,8 @@ View View::allocate(Scalars &builder, ArrayRef<int64_t> shape, Type element, int
 }
 
 View View::choose(Scalars &builder, Value condition, const View &a, const View &b) {
+  if (isAlways(condition))
+    return a;
   View view{builder.select(condition, a.base, b.base), {}, a.element};
   for (auto [x, y] : llvm::zip(a.strides, b.strides))
     view.strides.push_back(builder.select(condition, x, y));
@@ -72,7 +77,9 @@ int View::consecutiveDim() const {
 
 // The first byte, and the one after the last.
 static std::pair<Value, Value> bytesOf(Scalars &builder, const View &view, const Box &box) {
-  Value low = LLVM::PtrToIntOp::create(builder, builder.getI64Type(), view.base);
+  if (view.rows)
+    return {view.rows->low, view.rows->high};
+  Value low = builder.toAddress(view.base);
   Value high = builder.add(low, storageBytes(view.element));
   for (auto [stride, range] : llvm::zip(view.strides, box)) {
     Value first = builder.mul(range.begin, stride);
@@ -93,7 +100,7 @@ Value View::mayOverlap(Scalars &builder, const Box &box, const View &other,
 }
 
 Value View::coincides(Scalars &builder, const Box &box, int laneDim, const View &other) const {
-  if (storageBytes(element) != storageBytes(other.element))
+  if (other.rows || storageBytes(element) != storageBytes(other.element))
     return builder.negate({});
   Value same = LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::eq, base, other.base);
   Value span = builder.i64(storageBytes(element));

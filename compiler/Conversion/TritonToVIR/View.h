@@ -15,23 +15,33 @@ struct Range {
 };
 using Box = llvm::SmallVector<Range, 4>;
 
-// The indices of `shape` that meet all the terms.
-Box boxOf(Scalars &builder, llvm::ArrayRef<int64_t> shape, const Terms &terms = {});
+// The indices of `shape` that meet all the terms. A dimension outside `dims` has only index 0.
+Box boxOf(Scalars &builder, llvm::ArrayRef<int64_t> shape, const Terms &terms = {},
+          uint32_t dims = ~0U);
 
 // The type in memory of a tensor's element: a boolean takes a byte.
 mlir::Type storageType(mlir::Type element);
 int64_t storageBytes(mlir::Type element);
 
+// The offset of each row of a matrix whose rows lie anywhere, and the addresses that they span.
+struct RowTable {
+  int dim;
+  mlir::Value offsets;
+  mlir::Value low;
+  mlir::Value high;
+};
+
 struct View {
   mlir::Value base;
   llvm::SmallVector<mlir::Value, 4> strides; // In bytes.
   mlir::Type element;
+  std::optional<RowTable> rows = {}; // Takes the place of one stride.
 
   // Room in the arena, with `laneDim` consecutive. A dimension outside `varying` takes no room.
   static View allocate(Scalars &builder, llvm::ArrayRef<int64_t> shape, mlir::Type element,
                        int laneDim, uint32_t varying = ~0U);
 
-  // `a` if the condition holds, and `b` otherwise.
+  // `a` if the condition holds, and `b` otherwise. Only a certain choice may involve a row table.
   static View choose(Scalars &builder, mlir::Value condition, const View &a, const View &b);
 
   // The last dimension whose elements are known to be consecutive, or kNoDim.

@@ -50,7 +50,8 @@ public:
       if (!constantOf(total) || constantOf(total) != constantOf(end)) {
         for (; width > widths.tail; width /= 2)
           halve(state, width);
-        state = loop(end, total, width, /*masked=*/true, state);
+        state = loop(end, total, width,
+                     constantOf(total).value_or(-1) % width != 0 || !constantOf(total), state);
       }
     }
     finish(state, width);

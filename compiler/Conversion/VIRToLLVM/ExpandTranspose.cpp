@@ -58,7 +58,7 @@ void expandTranspose(vir::TransposeOp transpose, const VectorUnit &unit) {
       b.createBlock(&region.getRegion());
       Value lanes = vir::LoadOp::create(b, vir::VecType::get(element), from, ValueRange(),
                                         transpose.getSourceStride(), Value(), Value());
-      vir::StoreOp::create(b, lanes, to, ValueRange(), Value(), Value());
+      vir::StoreOp::create(b, lanes, to, ValueRange(), Value(), Value(), Value());
       vir::createYield(b, b.getLoc(), {});
     });
     return transpose.erase();

@@ -72,6 +72,8 @@ Value Lanes::reduce(const vir::Combiner &combiner, Value vector) {
 
 Value Lanes::eachLane(ValueRange vectors, Value count, Value start,
                       function_ref<Value(ValueRange, Value)> body) {
+  // An SVE stack slot can be aligned no further.
+  constexpr unsigned kAlignment = 16;
   Type pointer = vir::pointerType(b.getContext());
   // Booleans would be packed into bits.
   auto stored = [&](Type element) { return element.isInteger(1) ? b.getI8Type() : element; };
@@ -79,7 +81,8 @@ Value Lanes::eachLane(ValueRange vectors, Value count, Value start,
     OpBuilder::InsertionGuard restore(b);
     auto function = b.getBlock()->getParent()->getParentOfType<FunctionOpInterface>();
     b.setInsertionPointToStart(&function.front());
-    return LLVM::AllocaOp::create(b, pointer, typeOf(stored(element)), b.i64(1));
+
+    return LLVM::AllocaOp::create(b, pointer, typeOf(stored(element)), b.i64(1), kAlignment);
   };
   SmallVector<Value> slots;
   for (Value vector : vectors) {
@@ -87,7 +90,7 @@ Value Lanes::eachLane(ValueRange vectors, Value count, Value start,
     slots.push_back(slotFor(element));
     if (element != stored(element))
       vector = arith::ExtUIOp::create(b, typeOf(stored(element)), vector);
-    LLVM::StoreOp::create(b, vector, slots.back());
+    LLVM::StoreOp::create(b, vector, slots.back(), kAlignment);
   }
   Type type = start.getType();
   Value results = slotFor(type);
@@ -108,7 +111,7 @@ Value Lanes::eachLane(ValueRange vectors, Value count, Value start,
     LLVM::StoreOp::create(b, b.resize(result, stored(type), false), placeIn(results, type));
     scf::YieldOp::create(b, result);
   }
-  Value all = LLVM::LoadOp::create(b, typeOf(stored(type)), results);
+  Value all = LLVM::LoadOp::create(b, typeOf(stored(type)), results, kAlignment);
   return type == stored(type) ? all : arith::TruncIOp::create(b, typeOf(type), all);
 }
 

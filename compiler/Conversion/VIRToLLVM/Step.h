@@ -88,9 +88,11 @@ private:
     mlir::Value value;
     mlir::Value mask;
     mlir::Value other;
+    mlir::Value streaming = {};
   };
 
   mlir::Value lowerAccess(mlir::Operation *op);
+  mlir::Value prefetch(vir::PrefetchOp op);
   Place placeOf(mlir::Value base, mlir::ValueRange indices, mlir::Value stride, int64_t bytes);
   mlir::Value transfer(const Place &place, const Transfer &what);
   mlir::Value transferWithLength(const Place &place, const Transfer &what);

@@ -14,6 +14,8 @@ namespace tilewire {
 // Up to this many elements apart, one wide access and a shuffle beat a gather.
 static constexpr int64_t kMaxInterleave = 4;
 
+static constexpr int64_t kCacheLine = 64;
+
 static int64_t bytesOf(VectorType type) { return type.getElementTypeBitWidth() / 8; }
 
 Step::Place Step::placeOf(Value base, ValueRange indices, Value stride, int64_t bytes) {
@@ -27,9 +29,7 @@ Step::Place Step::placeOf(Value base, ValueRange indices, Value stride, int64_t 
       return number ? b.i64(*number) : b.toI64(cast<Value>(known));
     });
     elements = b.toI64(layout.getOffset());
-    pointer = LLVM::IntToPtrOp::create(
-        b, vir::pointerType(b.getContext()),
-        b.toI64(memref::ExtractAlignedPointerAsIndexOp::create(b, pointer)));
+    pointer = b.toPointer(b.toI64(memref::ExtractAlignedPointerAsIndexOp::create(b, pointer)));
   }
   for (auto [index, apart] : llvm::zip(indices, strides))
     elements = b.add(elements, b.mul(b.toI64(lookup(index)), apart));
@@ -68,6 +68,18 @@ Value Step::transferConsecutive(Value pointer, const Transfer &what) {
     LLVM::MaskedStoreOp::create(b, what.value, pointer, what.mask, alignment);
     return {};
   };
+  if (!what.mask && what.streaming && unit.streamingStores && alignment * width % kCacheLine == 0) {
+    // Every whole step is aligned as the first is, so LLVM can take the test out of the loop.
+    Value first = pointer.getDefiningOp<LLVM::GEPOp>().getBase();
+    Value aligned = b.compare(
+        Predicate::eq, arith::AndIOp::create(b, b.toAddress(first), b.i64(kCacheLine - 1)), 0);
+    auto streamed = [&] {
+      LLVM::StoreOp::create(b, what.value, pointer, kCacheLine, /*isVolatile=*/false,
+                            /*isNonTemporal=*/true);
+      return Value();
+    };
+    return branch(b.both(what.streaming, aligned), what, streamed, whole);
+  }
   if (!what.mask)
     return whole();
   if (what.type.getElementTypeBitWidth() >= unit.maskedBits || what.mask == active)
@@ -153,10 +165,20 @@ Value Step::transferOftenConsecutive(Value addresses, const Transfer &what) {
                                        arith::AddIOp::create(b, splat(first), offsets));
   if (Value mask = activeWithin(what.mask))
     strays = arith::AndIOp::create(b, strays, mask);
-  return branch(reduce(*vir::Combiner::find("or", b.getI1Type()), strays), what, scattered, [&] {
-    return transfer(
-        {.pointer = LLVM::IntToPtrOp::create(b, vir::pointerType(b.getContext()), first)}, what);
-  });
+  return branch(reduce(*vir::Combiner::find("or", b.getI1Type()), strays), what, scattered,
+                [&] { return transfer({.pointer = b.toPointer(first)}, what); });
+}
+
+Value Step::prefetch(vir::PrefetchOp op) {
+  constexpr int64_t kMostLines = 32;
+  uint32_t locality = 4 - op.getLevel();
+  int64_t bits = std::min<int64_t>(op.getBitsAttr().getInt(), 8 * kCacheLine * kMostLines);
+  Value first =
+      b.advance(lookup(op.getBase()), arith::ShRUIOp::create(b, b.mul(position, bits), b.i64(3)));
+  for (int64_t line = 0; line < kMostLines && 8 * line * kCacheLine < width * bits; ++line)
+    LLVM::Prefetch::create(b, b.advance(first, b.i64(line * kCacheLine)), /*rw=*/0, locality,
+                           /*cache=*/1);
+  return {};
 }
 
 Value Step::lowerAccess(Operation *op) {
@@ -181,7 +203,12 @@ Value Step::lowerAccess(Operation *op) {
   };
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](vir::LoadOp load) { return evenly(load, loading(load)); })
-      .Case([&](vir::StoreOp store) { return evenly(store, storing(store)); })
+      .Case([&](vir::StoreOp store) {
+        Transfer what = storing(store);
+        what.streaming = lookup(store.getStreaming());
+        return evenly(store, what);
+      })
+      .Case([&](vir::PrefetchOp hint) { return prefetch(hint); })
       .Case([&](vir::GatherOp gather) { return anywhere(gather, loading(gather)); })
       .Case([&](vir::ScatterOp scatter) { return anywhere(scatter, storing(scatter)); })
       .DefaultUnreachable();

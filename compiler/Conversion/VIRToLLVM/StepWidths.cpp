@@ -77,8 +77,8 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
 }
 
 static int64_t chooseGroup(const Body &body, const VectorUnit &unit) {
-  constexpr int64_t kShortBody = 12;
-  constexpr int64_t kMediumBody = 48;
+  constexpr int64_t kShortBody = 32;
+  constexpr int64_t kMediumBody = 80;
   int64_t group = 8;
   if (unit.tail != TailStyle::VectorLength) {
     // A long body has enough independent work in it; unrolling it would only slow the compiler.
@@ -106,8 +106,17 @@ StepWidths chooseStepWidths(vir::SetVLOp region, const VectorUnit &unit) {
     else
       widths.whole = widths.tail * body.scaling.getFactor();
   }
-  if (std::optional<int64_t> length = getConstantIntValue(region.getVl()); length && *length > 0)
-    widths.whole = std::min(widths.whole, static_cast<int64_t>(llvm::bit_ceil<uint64_t>(*length)));
+  int64_t length = getConstantIntValue(region.getVl()).value_or(0);
+  auto fitting = [](int64_t lanes) {
+    return static_cast<int64_t>(llvm::bit_ceil<uint64_t>(lanes));
+  };
+  if (length > 0)
+    widths.whole = std::min(widths.whole, fitting(length));
+  if (length > 0 && !unit.isScalable() && !region.getLanes()) {
+    if (widths.whole > std::max(length, widths.tail))
+      widths.whole /= 2;
+    widths.tail = std::min(widths.tail, fitting(length % widths.whole));
+  }
   // LLVM counts RVV's `vscale` in 64 bits, and has no SVE vectors of one lane.
   if (unit.tail == TailStyle::VectorLength)
     widths.whole /= unit.bits / 64;

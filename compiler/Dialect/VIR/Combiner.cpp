@@ -34,9 +34,15 @@ const Combiner *Combiner::find(StringRef kind, Type element) {
   return nullptr;
 }
 
-const Combiner *Combiner::find(Operation *op) {
+const Combiner *Combiner::find(Region &region) {
+  Block &body = region.front();
+  Operation &op = body.front();
+  if (body.getNumArguments() != 2 || op.getNextNode() != &body.back() || op.getNumOperands() != 2 ||
+      !llvm::equal(op.getResults(), body.back().getOperands()) ||
+      !std::is_permutation(op.operand_begin(), op.operand_end(), body.args_begin()))
+    return nullptr;
   for (const Combiner &combiner : kCombiners)
-    if (combiner.operation == op->getName().getStringRef())
+    if (combiner.operation == op.getName().getStringRef())
       return &combiner;
   return nullptr;
 }

@@ -21,7 +21,7 @@ struct Combiner {
 
   // Both are null when there is no such combiner.
   static const Combiner *find(llvm::StringRef kind, mlir::Type element);
-  static const Combiner *find(mlir::Operation *op);
+  static const Combiner *find(mlir::Region &region);
 
   [[nodiscard]] mlir::TypedAttr identityOf(mlir::Type element) const;
 

@@ -142,12 +142,25 @@ def VIR_LoadOp : VIR_LaneOp<"load", [AttrSizedOperandSegments, VIR_MaskFor<"resu
 def VIR_StoreOp : VIR_LaneOp<"store", [AttrSizedOperandSegments, VIR_MaskFor<"value">]> {
   let summary = "Writes consecutive or evenly spaced elements, placed as for `vir.load`";
   let arguments = (ins VIR_VecType:$value, Arg<VIR_Base, "", [MemWrite]>:$base,
-                       Variadic<Index>:$indices, Optional<Index>:$stride, Optional<VIR_Mask>:$mask);
+                       Variadic<Index>:$indices, Optional<Index>:$stride, Optional<VIR_Mask>:$mask,
+                       Optional<I1>:$streaming);
+  let description = [{
+    While `streaming` is true, whole aligned lines may bypass the caches. Other threads then see
+    them only after a fence, which the runtime makes when a launch ends.
+  }];
   let assemblyFormat = [{
-    $value `,` $base `[` $indices `]` (`stride` $stride^)? (`mask` $mask^)? attr-dict
+    $value `,` $base `[` $indices `]` (`stride` $stride^)? (`mask` $mask^)?
+    (`streaming` $streaming^)? attr-dict
     `:` qualified(type($value)) `->` type($base)
   }];
   let hasVerifier = 1;
+}
+
+def VIR_PrefetchOp : VIR_LaneOp<"prefetch", []> {
+  let summary = "Brings consecutive elements of `bits` each into one level of cache; never faults";
+  let arguments = (ins VIR_Pointer:$base, ConfinedAttr<I64Attr, [IntPositive]>:$bits,
+                       ConfinedAttr<I32Attr, [IntPositive, IntMaxValue<3>]>:$level);
+  let assemblyFormat = "$base `bits` $bits `level` $level attr-dict";
 }
 
 def VIR_GatherOp : VIR_LaneOp<"gather", [MemoryEffects<[MemRead]>, AttrSizedOperandSegments,

@@ -1,0 +1,52 @@
+#include "compiler/Conversion/TritonToVIR/Rows.h"
+
+#include "compiler/Conversion/TritonToVIR/View.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+// Shorter rows gain nothing over a gather.
+static constexpr int64_t kLeastRow = 8;
+
+std::optional<Rows> rowsOf(tt::LoadOp load, const AffineForms &forms) {
+  const Variation &variation = forms.variation();
+  Value value = addressOf(load);
+  uint32_t dims = variation.dims(load);
+  if (load.getIsVolatile() || forms.formOf(value) || llvm::popcount(dims) != 2)
+    return std::nullopt;
+  Rows rows{llvm::countr_zero(dims), llvm::bit_width(dims) - 1, {}, {}};
+  if (shapeOf(load)[rows.innerDim] < kLeastRow)
+    return std::nullopt;
+
+  // Follows the one operand that varies along the row, down to an affine tensor.
+  int dim = rows.innerDim;
+  int64_t bytes = storageBytes(getElementTypeOrSelf(load.getType()));
+  bool extended = false;
+  while (!forms.formOf(value)) {
+    Operation *op = value.getDefiningOp();
+    if (!op || !(isRearrangement(op) || isa<arith::AddIOp, arith::MulIOp, arith::ExtSIOp>(op)))
+      return std::nullopt;
+    auto varying = llvm::filter_to_vector(op->getOperands(), [&](Value operand) {
+      return variation.along(operand, operandDim(op, operand, dim));
+    });
+    if (varying.size() != 1 || (isa<arith::ExtSIOp>(op) && std::exchange(extended, true)))
+      return std::nullopt;
+    if (isa<arith::MulIOp>(op)) {
+      APInt factor;
+      if (!matchPattern(op->getOperand(1), m_ConstantInt(&factor)) || factor != bytes)
+        return std::nullopt;
+      bytes = 1;
+    }
+    rows.sums.push_back(value);
+    dim = operandDim(op, varying.front(), dim);
+    value = varying.front();
+  }
+  const Affine &form = *forms.formOf(value);
+  if (!isConstant(form.strides[dim], bytes))
+    return std::nullopt;
+  rows.guard = form.guard;
+  return rows;
+}
+
+} // namespace tilewire

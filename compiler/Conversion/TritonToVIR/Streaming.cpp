@@ -1,0 +1,102 @@
+#include "compiler/Conversion/TritonToVIR/Streaming.h"
+
+#include "compiler/Conversion/TritonToVIR/Demand.h"
+#include "compiler/Dialect/VIR/VIR.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+// After this much traffic, an output has left the last-level cache before anything reads it back.
+static constexpr int64_t kStreamingBytes = int64_t{32} << 20;
+
+namespace {
+
+class Successor {
+public:
+  Successor(Scalars &builder, Operation *op)
+      : b(builder), at(op), loop(op->getParentOfType<scf::ForOp>()) {}
+
+  // A value that cannot be foreseen is taken to stay as it is.
+  Value of(Value value, unsigned depth = 0) {
+    constexpr unsigned kMaxDepth = 40;
+    if (Value known = successors.lookup(value))
+      return known;
+    Value next = depth == kMaxDepth ? value : compute(value, depth);
+    return successors[value] = next;
+  }
+
+private:
+  Value compute(Value value, unsigned depth) {
+    Operation *op = value.getDefiningOp();
+    if (loop && value == loop.getInductionVar())
+      return b.add(value, loop.getStep());
+    if (loop && llvm::is_contained(loop.getRegionIterArgs(), value)) {
+      Value yielded = loop.getTiedLoopYieldedValue(cast<BlockArgument>(value))->get();
+      return canComputeEarly(yielded, at) ? computeEarly(b, yielded) : value;
+    }
+    if (auto id = dyn_cast_if_present<tt::GetProgramIdOp>(op); id && !loop && id.getAxis() == "x")
+      return b.add(value, 1);
+    if (!op || op->getNumResults() != 1 || op->getNumRegions() != 0 || !isMemoryEffectFree(op) ||
+        llvm::any_of(op->getOperands(), isTensor))
+      return value;
+    auto operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value v) { return of(v, depth + 1); });
+    return llvm::equal(operands, op->getOperands()) ? value
+                                                    : b.cloneOnScalars(op, operands)->getResult(0);
+  }
+
+  Scalars &b;
+  Operation *at;
+  scf::ForOp loop;
+  DenseMap<Value, Value> successors;
+};
+
+} // namespace
+
+Value distanceAhead(Scalars &builder, Value address, Operation *op) {
+  Value next = Successor(builder, op).of(address);
+  return next == address ? Value() : builder.sub(next, address);
+}
+
+std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes) {
+  // Larger blocks would push the present one out. Stopping at the second level costs bandwidth when
+  // the data is in the third already, so a block that fits goes to the first.
+  constexpr int64_t kFirstLevelBytes = 32 << 10;
+  constexpr int64_t kSecondLevelBytes = 256 << 10;
+  if (unit.isScalable() || bytes > kSecondLevelBytes)
+    return std::nullopt;
+  return bytes <= kFirstLevelBytes ? 1 : 2;
+}
+
+static bool ordersItsWrites(Operation *op) {
+  WalkResult result = op->getParentOfType<tt::FuncOp>().walk([](Operation *inner) {
+    bool orders = isa_and_present<tt::TTDialect>(inner->getDialect()) &&
+                  inner->getNumRegions() == 0 && hasEffect<MemoryEffects::Read>(inner) &&
+                  hasEffect<MemoryEffects::Write>(inner);
+    return orders ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return result.wasInterrupted();
+}
+
+Value outgrowsCaches(Scalars &b, tt::StoreOp store, const Box &box, int64_t loaded) {
+  // Shorter blocks are statistics and the like, whose extra code would never run.
+  constexpr int64_t kLeastBlockBytes = 256;
+  int64_t size = storageBytes(getElementTypeOrSelf(store.getValue()));
+  if (ShapedType::getNumElements(shapeOf(store.getValue())) * size < kLeastBlockBytes ||
+      ordersItsWrites(store))
+    return {};
+  Value bytes = b.i64(size + loaded);
+  for (const Range &range : box)
+    bytes = b.mul(bytes, b.sub(range.end, range.begin));
+  for (uint32_t axis = 0; axis < 3; ++axis)
+    bytes = b.mul(bytes, b.toI64(vir::NumProgramsOp::create(b, axis)));
+  Value steps = b.i64(1);
+  for (Operation *op = store; auto loop = op->getParentOfType<scf::ForOp>(); op = loop) {
+    bytes = b.mul(bytes, b.toI64(b.sub(loop.getUpperBound(), loop.getLowerBound())));
+    steps = b.mul(steps, b.toI64(loop.getStep()));
+  }
+  return b.compare(Predicate::sge, bytes, b.mul(steps, kStreamingBytes));
+}
+
+} // namespace tilewire

@@ -1,0 +1,26 @@
+// What keeps memory busy while a kernel computes: fetching a load's next block early, and writing
+// a very large output past the caches.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_STREAMING_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_STREAMING_H
+
+#include "compiler/Conversion/TritonToVIR/View.h"
+#include "compiler/Target/VectorUnit.h"
+
+namespace tilewire {
+
+// A guess at how far `address` will have moved when this thread next comes to `op`: on the next
+// trip of the loop around it, or else in the next program. Null if it does not seem to move.
+mlir::Value distanceAhead(Scalars &builder, mlir::Value address, mlir::Operation *op);
+
+// The level of cache into which to fetch the next block of this size, if any.
+std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes);
+
+// Whether the whole grid moves more than a cache holds, through this store and `loaded` bytes of
+// loads for each of its elements. Null if the store may
+// not bypass the caches, since something in the kernel relies on the order of its writes.
+mlir::Value outgrowsCaches(Scalars &builder, tt::StoreOp store, const Box &box, int64_t loaded);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_STREAMING_H
