@@ -24,10 +24,18 @@ public:
         b(op), nest(tensors, b), rebinding(tensors) {}
 
   Values reduce() {
-    chooseLanes(~0U);
+    Value source = op->getOperand(0);
+    bool stores = tensors.plan.isStored(source) && !tensors.bindingOf(source);
+    if (stores) {
+      tensors.current = source.getDefiningOp();
+      copy = destinationOf(tensors, b, source, axis, source);
+    }
+    chooseLanes(stores ? dimBit(axis) : ~0U);
     Terms terms;
     for (auto [bound, dim] : tensors.demand.boundsOf(op->getResult(0), op))
       terms.push_back({bound, dim < axis ? dim : dim + 1});
+    if (stores)
+      terms = tensors.demand.boundsOf(source, op);
     if (isTensor(op->getResult(0)))
       allocateResults(laneDim == axis ? kNoDim : laneDim - (laneDim > axis ? 1 : 0));
     Values scalars;
@@ -38,6 +46,8 @@ public:
       index.erase(index.begin() + axis);
       writeResults(index, scalars);
     });
+    if (copy)
+      tensors.bindings[source] = {*copy};
     return results.empty() ? scalars : Values();
   }
 
@@ -131,6 +141,8 @@ private:
     Values total = nest.lanes(range, type, 0, [&](const Axis *lanes) {
       index[axis] = lanes;
       Value input = nest.toVector(nest.element(source, index));
+      if (copy)
+        nest.write(*copy, index, input);
       return Values{vir::ReduceOp::create(b, type, input, start, combiner->kind)};
     });
     if (!padding)
@@ -139,6 +151,11 @@ private:
     total = nest.loop(rest, size, total, [&](const Axis *first, ValueRange sum) {
       index[axis] = first;
       Value share = nest.element(source, index);
+      if (copy)
+        nest.lanes(rest, [&](const Axis *lanes) {
+          index[axis] = lanes;
+          nest.write(*copy, index, share);
+        });
       Value count = b.sub(rest.end, rest.begin);
       if (adds && combiner->isFloat)
         share = arith::MulFOp::create(b, share, arith::SIToFPOp::create(b, type, count));
@@ -189,9 +206,32 @@ private:
   Rebinding rebinding;
   int laneDim = kNoDim;
   SmallVector<View, 2> results;
+  std::optional<View> copy; // Where the operand is stored on the way.
 };
 
 } // namespace
+
+void hoistReductions(tt::FuncOp kernel) {
+  SmallVector<tt::ReduceOp> reductions;
+  kernel.walk([&](tt::ReduceOp reduce) { reductions.push_back(reduce); });
+  for (tt::ReduceOp reduce : reductions) {
+    Operation *producer = reduce->getOperand(0).getDefiningOp();
+    if (producer && producer->getBlock() == reduce->getBlock() &&
+        vir::Combiner::find(reduce.getCombineOp()))
+      reduce->moveAfter(producer);
+  }
+}
+
+bool isStoredByReduction(const Tensors &tensors, Value value) {
+  Operation *op = value.getDefiningOp();
+  if (!tensors.plan.isStored(value) || !isElementwise(op))
+    return false;
+  auto reduce = dyn_cast<tt::ReduceOp>(op->getNextNode());
+  // Every dimension must have room of its own, since the reduction visits them all.
+  return reduce && reduce->getOperand(0) == value && vir::Combiner::find(reduce.getCombineOp()) &&
+         llvm::popcount(tensors.variation.dims(value)) == rankOf(value) &&
+         tensors.chooseLaneDim(value, ~0U) == static_cast<int>(reduce.getAxis());
+}
 
 Values lowerReduce(Tensors &tensors, tt::ReduceOp reduce) {
   return Combination(tensors, reduce, reduce.getAxis()).reduce();

@@ -55,7 +55,8 @@ public:
 
     tensors.current = nullptr; // Fetching ahead belongs in the micro-kernel, not in the packing.
     result = destinationOf(tensors, b, dot, column, dot.getC(), {dot.getA(), dot.getB()});
-    findSources();
+    if (!tensors.unit.isScalable())
+      findSources();
     rebinding.transposeFor(b, dot->getOperands(), column);
     Terms terms = tensors.demand.boundsOf(dot, dot);
     llvm::erase_if(terms, [](const Term &term) { return term.bound->isLower; });
@@ -107,11 +108,15 @@ private:
     for (Value operand : {Value(dot.getA()), Value(dot.getB())}) {
       for (const Leaf &leaf : tensors.leavesOf(operand, row)) {
         const std::optional<Stream> &stream = tensors.bindingOf(leaf.value)->stream;
-        if (!stream || rankOf(leaf.value) != 2 || stream->block.consecutiveDim() == kNoDim)
+        if (!stream || rankOf(leaf.value) > 2 || stream->block.consecutiveDim() == kNoDim)
           continue;
+        if (rankOf(leaf.value) == 1) {
+          sources.push_back({*stream, 0, 1, false});
+          continue;
+        }
         int rowDim = 1 - stream->block.consecutiveDim();
         bool byStrip = operand == dot.getA() && leaf.laneDim == rowDim;
-        if (prefetchLevel(tensors.unit, byStrip ? 0 : stream->bytes))
+        if (byStrip || prefetchLevel(tensors.unit, stream->bytes))
           sources.push_back({*stream, rowDim, shapeOf(leaf.value)[rowDim], byStrip});
       }
     }
@@ -150,22 +155,38 @@ private:
         b.advance(panels, b.mul(offset, storageBytes(word))), {b.i64(storageBytes(word))}, word};
   }
 
+  void packWord(const Index &batch, const Axis *k, const Axis *j) {
+    auto part = [&](int64_t number) {
+      return nest.element(dot.getB(),
+                          at(batch, nest.at(b.add(b.mul(k->offset, perWord), number)), j));
+    };
+    Value packed = part(0);
+    if (perWord != 1) {
+      Value high = nest.binary<arith::ShLIOp>(nest.resize(part(1), word), b.constant(word, 16));
+      packed = nest.binary<arith::OrIOp>(nest.resize(packed, word), high);
+    }
+    nest.write(panelRow(k->offset), {j}, packed);
+  }
+
+  // Row by row suits memory. Panel by panel keeps what a column shares, such as a scale, in
+  // registers.
   void packPanels(const Index &batch) {
-    nest.loop({b.i64(0), words, {}}, [&](const Axis *k) {
-      SmallVector<const Axis *, 2> parts;
-      for (int64_t part = 0; part < perWord; ++part)
-        parts.push_back(nest.at(b.add(b.mul(k->offset, perWord), part)));
+    auto rows = [&](function_ref<void(const Axis *)> body) {
+      nest.loop({b.i64(0), words, {}}, body);
+    };
+    auto columns = [&](function_ref<void(const Axis *)> body) {
       nest.lanes(box[column], {}, width, [&](const Axis *j) {
-        Value packed = nest.element(dot.getB(), at(batch, parts.front(), j));
-        if (perWord != 1) {
-          Value high = nest.resize(nest.element(dot.getB(), at(batch, parts.back(), j)), word);
-          packed = nest.binary<arith::OrIOp>(
-              nest.resize(packed, word), nest.binary<arith::ShLIOp>(high, b.constant(word, 16)));
-        }
-        nest.write(panelRow(k->offset), {j}, packed);
+        body(j);
         return Values();
       });
-    });
+    };
+    auto isShared = [&](const Leaf &leaf) {
+      return !tensors.variation.along(leaf.value, leaf.laneDim);
+    };
+    if (llvm::any_of(tensors.leavesOf(dot.getB(), row), isShared))
+      columns([&](const Axis *j) { rows([&](const Axis *k) { packWord(batch, k, j); }); });
+    else
+      rows([&](const Axis *k) { columns([&](const Axis *j) { packWord(batch, k, j); }); });
   }
 
   void packStrip(const Index &batch, Value first, int64_t rows) {

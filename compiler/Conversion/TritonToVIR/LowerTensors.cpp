@@ -31,7 +31,7 @@ static FailureOr<Values> lower(Tensors &tensors, Operation *op) {
       lowerLoad(tensors, load);
     else
       for (Value result : op->getResults())
-        if (tensors.plan.isStored(result))
+        if (tensors.plan.isStored(result) && !isStoredByReduction(tensors, result))
           materialize(tensors, builder, result);
     return Values();
   }
@@ -98,6 +98,7 @@ static void removeTensors(tt::FuncOp kernel) {
 }
 
 LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit) {
+  hoistReductions(kernel);
   Tensors tensors(kernel, unit);
   SmallVector<Operation *> operations;
   kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {

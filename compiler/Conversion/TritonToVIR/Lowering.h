@@ -64,6 +64,12 @@ void lowerTerminator(Tensors &tensors, mlir::Operation *terminator);
 
 //===--- Combine.cpp, Dot.cpp -----------------------------------------------------------------===//
 
+// Moves each simple reduction up to its operand, so that one loop can store that and reduce it.
+void hoistReductions(tt::FuncOp kernel);
+
+// Whether the reduction that follows a stored tensor also stores it.
+bool isStoredByReduction(const Tensors &tensors, mlir::Value value);
+
 // The results, if they are scalars.
 Values lowerReduce(Tensors &tensors, tt::ReduceOp reduce);
 void lowerScan(Tensors &tensors, tt::ScanOp scan);

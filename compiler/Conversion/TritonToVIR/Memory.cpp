@@ -90,10 +90,25 @@ static Binding bindAffine(const Tensors &tensors, Scalars &b, tt::LoadOp load) {
   b.when(b.negate(access.direct),
          [&] { copyLoad(tensors, b, load, spare, tensors.demand.boundsOf(load, load)); });
   Binding binding{View::choose(b, access.direct, access.view, spare), load, spare};
+  int64_t bytes = spare.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt();
   if (Value ahead = distanceAhead(b, tensors.forms.formOf(addressOf(load))->base, load))
-    binding.stream = {access.view, ahead,
-                      spare.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt()};
+    binding.stream = {access.view, ahead, bytes, comesFromMemory(b, load, bytes)};
   return binding;
+}
+
+// Neighbouring rows are often the same one, as when several are packed into each word.
+static void prefetchRows(const Tensors &tensors, Scalars &b, const View &table, const Range &range,
+                         Value base, int64_t columns, Type element) {
+  Nest nest(tensors, b);
+  nest.loop(range, 1, b.i64(INT64_MIN), [&](const Axis *row, ValueRange previous) {
+    Value offset = nest.read(table, {row});
+    b.when(b.compare(Predicate::ne, offset, previous.front()), [&] {
+      Nest(tensors, b).lanes({b.i64(0), b.i64(columns), {}}, [&](const Axis *) {
+        vir::PrefetchOp::create(b, b.advance(base, offset), 8 * storageBytes(element), 2);
+      });
+    });
+    return Values{offset};
+  });
 }
 
 static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, const Rows &rows) {
@@ -129,6 +144,10 @@ static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, con
       slow.write(table, {row}, b.mul(row->offset, spare.strides[rows.outerDim]));
     });
   });
+
+  Value ahead = rows.start ? distanceAhead(b, rows.start, load) : Value();
+  if (ahead && prefetchLevel(tensors.unit, (last + 1) * shapeOf(load)[rows.outerDim]))
+    prefetchRows(tensors, b, table, range, b.advance(spare.base, ahead), last + 1, element);
 
   // The table holds offsets from the spare, so that each use of a row also keeps the spare alive.
   View view = spare;

@@ -103,6 +103,7 @@ private:
   mlir::Value gatherFromMemory(tt::LoadOp load, const Index &index);
   mlir::Value gatherFromTensor(tt::GatherOp op, const Index &index);
   mlir::Value select(mlir::Value condition, mlir::Value yes, mlir::Value no);
+  mlir::Value timesReciprocal(mlir::Value dividend, mlir::Value divisor);
   mlir::Value meets(const Bound &bound, const Axis *axis);
 
   const Tensors &tensors;

@@ -6,6 +6,7 @@
 #include "compiler/Dialect/VIR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -74,11 +75,29 @@ Value Nest::select(Value condition, Value yes, Value no) {
   return vir::SelectOp::create(b, yes.getType(), toVector(condition), yes, toVector(no));
 }
 
+// The reciprocal of a very large or small divisor would lose its bits, so such a one is scaled.
+Value Nest::timesReciprocal(Value dividend, Value divisor) {
+  auto number = [&](float value) { return b.constant(b.getF32FloatAttr(value)); };
+  Value magnitude = math::AbsFOp::create(b, divisor);
+  auto beyond = [&](arith::CmpFPredicate predicate, float edge) {
+    return b.createOrFold<arith::CmpFOp>(predicate, magnitude, number(edge));
+  };
+  Value scale =
+      b.select(beyond(arith::CmpFPredicate::OGT, 0x1p100F), number(0x1p-32F),
+               b.select(beyond(arith::CmpFPredicate::OLT, 0x1p-100F), number(0x1p32F), number(1)));
+  Value reciprocal = arith::DivFOp::create(b, number(1), arith::MulFOp::create(b, divisor, scale));
+  return binary<arith::MulFOp>(binary<arith::MulFOp>(dividend, reciprocal), scale);
+}
+
 Value Nest::apply(Operation *op, ValueRange operands, unsigned result) {
   if (isa<arith::SelectOp>(op))
     return select(operands[0], operands[1], operands[2]);
   if (llvm::none_of(operands, isVec))
     return b.cloneOnScalars(op, operands)->getResult(result);
+
+  if (auto division = dyn_cast<arith::DivFOp>(op);
+      division && !isVec(operands[1]) && division.getFastmath() == arith::FastMathFlags::arcp)
+    return timesReciprocal(operands[0], operands[1]);
 
   Values vectors = llvm::map_to_vector<4>(operands, [&](Value v) { return toVector(v); });
   auto type = VecType::get(getElementTypeOrSelf(op->getResult(result)));

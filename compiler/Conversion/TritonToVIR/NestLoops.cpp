@@ -165,8 +165,10 @@ void Nest::prefetch(const Stream &stream, const Index &index) {
   Value stride = laneStride(stream.block, index);
   if (std::optional<uint32_t> level = prefetchLevel(tensors.unit, stream.bytes);
       level && stride && isConstant(stride, bytes))
-    vir::PrefetchOp::create(b, b.advance(address(stream.block, index), stream.ahead), 8 * bytes,
-                            *level);
+    b.when(stream.fromMemory, [&] {
+      vir::PrefetchOp::create(b, b.advance(address(stream.block, index), stream.ahead), 8 * bytes,
+                              *level);
+    });
 }
 
 Value Nest::read(const View &view, const Index &index, Value mask, Value other) {

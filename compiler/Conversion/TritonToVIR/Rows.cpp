@@ -15,7 +15,7 @@ std::optional<Rows> rowsOf(tt::LoadOp load, const AffineForms &forms) {
   uint32_t dims = variation.dims(load);
   if (load.getIsVolatile() || forms.formOf(value) || llvm::popcount(dims) != 2)
     return std::nullopt;
-  Rows rows{llvm::countr_zero(dims), llvm::bit_width(dims) - 1, {}, {}};
+  Rows rows{llvm::countr_zero(dims), llvm::bit_width(dims) - 1, {}, {}, {}};
   if (shapeOf(load)[rows.innerDim] < kLeastRow)
     return std::nullopt;
 
@@ -38,6 +38,8 @@ std::optional<Rows> rowsOf(tt::LoadOp load, const AffineForms &forms) {
         return std::nullopt;
       bytes = 1;
     }
+    if (rows.sums.empty() && isa<arith::AddIOp>(op) && forms.formOf(op->getOperand(1)))
+      rows.start = forms.formOf(op->getOperand(1))->base;
     rows.sums.push_back(value);
     dim = operandDim(op, varying.front(), dim);
     value = varying.front();

@@ -14,6 +14,7 @@ struct Rows {
   int outerDim;
   int innerDim;
   mlir::Value guard;
+  mlir::Value start; // A scalar that is added to every address, if there is one.
   llvm::SmallVector<mlir::Value>
       sums; // The tensors on the way to the addresses that vary along a row.
 };

@@ -69,6 +69,22 @@ std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes) {
   return bytes <= kFirstLevelBytes ? 1 : 2;
 }
 
+// Whether `bytes` for each visit to `at` come to `limit`, if every program does as this one does.
+static Value gridExceeds(Scalars &b, Operation *at, Value bytes, int64_t limit) {
+  for (uint32_t axis = 0; axis < 3; ++axis)
+    bytes = b.mul(bytes, b.toI64(vir::NumProgramsOp::create(b, axis)));
+  Value steps = b.i64(1);
+  for (Operation *op = at; auto loop = op->getParentOfType<scf::ForOp>(); op = loop) {
+    bytes = b.mul(bytes, b.toI64(b.sub(loop.getUpperBound(), loop.getLowerBound())));
+    steps = b.mul(steps, b.toI64(loop.getStep()));
+  }
+  return b.compare(Predicate::sge, bytes, b.mul(steps, limit));
+}
+
+Value comesFromMemory(Scalars &builder, Operation *op, int64_t bytes) {
+  return gridExceeds(builder, op, builder.i64(bytes), kStreamingBytes / 2);
+}
+
 static bool ordersItsWrites(Operation *op) {
   WalkResult result = op->getParentOfType<tt::FuncOp>().walk([](Operation *inner) {
     bool orders = isa_and_present<tt::TTDialect>(inner->getDialect()) &&
@@ -89,14 +105,7 @@ Value outgrowsCaches(Scalars &b, tt::StoreOp store, const Box &box, int64_t load
   Value bytes = b.i64(size + loaded);
   for (const Range &range : box)
     bytes = b.mul(bytes, b.sub(range.end, range.begin));
-  for (uint32_t axis = 0; axis < 3; ++axis)
-    bytes = b.mul(bytes, b.toI64(vir::NumProgramsOp::create(b, axis)));
-  Value steps = b.i64(1);
-  for (Operation *op = store; auto loop = op->getParentOfType<scf::ForOp>(); op = loop) {
-    bytes = b.mul(bytes, b.toI64(b.sub(loop.getUpperBound(), loop.getLowerBound())));
-    steps = b.mul(steps, b.toI64(loop.getStep()));
-  }
-  return b.compare(Predicate::sge, bytes, b.mul(steps, kStreamingBytes));
+  return gridExceeds(b, store, bytes, kStreamingBytes);
 }
 
 } // namespace tilewire

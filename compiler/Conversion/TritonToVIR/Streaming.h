@@ -16,6 +16,10 @@ mlir::Value distanceAhead(Scalars &builder, mlir::Value address, mlir::Operation
 // The level of cache into which to fetch the next block of this size, if any.
 std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes);
 
+// Whether the whole grid loads too much at `op`, a block of `bytes` at a time, to find it in a
+// cache.
+mlir::Value comesFromMemory(Scalars &builder, mlir::Operation *op, int64_t bytes);
+
 // Whether the whole grid moves more than a cache holds, through this store and `loaded` bytes of
 // loads for each of its elements. Null if the store may
 // not bypass the caches, since something in the kernel relies on the order of its writes.

@@ -15,6 +15,7 @@ struct Stream {
   View block;
   mlir::Value ahead; // Bytes to the next block.
   int64_t bytes;
+  mlir::Value fromMemory; // Data that is in the last-level cache comes sooner without a prefetch.
 };
 
 // A tensor whose elements are read from memory rather than computed.

@@ -40,11 +40,21 @@ static void allowFusedMultiplyAdd(tt::FuncOp kernel) {
   });
 }
 
+// Triton's `/` may be 2 ULP off. Only RVV divides so slowly that this is worth using.
+static void allowReciprocals(tt::FuncOp kernel) {
+  kernel.walk([](arith::DivFOp op) {
+    if (getElementTypeOrSelf(op.getType()).isF32())
+      op.setFastmath(arith::FastMathFlags::arcp);
+  });
+}
+
 static LogicalResult lowerKernel(tt::FuncOp kernel, const LoweringOptions &options) {
   if (failed(tt::decompose(kernel, *options.unit)))
     return failure();
   if (options.fuseMultiplyAdd)
     allowFusedMultiplyAdd(kernel);
+  if (options.unit->tail == TailStyle::VectorLength)
+    allowReciprocals(kernel);
   tidy(kernel);
   if (failed(expandMath(kernel, *options.unit)))
     return failure();

@@ -31,6 +31,8 @@ static const vir::Combiner &combinerOf(StringRef kind, Value input) {
 Value Step::accumulate(vir::ReduceOp reduce, Value sums) {
   Value input = lookup(reduce.getInput());
   Value next = combinerOf(reduce.getKind(), input).combine(b, b.getLoc(), sums, input);
+  if (auto product = input.getDefiningOp<arith::MulFOp>(); product && reduce.getKind() == "add")
+    next.getDefiningOp<arith::AddFOp>().setFastmath(product.getFastmath());
   if (unit.tail == TailStyle::VectorLength)
     return intrinsic("llvm.vp.merge", sums.getType(),
                      {splat(b.getBoolAttr(true)), next, sums, b.resize(length, b.getI32Type())});
