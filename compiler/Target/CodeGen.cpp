@@ -24,7 +24,7 @@ namespace {
 // The lowering has already vectorised and unrolled. What is left is scalar clean-up, and moving
 // address arithmetic out of loops.
 constexpr const char *kPipeline =
-    "globalopt,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "globalopt,function(lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),gvn,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 

@@ -38,8 +38,10 @@ def vir(request):
 
 def loops_of(assembly):
     """The mnemonics of each block that branches back to itself."""
-    blocks = re.findall(r"^(\.LBB\w+):(.*?)\s\1$", assembly, re.MULTILINE | re.DOTALL)
-    return [re.findall(r"^\t([a-z][\w.]*)", body, re.MULTILINE) for _, body in blocks]
+    blocks = re.findall(r"(?=^(\.LBB\w+):(.*?)\s\1$)", assembly, re.MULTILINE | re.DOTALL)
+    spans = [re.findall(r"^\t([a-z][\w.]*)", body, re.MULTILINE) for _, body in blocks]
+    # A rare path lies after the return, and jumps back to rejoin the usual one.
+    return [span for span in spans if "ret" not in span]
 
 
 def test_it_is_one_vector_loop_with_no_scalar_tail(vir):

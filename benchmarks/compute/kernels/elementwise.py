@@ -60,19 +60,19 @@ def rope_kernel(
     tl.store(out_ptr + offsets + HALF, second * cos + first * sin, mask=mask)
 
 
-def add(x: Tensor, y: Tensor, *, block: int = 16384) -> Tensor:
+def add(x: Tensor, y: Tensor, *, block: int = 65536) -> Tensor:
     out, n = torch.empty_like(x), x.numel()
     add_kernel[(cdiv(n, block),)](x, y, out, n, block)
     return out
 
 
-def swiglu(gate: Tensor, up: Tensor, *, block: int = 16384) -> Tensor:
+def swiglu(gate: Tensor, up: Tensor, *, block: int = 65536) -> Tensor:
     out, n = torch.empty_like(gate), gate.numel()
     swiglu_kernel[(cdiv(n, block),)](gate, up, out, n, block)
     return out
 
 
-def gelu(x: Tensor, *, block: int = 16384) -> Tensor:
+def gelu(x: Tensor, *, block: int = 65536) -> Tensor:
     out, n = torch.empty_like(x), x.numel()
     gelu_kernel[(cdiv(n, block),)](x, out, n, block)
     return out

@@ -43,7 +43,7 @@ def embedding_kernel(
     tl.store(out_ptr + rows[:, None] * n + columns[None, :], vectors, mask=mask)
 
 
-def transpose(x: Tensor, *, block_m: int = 64, block_n: int = 64) -> Tensor:
+def transpose(x: Tensor, *, block_m: int = 128, block_n: int = 32) -> Tensor:
     m, n = x.shape
     out = torch.empty(n, m)
     transpose_kernel[(cdiv(m, block_m), cdiv(n, block_n))](x, out, m, n, block_m, block_n)
@@ -57,7 +57,7 @@ def cumsum(x: Tensor) -> Tensor:
     return out
 
 
-def embedding(index: Tensor, table: Tensor, *, block_m: int = 16) -> Tensor:
+def embedding(index: Tensor, table: Tensor, *, block_m: int = 64) -> Tensor:
     m, n = index.numel(), table.shape[1]
     out = torch.empty(m, n)
     embedding_kernel[(cdiv(m, block_m),)](index, table, out, m, n, block_m, block_for(n))

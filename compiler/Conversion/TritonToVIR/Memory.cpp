@@ -34,6 +34,13 @@ struct Protection {
 
 } // namespace
 
+// Keeps the code, and the registers that it needs, out of the usual path's way.
+static void slowPath(Scalars &builder, Value condition, function_ref<void()> body) {
+  if (!isAlways(condition) && !isNever(condition))
+    condition = LLVM::ExpectOp::create(builder, condition, builder.negate({}));
+  builder.when(condition, body);
+}
+
 // The last long dimension, or else the last of the short ones.
 static int lastDim(Value value, uint32_t candidates) {
   int best = kNoDim;
@@ -87,8 +94,8 @@ static Binding bindAffine(const Tensors &tensors, Scalars &b, tt::LoadOp load) {
   Access access =
       describe(tensors, b, addressOf(load), element, tensors.forms.partsOf(load.getMask()), dims);
   View spare = View::allocate(b, shapeOf(load), element, access.laneDim, dims);
-  b.when(b.negate(access.direct),
-         [&] { copyLoad(tensors, b, load, spare, tensors.demand.boundsOf(load, load)); });
+  slowPath(b, b.negate(access.direct),
+           [&] { copyLoad(tensors, b, load, spare, tensors.demand.boundsOf(load, load)); });
   Binding binding{View::choose(b, access.direct, access.view, spare), load, spare};
   int64_t bytes = spare.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt();
   if (Value ahead = distanceAhead(b, tensors.forms.formOf(addressOf(load))->base, load))
@@ -137,7 +144,7 @@ static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, con
                   vir::ReduceOp::create(b, i64, error, starts[2], "or")};
   });
   Value direct = b.both(b.both(rows.guard, mask.guard(b)), b.compare(Predicate::eq, found[2], 0));
-  b.when(b.negate(direct), [&] {
+  slowPath(b, b.negate(direct), [&] {
     copyLoad(tensors, b, load, spare, {});
     Nest slow(tensors, b);
     slow.loop(range, [&](const Axis *row) {
@@ -173,7 +180,7 @@ void lowerLoad(Tensors &tensors, tt::LoadOp load) {
 Binding spilled(Tensors &tensors, Scalars &builder, Value load, Value condition) {
   Binding binding = *tensors.bindingOf(load);
   Terms terms = tensors.forms.partsOf(binding.load.getMask()).terms;
-  builder.when(condition, [&] { copyLoad(tensors, builder, load, binding.spare, terms); });
+  slowPath(builder, condition, [&] { copyLoad(tensors, builder, load, binding.spare, terms); });
   binding.view = View::choose(builder, condition, binding.spare, binding.view);
   return binding;
 }
@@ -255,7 +262,7 @@ void lowerStore(Tensors &tensors, tt::StoreOp store) {
       nest.write(target, index, nest.element(value, index), active, streaming);
     });
   }
-  b.when(b.negate(direct), [&] {
+  slowPath(b, b.negate(direct), [&] {
     scatter(tensors, b, store, box, access.laneDim,
             [&](Nest &nest, const Index &index) { return nest.read(spare, index); });
   });

@@ -28,7 +28,8 @@ static int64_t bitsOf(Value value) {
   return !type || type.getElementType().isInteger(1) ? 0 : type.getElementTypeBitWidth();
 }
 
-// RVV takes one scalar operand in most instructions, but not the addend of a multiply-add.
+// RVV takes one scalar operand in most instructions, but not the addend of a multiply-add. Such a
+// constant can be splat again each time, which costs less than halving the groups does.
 static bool needsVectorRegister(Operation *splat) {
   return llvm::any_of(splat->getUses(), [](OpOperand &use) {
     return isa<math::FmaOp, vir::FMAOp>(use.getOwner()) && use.getOperandNumber() == 2;
@@ -44,6 +45,7 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
   });
   Body body;
   int64_t throughout = 0;
+ int64_t addendBits = 0;
   SmallVector<int64_t> change(operations.size() + 1);
   for (Operation *op : operations) {
     body.crossesLanes |= isa<vir::ScanOp, vir::GatherOp, vir::ScatterOp>(op);
@@ -59,7 +61,7 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
       body.widestBits = std::max(body.widestBits, bitsOf(result));
       if (isa<vir::BroadcastOp, vir::ConstantOp>(op)) {
         if (unit.tail == TailStyle::VectorLength && needsVectorRegister(op))
-          throughout += bitsOf(result);
+ addendBits = std::max(addendBits, bitsOf(result));
         continue;
       }
       ++body.operations;
@@ -70,7 +72,7 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
       change[last] -= bitsOf(result);
     }
   }
-  int64_t live = throughout;
+  int64_t live = throughout + addendBits;
   for (int64_t delta : change)
     body.liveBits = std::max(body.liveBits, live += delta);
   return body;
