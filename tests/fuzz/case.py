@@ -11,7 +11,8 @@ import triton
 import triton.language as tl
 
 from . import model
-from .generator import PRELUDE, SLAB, Generator
+from .draft import SLAB
+from .generator import PRELUDE, Generator
 
 
 @dataclass(frozen=True)
