@@ -20,25 +20,30 @@ set(TILEWIRE_BITCODE_FLAGS_aarch64 --target=aarch64-unknown-linux-gnu -fPIC)
 set(TILEWIRE_BITCODE_FLAGS_riscv64 --target=riscv64-unknown-linux-gnu -march=rv64gc -fPIC)
 
 # tilewire_add_bitcode(<file name> ARCHITECTURE <name> SOURCE <file> [FLAGS <flag>...]
-#                      [DEPENDS <file or target>...])
+#                      [DEPENDS <file or target>...] [ASSEMBLER <command>...])
 # Installs the result in tilewire/lib. It names no CPU and no features, so it inlines into a kernel
 # for any processor of the architecture, and it is left for that kernel's pipeline to vectorise.
 function(tilewire_add_bitcode name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ARCHITECTURE;SOURCE" "FLAGS;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ARCHITECTURE;SOURCE" "FLAGS;DEPENDS;ASSEMBLER")
   if(NOT TILEWIRE_CLANG OR NOT TILEWIRE_LLVM_AS)
     message(FATAL_ERROR "Bitcode needs clang and llvm-as 22. "
                         "Install them, or configure with -DTILEWIRE_BUILD_BITCODE=OFF.")
   endif()
   cmake_path(ABSOLUTE_PATH arg_SOURCE)
   set(output "${CMAKE_CURRENT_BINARY_DIR}/${name}")
+  if(arg_ASSEMBLER)
+    set(assemble ${arg_ASSEMBLER} "${TILEWIRE_LLVM_AS}" "${output}.ll" "${output}")
+  else()
+    set(assemble sed -E [[/^attributes/s/ "(target-(cpu|features)|tune-cpu|no-builtins)"(="[^"]*")?//g]]
+        "${output}.ll" | "${TILEWIRE_LLVM_AS}" -o "${output}")
+  endif()
   add_custom_command(OUTPUT "${output}"
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} "${TILEWIRE_CLANG}" -x c++ -std=c++20 -O2 -Wall -Wextra
             -Wno-unused-parameter -ffreestanding -nostdlibinc -fno-exceptions -fno-rtti
             -fno-stack-protector -fno-vectorize -fno-slp-vectorize -fno-unroll-loops
             ${TILEWIRE_BITCODE_FLAGS_${arg_ARCHITECTURE}} ${arg_FLAGS} "-I${PROJECT_SOURCE_DIR}"
             -MD -MF "${output}.d" -MT "${output}" -S -emit-llvm "${arg_SOURCE}" -o "${output}.ll"
-    COMMAND sed -E [[/^attributes/s/ "(target-(cpu|features)|tune-cpu|no-builtins)"(="[^"]*")?//g]]
-            "${output}.ll" | "${TILEWIRE_LLVM_AS}" -o "${output}"
+    COMMAND ${assemble}
     DEPENDS "${arg_SOURCE}" ${arg_DEPENDS}
     BYPRODUCTS "${output}.ll"
     DEPFILE "${output}.d"

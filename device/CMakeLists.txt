@@ -36,4 +36,5 @@ target_include_directories(tilewire_device_sources SYSTEM PRIVATE
   "${CMAKE_CURRENT_BINARY_DIR}" "${CMAKE_CURRENT_BINARY_DIR}/include")
 add_dependencies(tilewire_device_sources tilewire_device_table)
 
+add_subdirectory(gpu)
 add_subdirectory(maths)

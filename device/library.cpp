@@ -2,16 +2,22 @@
 // transport, and the table supplies every definition.
 
 #include "device/core/barrier.h"
+#include "device/core/dma.h"
 #include "device/core/real_atomic.h"
 #include "device/core/rma.h"
 #include "device/facades/mori.h"
 #include "device/facades/nvshmem.h"
 #include "device/network/mlx5.h"
 #include "device/network/queue_network.h"
+
+#if defined(__NVPTX__) || defined(__AMDGCN__)
+#include "device/platform/gpu.h"
+#else
 #include "device/platform/cpu.h"
 
 // Under the name by which MORI's users know it.
 __attribute__((weak)) TilewireState globalGpuStates;
+#endif
 
 namespace tilewire::device {
 

@@ -26,6 +26,12 @@ HEADER_START = f"""\
 #define TILEWIRE_GLOBAL
 #endif
 
+#if defined(__CUDA__) || defined(__HIP__)
+#define TILEWIRE_DEVICE __attribute__((device))
+#else
+#define TILEWIRE_DEVICE
+#endif
+
 #ifdef __cplusplus
 extern "C" {{
 #endif
@@ -68,14 +74,16 @@ def header(table: list[Interface]) -> Iterator[str]:
         yield "};\n"
         for family in interface.families:
             yield f"// {family.keys['doc']}"
-            yield from (f"{prototype(function)};" for function in family.functions())
+            yield from (
+                f"TILEWIRE_DEVICE {prototype(function)};" for function in family.functions()
+            )
             yield ""
     yield "#ifdef __cplusplus\n}\n#endif\n\n#endif // TILEWIRE_DEVICE_H"
 
 
 def family_template(family: Family, name: str) -> str:
     body = f"static_cast<{family.result}>({' '.join(family.keys['body'].split())})"
-    if "<S>" not in body and family.effect != "none":
+    if "<S>" not in body and family.effect not in ("none", "checks"):
         body = f"once<S>(platform, [&]() __attribute__((always_inline)) {{ return {body}; }})"
     parameters = "".join(f", {declare(*parameter)}" for parameter in family.parameters)
     return (

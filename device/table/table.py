@@ -9,7 +9,7 @@ default at the end, and nothing for a thread). Its keys, which the file may give
                  the scope S. Unless it mentions <S>, one thread runs it for the whole scope.
     doc          one sentence for the header and the reference page
     scopes       of thread, warp and block; thread by default
-    effect       "none", "memory" (the default) or "waits"
+    effect       "none", "checks" (none, but it can fail), "memory" (the default) or "waits"
     callers      for a collective: "pe" (one call on each PE) or "grid" (one in each program)
     triton       adds a symbol of program scope, which always has a result
     elementwise  adds a symbol for each element of a tensor, which acts if `active` is not 0

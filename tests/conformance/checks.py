@@ -60,7 +60,7 @@ def publish(buffer, values):
 
 
 def complete(driver):
-    driver.call("tilewire_quiet")
+    driver.call("tilewire_dma_quiet")
     tilewire.barrier_all()
 
 
@@ -85,7 +85,7 @@ def assert_copied(function, buffer, pe):
     assert_equal(buffer.read(np.uint8, expected.size), expected.ravel())
 
 
-@checks("put putmem putmem_nbi put_nbi put_size_imm_nbi")
+@checks("put putmem putmem_nbi put_nbi put_size_imm_nbi dma_put_nbi")
 def check_put(driver, function):
     driver.local.write(pattern(driver.me))
     publish(driver.remote, np.zeros_like(pattern(0)))
@@ -107,7 +107,7 @@ def check_get(driver, function):
     tilewire.barrier_all()
 
 
-@checks("put_signal putmem_signal putmem_nbi_signal signal signal_op")
+@checks("put_signal putmem_signal putmem_nbi_signal signal signal_op dma_put_signal_nbi")
 def check_signal(driver, function):
     word = function.parameters["value"]
     big = np.iinfo(word).max // 16
@@ -244,7 +244,7 @@ def check_barrier(driver, function):
     tilewire.barrier_all()
 
 
-@checks("quiet quiet_pe quiet_pe_qp fence fence_pe fence_pe_qp")
+@checks("quiet quiet_pe quiet_pe_qp dma_quiet fence fence_pe fence_pe_qp")
 def check_ordering(driver, function):
     """A plain flag that follows a put must not overtake it."""
     size = pattern(0).size

@@ -1,0 +1,106 @@
+// AMD's instructions, for code objects of version 5 and later. LLVM's own atomics have system scope
+// there. This compiles, and has not run on hardware.
+
+#ifndef TILEWIRE_DEVICE_PLATFORM_AMDGCN_H
+#define TILEWIRE_DEVICE_PLATFORM_AMDGCN_H
+
+#include "device/platform/cpu_memory.h"
+#include "device/platform/gpu_copy.h"
+
+namespace tilewire::device {
+
+__attribute__((loader_uninitialized)) static TILEWIRE_SHARED_SPACE uint64_t tilewireBroadcast;
+// Set by a block's leader before each sync, and cleared by a wave that fails.
+__attribute__((loader_uninitialized)) static volatile TILEWIRE_SHARED_SPACE uint32_t tilewireAlive;
+
+class Machine {
+public:
+  static TILEWIRE_INLINE uint64_t programs() {
+    const auto *counts = launchShape()->blocks;
+    return uint64_t{counts[0]} * counts[1] * counts[2];
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE T load(const T *address) {
+    return CpuMemory::load<O>(asGlobal(address));
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE void store(T *address, T value) {
+    CpuMemory::store<O>(asGlobal(address), value);
+  }
+
+  template <Order O>
+  static TILEWIRE_INLINE void fence() {
+    CpuMemory::fence<O>();
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE T update(AtomicOp op, T *address, T value, T expected) {
+    return CpuMemory::update<O>(op, asGlobal(address), value, expected);
+  }
+
+protected:
+  template <int kAxis>
+  static TILEWIRE_INLINE Member along() {
+    const uint32_t size = launchShape()->threads[kAxis];
+    if constexpr (kAxis == 0)
+      return {__builtin_amdgcn_workitem_id_x(), size};
+    else if constexpr (kAxis == 1)
+      return {__builtin_amdgcn_workitem_id_y(), size};
+    else
+      return {__builtin_amdgcn_workitem_id_z(), size};
+  }
+
+  static TILEWIRE_INLINE uint32_t warpSize() { return __builtin_amdgcn_wavefrontsize(); }
+
+  // A block's waves share their caches, so the leader's release also writes back the others'
+  // stores.
+  static TILEWIRE_INLINE void syncBlock(bool leads) {
+    if (leads)
+      tilewireAlive = 1;
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+    __builtin_amdgcn_s_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+    if (__builtin_amdgcn_readfirstlane(tilewireAlive) == 0)
+      __builtin_amdgcn_endpgm();
+  }
+
+  // A wave exits whole, so its leader cannot be missing.
+  static TILEWIRE_INLINE void syncWarp(bool) {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+  }
+
+  static TILEWIRE_INLINE uint32_t fromFirstLane(uint32_t value) {
+    return __builtin_amdgcn_readfirstlane(value);
+  }
+
+  static TILEWIRE_INLINE TILEWIRE_SHARED_SPACE uint64_t *blockSlot() { return &tilewireBroadcast; }
+
+  // The counter runs at 100 MHz on the Instinct MI300.
+  static TILEWIRE_INLINE uint64_t nanoseconds() { return 10 * __builtin_readsteadycounter(); }
+
+  [[noreturn]] static TILEWIRE_INLINE void leave() {
+    tilewireAlive = 0;
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+    __builtin_amdgcn_endpgm();
+  }
+
+private:
+  // The start of a kernel's hidden arguments. Clang's own builtins would tie the bitcode to one
+  // version of the code object.
+  struct LaunchShape {
+    uint32_t blocks[3];
+    uint16_t threads[3];
+  };
+
+  static TILEWIRE_INLINE const TILEWIRE_CONSTANT_SPACE LaunchShape *launchShape() {
+    return (const TILEWIRE_CONSTANT_SPACE LaunchShape *)__builtin_amdgcn_implicitarg_ptr();
+  }
+};
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_PLATFORM_AMDGCN_H

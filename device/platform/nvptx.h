@@ -1,0 +1,210 @@
+// NVIDIA's instructions, for sm_70 and later. The atomics are PTX text, because the LLVMs inside
+// Triton differ in which orders and scopes they keep.
+
+#ifndef TILEWIRE_DEVICE_PLATFORM_NVPTX_H
+#define TILEWIRE_DEVICE_PLATFORM_NVPTX_H
+
+#include "device/platform/gpu_copy.h"
+
+namespace tilewire::device {
+
+// Triton's own shared memory starts where this ends, and its swizzled tiles need that aligned. The
+// array goes from any kernel that uses no broadcast's result.
+__attribute__((loader_uninitialized,
+               aligned(1024))) static TILEWIRE_SHARED_SPACE uint64_t tilewireBroadcast[128];
+
+class Machine {
+public:
+  static TILEWIRE_INLINE uint64_t programs() {
+    return uint64_t{static_cast<uint32_t>(__nvvm_read_ptx_sreg_nctaid_x())} *
+           __nvvm_read_ptx_sreg_nctaid_y() * __nvvm_read_ptx_sreg_nctaid_z();
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE T load(const T *address) {
+    uint64_t wide = 0;
+    uint32_t narrow = 0;
+    if constexpr (sizeof(T) == 8)
+      asm volatile((instruction("ld", O, ".b", 8, " %0, [%1];"))
+                   : "=l"(wide)
+                   : "l"(address)
+                   : "memory");
+    else
+      asm volatile((instruction("ld", O, ".b", sizeof(T), " %0, [%1];"))
+                   : "=r"(narrow)
+                   : "l"(address)
+                   : "memory");
+    return reinterpret<T>(wide | narrow);
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE void store(T *address, T value) {
+    if constexpr (sizeof(T) == 8)
+      asm volatile((instruction("st", O, ".b", 8, " [%0], %1;"))::"l"(address),
+                   "l"(reinterpret<uint64_t>(value))
+                   : "memory");
+    else
+      asm volatile((instruction("st", O, ".b", sizeof(T), " [%0], %1;"))::"l"(address),
+                   "r"(reinterpret<uint32_t>(value))
+                   : "memory");
+  }
+
+  template <Order O>
+  static TILEWIRE_INLINE void fence() {
+    if constexpr (O == Order::Sequential)
+      asm volatile("fence.sc.sys;" ::: "memory");
+    else
+      asm volatile("fence.acq_rel.sys;" ::: "memory");
+  }
+
+  template <Order O, class T>
+  static TILEWIRE_INLINE T update(AtomicOp op, T *address, T value, T expected) {
+    if (op == AtomicOp::Fetch)
+      return load<Order::Acquire>(address);
+    if constexpr (sizeof(T) < 4) {
+      return updateNarrow<O>(op, address, value, expected);
+    } else {
+      switch (op) {
+      case AtomicOp::Swap:
+        return atom<O, AtomicOp::Swap>(address, value, expected);
+      case AtomicOp::Add:
+        return atom<O, AtomicOp::Add>(address, value, expected);
+      case AtomicOp::And:
+        return atom<O, AtomicOp::And>(address, value, expected);
+      case AtomicOp::Or:
+        return atom<O, AtomicOp::Or>(address, value, expected);
+      case AtomicOp::Xor:
+        return atom<O, AtomicOp::Xor>(address, value, expected);
+      default:
+        return atom<O, AtomicOp::CompareSwap>(address, value, expected);
+      }
+    }
+  }
+
+protected:
+  template <int kAxis>
+  static TILEWIRE_INLINE Member along() {
+    auto member = [](uint32_t rank, uint32_t size) { return Member{rank, size}; };
+    if constexpr (kAxis == 0)
+      return member(__nvvm_read_ptx_sreg_tid_x(), __nvvm_read_ptx_sreg_ntid_x());
+    else if constexpr (kAxis == 1)
+      return member(__nvvm_read_ptx_sreg_tid_y(), __nvvm_read_ptx_sreg_ntid_y());
+    else
+      return member(__nvvm_read_ptx_sreg_tid_z(), __nvvm_read_ptx_sreg_ntid_z());
+  }
+
+  static constexpr uint32_t warpSize() { return 32; }
+
+  // Threads that have exited do not hold a barrier up, so its vote tells whether the leader has.
+  static TILEWIRE_INLINE void syncBlock(bool leads) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, 0, p; @!p exit; }" ::"r"(
+                     uint32_t{leads})
+                 : "memory");
+  }
+
+  static TILEWIRE_INLINE void syncWarp(bool leads) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.warp.sync -1;"
+                 " vote.sync.any.pred p, p, -1; @!p exit; }" ::"r"(uint32_t{leads})
+                 : "memory");
+  }
+
+  static TILEWIRE_INLINE uint32_t fromFirstLane(uint32_t value) {
+    asm volatile("shfl.sync.idx.b32 %0, %0, 0, 31, -1;" : "+r"(value));
+    return value;
+  }
+
+  static TILEWIRE_INLINE TILEWIRE_SHARED_SPACE uint64_t *blockSlot() {
+    // LLVM would shrink an array that it indexes only by constants.
+    uint32_t zero = 0;
+    asm("mov.u32 %0, 0;" : "=r"(zero));
+    return tilewireBroadcast + zero;
+  }
+
+  static TILEWIRE_INLINE uint64_t nanoseconds() {
+    uint64_t now = 0;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+  }
+
+  [[noreturn]] static TILEWIRE_INLINE void leave() {
+    asm volatile("exit;" ::: "memory");
+    __builtin_unreachable();
+  }
+
+private:
+  struct Text {
+    char characters[64]{};
+    size_t length = 0;
+
+    constexpr Text &operator<<(const char *more) {
+      while (*more != '\0')
+        characters[length++] = *more++;
+      return *this;
+    }
+    [[nodiscard]] constexpr const char *data() const { return characters; }
+    [[nodiscard]] constexpr size_t size() const { return length; }
+  };
+
+  static constexpr Text instruction(const char *name, Order order, const char *operation,
+                                    size_t bytes, const char *operands) {
+    constexpr const char *kOrders[] = {".relaxed", ".acquire", ".release", ".acq_rel"};
+    constexpr const char *kBits[] = {"8", "16", "32", "64"};
+    return Text{} << name << kOrders[static_cast<int>(order)] << ".sys.global" << operation
+                  << kBits[__builtin_ctz(bytes)] << operands;
+  }
+
+  static constexpr Text atomText(Order order, AtomicOp op, size_t bytes) {
+    constexpr const char *kNames[] = {".exch.b", ".add.u", ".and.b", ".or.b", ".xor.b", ".cas.b"};
+    return instruction("atom", order, kNames[static_cast<int>(op)], bytes,
+                       op == AtomicOp::CompareSwap ? " %0, [%1], %3, %2;" : " %0, [%1], %2;");
+  }
+
+  // Keeps the low bytes, or adds zeros.
+  template <class To, class From>
+  static TILEWIRE_INLINE To reinterpret(From value) {
+    To result{};
+    __builtin_memcpy(&result, &value, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return result;
+  }
+
+  template <Order O, AtomicOp kOp, class T>
+  static TILEWIRE_INLINE T atom(T *address, T value, T expected) {
+    T old;
+    if constexpr (sizeof(T) == 8)
+      asm volatile((atomText(O, kOp, 8))
+                   : "=l"(old)
+                   : "l"(address), "l"(value), "l"(expected)
+                   : "memory");
+    else
+      asm volatile((atomText(O, kOp, 4))
+                   : "=r"(old)
+                   : "l"(address), "r"(value), "r"(expected)
+                   : "memory");
+    return old;
+  }
+
+  // Swaps the whole word that holds the value.
+  template <Order O, class T>
+  static TILEWIRE_INLINE T updateNarrow(AtomicOp op, T *address, T value, T expected) {
+    auto *word = reinterpret_cast<uint32_t *>(toInteger(address) & ~int64_t{3});
+    const uint32_t shift = toInteger(address) % 4 * 8;
+    for (uint32_t seen = load<Order::Relaxed>(word);;) {
+      const T old = seen >> shift;
+      const T next = op == AtomicOp::Add                       ? old + value
+                     : op == AtomicOp::And                     ? old & value
+                     : op == AtomicOp::Or                      ? old | value
+                     : op == AtomicOp::Xor                     ? old ^ value
+                     : op == AtomicOp::Swap || old == expected ? value
+                                                               : old;
+      const uint32_t changed = seen ^ reinterpret<uint32_t>(static_cast<T>(old ^ next)) << shift;
+      const uint32_t found = atom<O, AtomicOp::CompareSwap>(word, changed, seen);
+      if (found == seen)
+        return old;
+      seen = found;
+    }
+  }
+};
+
+} // namespace tilewire::device
+
+#endif // TILEWIRE_DEVICE_PLATFORM_NVPTX_H
