@@ -15,6 +15,14 @@ sys.meta_path.append(ascend_extension)
 _NAMES = {
     "autotuning": ["autotune"],
     "device_library": ["device_functions", "find_bitcode", "init_module"],
+    "gpu.attachment": ["current_gpu", "synchronize"],
+    "gpu.streams": [
+        "barrier_on_stream",
+        "get_on_stream",
+        "put_on_stream",
+        "signal_on_stream",
+        "wait_on_stream",
+    ],
     "job": ["barrier_all", "finalize", "init", "is_initialized", "my_pe", "n_pes", "unique_id"],
     "memory": ["HeapFullError", "free", "is_symmetric", "peer_view", "zeros"],
     "teams": [
@@ -29,6 +37,7 @@ _NAMES = {
         "team_split_strided",
         "team_translate_pe",
     ],
+    "threads": ["run_in_threads"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES.items() for name in names}
 

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import platform
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,18 +46,25 @@ class DeviceFunction:
     result: str
     # The result, if there is one, is always 0.
     is_void: bool
-    # "none", "memory" or "waits".
+    # "none", "checks" (none, but it can fail), "memory" or "waits".
     effect: str
     # For a collective, "pe" (one call on each PE) or "grid" (one in each program).
     callers: str | None
 
 
+def _own_target() -> str:
+    runtime = sys.modules.get("tilewire._runtime")
+    gpu = runtime.gpu.describe() if runtime else None
+    device = gpu[0] if gpu else os.environ.get("TILEWIRE_DEVICE", "").partition(":")[0]
+    return {"cuda": "sm_90a", "hip": "gfx942"}.get(device, "native")
+
+
 def find_bitcode(target: str | None = None, transport: str | None = None) -> str:
-    """The path of the device library, for this machine or for a named target.
+    """The path of the device library, for this PE's device or for a named target.
 
     By default it has the network only if this process's job needs it.
     """
-    target = target or "native"
+    target = target or _own_target()
     transport = transport or os.environ.get("TILEWIRE_TRANSPORT") or "auto"
     for what, name, known in (
         ("target", target, _ARCHITECTURES),
@@ -100,13 +108,18 @@ def device_constants(prefix: str) -> dict[str, int]:
 _modules: list[Any] = []
 
 
-def init_module(module: ctypes.CDLL) -> None:
+def init_module(module: ctypes.CDLL | int) -> None:
     """Makes a shared library that holds the bitcode act for this PE, on whichever thread.
 
-    Without this it acts for the calling thread's PE, as Triton kernels always do.
+    Without this it acts for the calling thread's PE, as Triton kernels always do. On a GPU `module`
+    is the driver's handle, and it acts for no PE until this is called.
     """
     from tilewire import _runtime
 
+    if isinstance(module, int):
+        if not _runtime.gpu.init_module(module):
+            raise ValueError("init_module: the module does not hold the device library")
+        return
     state = _runtime.state_block("init_module")
     block = (ctypes.c_char * len(state)).in_dll(module, "globalGpuStates")
     block.raw = state

@@ -3,6 +3,7 @@
 from typing import Any
 
 from tilewire import _runtime, device_library, teams
+from tilewire.gpu import attachment
 
 
 def unique_id(host: str = "") -> bytes:
@@ -20,13 +21,15 @@ def init(
     n_pes: int | None = None,
     *,
     heap_size: int = 0,
+    device: str | None = None,
 ) -> None:
     """Joins a job, and returns once all of its PEs have.
 
     With no arguments the job is the one that the launcher started, or this process alone. With a
     unique id, each thread that calls this becomes a PE. Joining again as the same PE does nothing,
     so libraries that each call their own init share one job. `heap_size`, in bytes, takes the place
-    of TILEWIRE_HEAP_SIZE.
+    of TILEWIRE_HEAP_SIZE. `device` is "cpu", "cuda", "hip" or a name such as "cuda:2", and takes
+    the place of `tilewire run --device`.
     """
     if heap_size < 0:
         raise ValueError(f"init: `heap_size` cannot be negative: {heap_size}")
@@ -38,6 +41,7 @@ def init(
         )
     else:
         _runtime.init_by_id(unique_id.decode("latin-1"), pe, n_pes, heap_size)
+    attachment.attach(attachment.choose_device(device), heap_size)
 
 
 def init_from_process_group(group: Any = None) -> None:
@@ -55,8 +59,12 @@ def init_from_process_group(group: Any = None) -> None:
 def finalize() -> None:
     """Leaves the job, and waits until every PE has. A process may also just exit."""
     if is_initialized():
-        device_library.release_modules()
-        _runtime.finalize()
+        try:
+            if attachment.current_gpu() is not None:
+                _runtime.gpu.finish()
+        finally:
+            device_library.release_modules()
+            _runtime.finalize()
 
 
 def is_initialized() -> bool:

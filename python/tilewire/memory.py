@@ -33,8 +33,16 @@ def address_of(array: Any) -> int:
     return array.untyped_storage().data_ptr() + array.storage_offset() * array.itemsize
 
 
-def _tensor_over(raw: np.ndarray, dtype: Any) -> Any:
-    return sys.modules["torch"].from_numpy(raw).view(dtype)
+def _view(function: str, address: int, size: int, pe: int) -> Any:
+    """Bytes of a PE's heap: a tensor on a GPU, and an array on a CPU."""
+    on_gpu = _runtime.gpu.describe() is not None
+    return (_runtime.gpu.view if on_gpu else _runtime.view)(function, address, size, pe)
+
+
+def _tensor_over(raw: Any, dtype: Any) -> Any:
+    return (sys.modules["torch"].from_numpy(raw) if isinstance(raw, np.ndarray) else raw).view(
+        dtype
+    )
 
 
 def allocate(function: str, size: int, alignment: int = 1) -> int:
@@ -47,7 +55,7 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
     """Allocates symmetric memory: a tensor for a torch dtype, an array for a NumPy dtype.
 
     All PEs call this together, with the same size. It is zero on every PE before any returns, and
-    it lasts until `free`.
+    it lasts until `free`. On a GPU it is always a tensor.
     """
     dimensions = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if any(length < 0 for length in dimensions):
@@ -56,10 +64,12 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
         dtype = np.dtype(dtype)
         if dtype.hasobject:
             raise TypeError("zeros: Python objects cannot be shared between PEs")
+        if _runtime.gpu.describe() is not None:
+            dtype = sys.modules["torch"].from_numpy(np.empty(0, dtype)).dtype
     count = math.prod(dimensions)
     # Even an empty array needs an address, by which to free it.
     size = max(count, 1) * dtype.itemsize
-    raw = _runtime.view("zeros", allocate("zeros", size), size, _runtime.my_pe())
+    raw = _view("zeros", allocate("zeros", size), size, _runtime.my_pe())
     if _is_torch(dtype):
         return _tensor_over(raw, dtype)[:count].view(dimensions)
     return np.ndarray(dimensions, dtype, raw)
@@ -83,7 +93,7 @@ def peer_view(array: Any, pe: int) -> Any:
     reaches = [max(length - 1, 0) * step for length, step in zip(array.shape, strides, strict=True)]
     before = -sum(reach for reach in reaches if reach < 0)
     size = sum(map(abs, reaches)) + array.itemsize
-    raw = _runtime.view("peer_view", address - before, size, pe)
+    raw = _view("peer_view", address - before, size, pe)
     if is_numpy:
         return np.ndarray(array.shape, array.dtype, raw, before, strides)
     return _tensor_over(raw, array.dtype).as_strided(array.shape, array.stride())

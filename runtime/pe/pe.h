@@ -12,6 +12,9 @@
 namespace tilewire {
 
 class Network;
+namespace gpu {
+class GpuPe;
+}
 
 // Errors are exceptions. Destroying a PE leaves the job without waiting: its heap lasts for as long
 // as any peer maps it.
@@ -60,6 +63,10 @@ private:
   Watchdog watcher;
   Teams teamTable;
   SymmetricHeap symmetricHeap;
+
+public:
+  // Null on a CPU. It comes last, since it uses the rest until it is destroyed.
+  std::shared_ptr<gpu::GpuPe> gpu;
 };
 
 } // namespace tilewire

@@ -26,18 +26,25 @@ std::string Watchdog::check(TilewireWait &wait) {
   if (wait.since == 0)
     wait.since = now;
   const uint64_t waited = now - wait.since;
-  std::string reason;
-  if (waited >= settings.timeout && now < settings.deadline) {
-    std::ostringstream text;
-    text << "it timed out after " << static_cast<double>(settings.timeout) / Settings::kSecond
-         << " s (TILEWIRE_TIMEOUT)";
-    reason = text.str();
-  } else {
-    reason = hopeless(now, 0);
-  }
+  std::string reason =
+      waited >= settings.timeout && now < settings.deadline ? timedOut() : hopeless(now, 0);
   if (reason.empty() && waited >= kLookInterval && wait.sender >= 0 && roster.hasLeft(wait.sender))
     reason = whoHasLeft();
   return reason.empty() ? reason : describe(wait) + ", but " + reason;
+}
+
+std::string Watchdog::timedOut() const {
+  std::ostringstream text;
+  text << "it timed out after " << static_cast<double>(settings.timeout) / Settings::kSecond
+       << " s (TILEWIRE_TIMEOUT)";
+  return text.str();
+}
+
+std::string Watchdog::obstacle(int sender) {
+  // The grid's other programs may be computing, so the PE never counts as stuck.
+  __atomic_store_n(&state.reserved->progressed, 1, __ATOMIC_RELAXED);
+  const std::string reason = hopeless(tilewire_program_clock(), 0);
+  return reason.empty() && sender >= 0 && roster.hasLeft(sender) ? whoHasLeft() : reason;
 }
 
 std::string Watchdog::checkPolling() {

@@ -23,11 +23,16 @@ public:
   // For a kernel's own polling loop. It speaks late, so that a wait that knows more speaks first.
   std::string checkPolling();
 
+  // For a wait on a GPU, which keeps its own time: why `sender`, or else any PE, cannot end it.
+  std::string obstacle(int sender);
+
+  [[nodiscard]] std::string describe(const TilewireWait &wait) const;
+  [[nodiscard]] std::string timedOut() const;
+
 private:
   std::string hopeless(uint64_t now, uint64_t delay);
   // For how long this PE has done nothing but wait.
   uint64_t stuckFor(uint64_t now);
-  [[nodiscard]] std::string describe(const TilewireWait &wait) const;
   [[nodiscard]] std::string whoHasLeft() const;
 
   const TilewireState &state;

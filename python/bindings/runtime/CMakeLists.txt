@@ -1,5 +1,6 @@
 tilewire_python_extension(_runtime
   SOURCES
+    gpu.cpp
     job.cpp
     kernel_arguments.cpp
     launcher.cpp

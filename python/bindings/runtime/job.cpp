@@ -1,6 +1,7 @@
 #include "python/bindings/runtime/job.h"
 
 #include "device/core/address.h"
+#include "runtime/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
@@ -28,8 +29,14 @@ void raisePendingSignals() {
     throw nb::python_error();
 }
 
+// The state whose heap the PE's kernels use.
+const TilewireState &kernelState(const char *function) {
+  Pe &pe = requirePe(function);
+  return pe.gpu ? pe.gpu->state() : pe.state();
+}
+
 uintptr_t remoteAddress(const char *function, uintptr_t address, size_t bytes, int pe) {
-  const HostPlatform platform(requirePe(function).state(), function);
+  const HostPlatform platform(kernelState(function), function);
   const int64_t offset = device::mappingOf(platform, toPointer(address), bytes, pe);
   return offset == TILEWIRE_UNMAPPED ? 0 : address + offset;
 }
@@ -85,21 +92,33 @@ void bindHeap(nb::module_ &module) {
   module.def(
       "allocate",
       [](const char *function, size_t bytes, size_t alignment) {
-        return reinterpret_cast<uintptr_t>(requirePe(function).heap().allocate(bytes, alignment));
+        Pe &pe = requirePe(function);
+        return reinterpret_cast<uintptr_t>(pe.gpu ? pe.gpu->allocate(bytes, alignment)
+                                                  : pe.heap().allocate(bytes, alignment));
       },
       Waits());
   module.def(
-      "free", [](uintptr_t address) { requirePe("free").heap().free(toPointer(address)); },
+      "free",
+      [](uintptr_t address) {
+        Pe &pe = requirePe("free");
+        pe.gpu ? pe.gpu->free(toPointer(address)) : pe.heap().free(toPointer(address));
+      },
       Waits());
   module.def("is_symmetric", [](uintptr_t address) {
-    return device::contains(requirePe("is_symmetric").state().heap, toPointer(address), 0);
+    return device::contains(kernelState("is_symmetric").heap, toPointer(address), 0);
   });
   module.def("remote_address", remoteAddress);
   module.def("view", view);
 }
 
 void bindTeams(nb::module_ &module) {
-  module.def("barrier", [](int team) { requirePe("barrier").teams().barrier(team); }, Waits());
+  module.def(
+      "barrier",
+      [](int team) {
+        Pe &pe = requirePe("barrier");
+        pe.gpu ? pe.gpu->barrier(team) : pe.teams().barrier(team);
+      },
+      Waits());
   module.def("team_my_pe", [](int team) {
     return device::teamMyPe(HostPlatform(requirePe("team_my_pe").state(), ""), team);
   });
@@ -112,11 +131,18 @@ void bindTeams(nb::module_ &module) {
   module.def(
       "team_split_strided",
       [](int parent, int start, int stride, int size) {
-        return requirePe("team_split_strided").teams().splitStrided(parent, start, stride, size);
+        Pe &pe = requirePe("team_split_strided");
+        return pe.gpu ? pe.gpu->splitStrided(parent, start, stride, size)
+                      : pe.teams().splitStrided(parent, start, stride, size);
       },
       Waits());
   module.def(
-      "team_destroy", [](int team) { requirePe("team_destroy").teams().destroy(team); }, Waits());
+      "team_destroy",
+      [](int team) {
+        Pe &pe = requirePe("team_destroy");
+        pe.gpu ? pe.gpu->destroyTeam(team) : pe.teams().destroy(team);
+      },
+      Waits());
   module.def(
       "all_gather",
       [](const char *function, int team, double value) {

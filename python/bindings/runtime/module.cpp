@@ -1,5 +1,6 @@
 // The `_runtime` extension. Each file beside this one binds one part of the runtime.
 
+#include "python/bindings/runtime/gpu.h"
 #include "python/bindings/runtime/job.h"
 #include "python/bindings/runtime/launcher.h"
 
@@ -7,6 +8,7 @@
 
 NB_MODULE(_runtime, module) {
   module.doc() = "Bindings of Tilewire's runtime.";
+  tilewire::python::bindGpu(module);
   tilewire::python::bindJob(module);
   tilewire::python::bindLauncher(module);
 }

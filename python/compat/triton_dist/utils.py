@@ -48,7 +48,7 @@ def nvshmem_free_tensor_sync(tensor: Any) -> None:
 
 
 def nvshmem_barrier_all_on_stream(stream: Any = None) -> None:
-    tilewire.barrier_all()
+    tilewire.barrier_on_stream(stream=stream)
 
 
 mori_shmem_create_tensor = nvshmem_create_tensor

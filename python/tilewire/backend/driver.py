@@ -97,6 +97,10 @@ class CPUDriver(DriverBase):
 
         if chosen := os.environ.get("TRITON_DEFAULT_BACKEND"):
             return chosen == "cpu"
+        # A PE's kernels run where its heap is.
+        runtime = sys.modules.get("tilewire._runtime")
+        if runtime is not None and runtime.is_initialized():
+            return runtime.gpu.describe() is None
         others = [backend for name, backend in backends.items() if _may_be_present(name)]
         return not any(other.driver is not cls and other.driver.is_active() for other in others)
 

@@ -51,6 +51,16 @@ def _transports() -> Rows:
     yield from _runtime.describe_network()
 
 
+def _devices() -> Rows:
+    from tilewire import _runtime
+
+    for name in ("cuda", "hip"):
+        try:
+            yield name, f"GPUs: {_runtime.gpu.count(name)}"
+        except RuntimeError as error:
+            yield name, f"none: {error}"
+
+
 def _settings() -> Rows:
     folder = cache_directory()
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
@@ -65,6 +75,7 @@ _SECTIONS: dict[str, Callable[[], Rows]] = {
     "Versions": _versions,
     "Targets": _targets,
     "Transports": _transports,
+    "Devices": _devices,
     "Settings": _settings,
 }
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -24,11 +25,25 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def device(text: str) -> str:
+    if not re.fullmatch(r"cpu|(cuda|hip)(:\d+)?", text):
+        raise argparse.ArgumentTypeError(f"must be cpu, cuda, hip, cuda:N or hip:N: {text!r}")
+    return text
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", type=pe_count, default=1, help="how many PEs to start (default 1)")
     parser.add_argument("--check", action="store_true", help="find races and deadlocks")
     parser.add_argument(
         "--timeout", type=seconds, metavar="SECONDS", help="end the job after this long"
+    )
+    parser.add_argument(
+        "--device",
+        type=device,
+        help="cpu (the default), cuda or hip; cuda:N puts every PE on GPU N",
+    )
+    parser.add_argument(
+        "--one-process", action="store_true", help="run a script's PEs as threads of one process"
     )
     parser.add_argument(
         "command",
@@ -53,5 +68,15 @@ def main(arguments: argparse.Namespace) -> int:
         raise CommandError("tilewire run: --check is not available: this build has no checker")
     program, *rest = arguments.command[arguments.command[0] == "--" :]
     supervisor = Path(__file__).parent.parent / "bin" / "tilewire-run"
-    limits = [str(arguments.n), str(arguments.timeout or 0)]
-    os.execv(supervisor, [str(supervisor), *limits, *command_for(program), *rest])
+    processes, command = arguments.n, command_for(program)
+    if arguments.one_process:
+        if not program.endswith(".py"):
+            raise CommandError("tilewire run: --one-process needs a Python script")
+        processes = 1
+        command = [sys.executable, "-m", "tilewire.threads", str(arguments.n), program]
+    if arguments.device:
+        os.environ["TILEWIRE_DEVICE"] = arguments.device
+    if arguments.device == "cpu":
+        os.environ["TRITON_DEFAULT_BACKEND"] = "cpu"
+    limits = [str(processes), str(arguments.timeout or 0)]
+    os.execv(supervisor, [str(supervisor), *limits, *command, *rest])

@@ -13,6 +13,7 @@ from tilewire.language.atomics import (
     atomic_xchg,
     atomic_xor,
 )
+from tilewire.language.dma import dma_put_nbi, dma_put_signal_nbi, dma_quiet
 from tilewire.language.rma import (
     fence,
     get,
@@ -55,6 +56,9 @@ __all__ = [
     "atomic_xor",
     "barrier",
     "barrier_all",
+    "dma_put_nbi",
+    "dma_put_signal_nbi",
+    "dma_quiet",
     "fence",
     "get",
     "get_nbi",

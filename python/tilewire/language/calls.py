@@ -5,12 +5,16 @@ definition's, which LLVM would accept and not inline.
 """
 
 import functools
+import re
 from collections.abc import Collection
 from typing import Any
 
 import triton.language as tl
 
 from tilewire.device_library import DeviceFunction, device_functions
+from tilewire.gpu import linking
+
+linking.install()
 
 
 @functools.cache
@@ -147,16 +151,30 @@ def _call_if(
 ) -> tl.tensor:
     """Calls a function of program scope if a scalar mask holds, and otherwise gives 0."""
     builder = semantic.builder
-    result = getattr(tl, function.result)
+    result = operands[0].dtype if function.result == "pointer" else getattr(tl, function.result)
     condition = to_type(mask, tl.int1, semantic)
     branch = builder.create_if_op([result.to_ir(builder)], condition.handle, True)
     after = builder.get_insertion_point()
     builder.set_insertion_point_to_end(branch.get_then_block())
     builder.create_yield_op([_emit(function, operands, semantic).handle])
     builder.set_insertion_point_to_end(branch.get_else_block())
-    builder.create_yield_op([to_type(0, result, semantic).handle])
+    builder.create_yield_op([to_type(to_type(0, tl.int64, semantic), result, semantic).handle])
     builder.restore_insertion_point(after)
     return tl.tensor(branch.get_result(0), result)
+
+
+def _stops_pipelining(function: DeviceFunction, semantic: Any) -> bool:
+    """Whether a GPU's loop that makes this call must keep its order, which a barrier in it ensures.
+
+    Triton would issue the loop's loads some turns early, ahead of a wait. And it fails on a call
+    that it must predicate: one whose result a load needs, or on AMD any that is not in an `if`.
+    """
+    if runs_on_cpu(semantic) or function.effect == "none":
+        return False
+    if function.family == "remote_ptr" and function.scope == "program":
+        return False
+    only_sends = function.is_void and re.search("put|signal|atomic|^p$", function.family)
+    return not only_sends or semantic.builder.options.backend_name == "hip"
 
 
 def _emit(function: DeviceFunction, operands: list[tl.tensor], semantic: Any) -> tl.tensor:
@@ -166,8 +184,14 @@ def _emit(function: DeviceFunction, operands: list[tl.tensor], semantic: Any) ->
         operands = [semantic.broadcast_impl_value(operand, widest)[0] for operand in operands]
         result = widest.type.with_element_ty(result)
     # On a GPU each thread acts for its own elements, whose memory other threads may have touched.
-    needs_barriers = function.scope == "element" and not runs_on_cpu(semantic)
-    if needs_barriers:
+    needs_barriers = (
+        function.scope == "element" and function.effect != "checks" and not runs_on_cpu(semantic)
+    )
+    if needs_barriers and "atomic" in function.family:
+        # Triton gives an element of a small tensor to several threads, and each would act.
+        raise NotImplementedError(f"{function.family} takes only scalars on a GPU")
+    linking.link_for(semantic.builder.options, function)
+    if needs_barriers or _stops_pipelining(function, semantic):
         semantic.debug_barrier()
     handle = semantic.builder.create_extern_elementwise(
         "tilewire",

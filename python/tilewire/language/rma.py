@@ -10,7 +10,10 @@ from tilewire.language.calls import (
     constant,
     describe,
     from_word,
+    is_tile,
     pointee,
+    runs_on_cpu,
+    to_type,
     to_word,
     width,
     word_type,
@@ -36,8 +39,24 @@ def _copy(
 @builtin
 def remote_ptr(pointer: Any, pe: Any, _semantic: Any = None) -> tl.tensor:
     """A PE's copy of symmetric memory, to load from and store to. Null if that PE is not mapped."""
-    pointee("remote_ptr", "pointer", pointer)
-    return call("remote_ptr", pointer, pe, semantic=_semantic)
+    element = pointee("remote_ptr", "pointer", pointer)
+    if runs_on_cpu(_semantic):
+        return call("remote_ptr", pointer, pe, semantic=_semantic)
+    # A GPU maps every PE, a whole number of pages away. Saying so keeps the pointer's alignment and
+    # contiguity, which a call's result would lose. So the call is made only to report an error.
+    offset, base, size = (
+        call(*query, semantic=_semantic)
+        for query in (("heap_offset", pe), ("heap_base",), ("heap_bytes",))
+    )
+    checked = base if is_tile(pointer) else _semantic.cast(pointer, tl.uint64)
+    astray = _semantic.or_(
+        _semantic.equal(offset, to_type(1, tl.int64, _semantic)),
+        _semantic.greater_equal(_semantic.sub(checked, base, False), size),
+    )
+    call("remote_ptr", checked, pe, mask=astray, semantic=_semantic)
+    shift = to_type(12, tl.int64, _semantic)
+    pages = _semantic.ashr(*_semantic.broadcast_impl_value(offset, shift))
+    return _semantic.add(pointer, _semantic.mul(pages, 4096 // width(element), False), False)
 
 
 @builtin

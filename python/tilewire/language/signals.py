@@ -16,7 +16,7 @@ _SYMBOLS = {"EQ": "==", "NE": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="
 _COMPARISONS = {_SYMBOLS[name]: code for name, code in device_constants("TILEWIRE_CMP_").items()}
 
 
-def _put_signal(
+def emit_put_signal(
     function: str,
     copy: tuple[Any, Any, Any],
     signal: Any,
@@ -54,7 +54,7 @@ def put_signal(
     _semantic: Any = None,
 ) -> None:
     """A `put` and then a `signal`, which is sent even if `count` is 0."""
-    _put_signal("put_signal", (dest, source, count), signal, value, pe, op, _semantic)
+    emit_put_signal("put_signal", (dest, source, count), signal, value, pe, op, _semantic)
 
 
 @builtin
@@ -69,7 +69,7 @@ def put_signal_nbi(
     _semantic: Any = None,
 ) -> None:
     """As `put_signal`, but `source` must not change until `quiet`."""
-    _put_signal("put_signal_nbi", (dest, source, count), signal, value, pe, op, _semantic)
+    emit_put_signal("put_signal_nbi", (dest, source, count), signal, value, pe, op, _semantic)
 
 
 @builtin

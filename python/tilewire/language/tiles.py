@@ -27,9 +27,28 @@ def _element_bytes(function: tl.constexpr, pointer: Any, _semantic: Any = None) 
 
 
 @builtin
-def _checks_addresses(_semantic: Any = None) -> tl.constexpr:
-    # On a GPU the check would be a reduction across warps.
+def _check_pe(pe: Any, mask: Any, _semantic: Any = None) -> None:
+    call("remote_ptr", call("heap_base", semantic=_semantic), pe, mask=mask, semantic=_semantic)
+
+
+@builtin
+def _on_cpu(_semantic: Any = None) -> tl.constexpr:
     return tl.constexpr(runs_on_cpu(_semantic))
+
+
+@triton.jit
+def _locate_on_gpu(function: tl.constexpr, pointer, pe, mask):  # type: ignore[no-untyped-def]
+    """Every PE is mapped. To check the addresses too would take a reduction across warps."""
+    size: tl.constexpr = _element_bytes(function, pointer)
+    offset = _query("heap_offset", pe)
+    astray = offset == _UNMAPPED
+    if len(astray.shape) > 0:
+        _check_pe(pe, astray if mask is None else astray & mask)
+    elif astray:
+        _check_pe(
+            pe, True if mask is None else tl.max(tl.ravel(mask + tl.zeros([1], tl.int32))) != 0
+        )
+    return pointer + (offset >> 12) * (4096 // size)
 
 
 @triton.jit
@@ -38,9 +57,8 @@ def _locate(function: tl.constexpr, pointer, pe, mask):  # type: ignore[no-untyp
     size: tl.constexpr = _element_bytes(function, pointer)
     offset = _query("heap_offset", pe)
     astray = offset == _UNMAPPED
-    if _checks_addresses():
-        position = pointer.to(tl.uint64) - _query("heap_base")
-        astray = astray | (position >= _query("heap_bytes"))
+    position = pointer.to(tl.uint64) - _query("heap_base")
+    astray = astray | (position >= _query("heap_bytes"))
     if mask is not None:
         astray = astray & mask
     if len(astray.shape) > 0:
@@ -52,21 +70,27 @@ def _locate(function: tl.constexpr, pointer, pe, mask):  # type: ignore[no-untyp
 @triton.jit
 def store(pointer, value, pe, mask=None):
     """`tl.store` to symmetric memory on a PE, or on a tensor of PEs that broadcasts with it."""
-    remote, is_direct = _locate("store", pointer, pe, mask)
-    if is_direct:
-        tl.store(remote, value, mask)
+    if _on_cpu():
+        remote, is_direct = _locate("store", pointer, pe, mask)
+        if is_direct:
+            tl.store(remote, value, mask)
+        else:
+            put_value(pointer, value, pe, mask)
     else:
-        put_value(pointer, value, pe, mask)
+        tl.store(_locate_on_gpu("store", pointer, pe, mask), value, mask)
 
 
 @triton.jit
 def load(pointer, pe, mask=None, other=None):
     """`tl.load` from symmetric memory on a PE, or on a tensor of PEs that broadcasts with it."""
-    remote, is_direct = _locate("load", pointer, pe, mask)
-    if is_direct:
-        value = tl.load(remote, mask, other)
+    if _on_cpu():
+        remote, is_direct = _locate("load", pointer, pe, mask)
+        if is_direct:
+            value = tl.load(remote, mask, other)
+        else:
+            value = get_value(pointer, pe, mask)
+            if other is not None:
+                value = tl.where(mask, value, tl.cast(other, value.dtype))
     else:
-        value = get_value(pointer, pe, mask)
-        if other is not None:
-            value = tl.where(mask, value, tl.cast(other, value.dtype))
+        value = tl.load(_locate_on_gpu("load", pointer, pe, mask), mask, other)
     return value

@@ -60,12 +60,15 @@ def _loaded_libraries() -> Iterator[int]:
 
 
 def shmem_module_init(hip_module: Any) -> int:
-    """Fills `globalGpuStates` in a shared library, given as a `ctypes.CDLL` or as its handle.
+    """Fills `globalGpuStates` in a GPU's module, or in a shared library given as a `ctypes.CDLL`.
 
-    A Triton kernel's module needs nothing, since each launch carries the state.
+    Either may be given by its handle. A Triton kernel's module needs nothing, since each launch
+    finds its PE.
     """
     _runtime.state_block("shmem_module_init")
-    if isinstance(hip_module, int) and hip_module in _loaded_libraries():
+    if tilewire.current_gpu() is not None:
+        _runtime.gpu.init_module(hip_module)
+    elif isinstance(hip_module, int) and hip_module in _loaded_libraries():
         hip_module = ctypes.CDLL(None, handle=hip_module)
     if isinstance(hip_module, ctypes.CDLL):
         tilewire.init_module(hip_module)
@@ -90,8 +93,7 @@ def shmem_barrier_all() -> None:
 
 
 def shmem_barrier_on_stream(stream: Any = None) -> None:
-    """A launch on a CPU has ended when it returns, so the host's order is the stream's."""
-    tilewire.barrier_all()
+    tilewire.barrier_on_stream(stream=stream)
 
 
 def shmem_malloc(size: int) -> int:

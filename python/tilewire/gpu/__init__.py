@@ -1,0 +1,1 @@
+"""A PE's GPU, as PyTorch and Triton see it."""

@@ -1,0 +1,59 @@
+"""Has stock Triton's GPU back ends link the device library into each kernel that calls it."""
+
+import functools
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from tilewire.device_library import DeviceFunction, find_bitcode
+
+# By the name of a back end's options: its name in Triton, and a target of its architecture.
+_BACK_ENDS = {"cuda": ("nvidia", "sm_90a"), "hip": ("amd", "gfx942")}
+_LIBRARY_NAMES = ("libtilewire_device.", "libmori_shmem_device.")
+
+
+def link_for(options: Any, function: DeviceFunction) -> None:
+    """Adds the library to the options of the compilation that is emitting a call of `function`."""
+    if options.backend_name not in _BACK_ENDS:
+        return
+    if options.num_ctas != 1:
+        raise ValueError(f"{function.family}: a kernel that communicates must have num_ctas=1")
+    path = find_bitcode(_BACK_ENDS[options.backend_name][1], "p2p")
+    # A library that the launch named may be this machine's CPU's.
+    libraries = {
+        name: other
+        for name, other in options.extern_libs
+        if other == path or not os.path.basename(other).startswith(_LIBRARY_NAMES)
+    }
+    # AMD's back end links a library only if its name is part of a missing symbol's.
+    if path not in libraries.values():
+        libraries["_"] = path
+    object.__setattr__(options, "extern_libs", tuple(libraries.items()))
+
+
+@functools.cache
+def _digest(target: str) -> str:
+    try:
+        return hashlib.sha256(Path(find_bitcode(target, "p2p")).read_bytes()).hexdigest()
+    except FileNotFoundError:
+        return ""
+
+
+def _add_to_cache_key(compiler: Any, target: str) -> None:
+    own = compiler.hash
+    compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}"
+
+
+@functools.cache
+def install() -> None:
+    """Triton computes a kernel's cache key before it knows that the kernel needs the library."""
+    from triton.backends import backends
+
+    for name, target in _BACK_ENDS.values():
+        if name in backends:
+            _add_to_cache_key(backends[name].compiler, target)
+    if any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):
+        from tilewire.gpu import launching
+
+        launching.install()

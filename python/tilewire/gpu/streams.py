@@ -1,0 +1,76 @@
+"""Communication that the host queues on a GPU's stream. A CUDA graph can capture all of it.
+
+`stream` is a `torch.cuda.Stream` or its handle, and by default PyTorch's current one.
+"""
+
+from typing import Any
+
+from tilewire import _runtime, teams
+from tilewire.device_library import device_constants
+from tilewire.gpu.attachment import current_gpu
+from tilewire.memory import address_of
+
+_SYMBOLS = {"EQ": "==", "NE": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="}
+_COMPARISONS = {_SYMBOLS[name]: code for name, code in device_constants("TILEWIRE_CMP_").items()}
+_OPERATIONS = {name.lower(): code for name, code in device_constants("TILEWIRE_SIGNAL_").items()}
+
+
+def _handle(stream: Any) -> int:
+    if stream is None and current_gpu() is not None:
+        import torch
+
+        stream = torch.cuda.current_stream()
+    return int(getattr(stream, "cuda_stream", stream) or 0)
+
+
+def _copy(function: str, dest: Any, source: Any) -> tuple[int, int, int]:
+    if (dest.dtype, dest.shape) != (source.dtype, source.shape):
+        raise ValueError(f"{function}: `dest` and `source` must have one shape and type")
+    if not (dest.is_contiguous() and source.is_contiguous()):
+        raise ValueError(f"{function}: `dest` and `source` must be contiguous")
+    return address_of(dest), address_of(source), dest.nbytes
+
+
+def _word(function: str, signal: Any) -> tuple[int, int]:
+    if signal.numel() != 1 or signal.is_floating_point() or signal.itemsize not in (4, 8):
+        raise TypeError(f"{function}: `signal` must be one integer of 32 or 64 bits")
+    return address_of(signal), signal.itemsize
+
+
+def _choose(function: str, name: str, given: str, choices: dict[str, int]) -> int:
+    if given not in choices:
+        options = ", ".join(map(repr, choices))
+        raise ValueError(f"{function}: `{name}` must be one of {options}, not {given!r}")
+    return choices[given]
+
+
+def barrier_on_stream(team: int = teams.TEAM_WORLD, stream: Any = None) -> None:
+    """The stream's later work waits for every member's earlier work. On a CPU it is `barrier`."""
+    if current_gpu() is None:
+        teams.barrier(team)
+    else:
+        _runtime.gpu.barrier(_handle(stream), team)
+
+
+def put_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
+    """Copies a tensor to a PE's copy of the symmetric tensor `dest`."""
+    _runtime.gpu.put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
+
+
+def get_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
+    """Copies a PE's copy of the symmetric tensor `source` to a tensor."""
+    _runtime.gpu.get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
+
+
+def signal_on_stream(signal: Any, value: int, pe: int, op: str = "set", stream: Any = None) -> None:
+    """Sets a signal on a PE, or adds to it. Whoever sees it also sees the stream's earlier work."""
+    code = _choose("signal_on_stream", "op", op, _OPERATIONS)
+    word = _word("signal_on_stream", signal)
+    _runtime.gpu.signal(_handle(stream), *word, value % 2**64, code, pe)
+
+
+def wait_on_stream(signal: Any, compare: str, value: int, stream: Any = None) -> None:
+    """Holds the stream until `signal <compare> value` holds on this PE."""
+    code = _choose("wait_on_stream", "compare", compare, _COMPARISONS)
+    word = _word("wait_on_stream", signal)
+    _runtime.gpu.wait(_handle(stream), *word, signal.is_signed(), code, value % 2**64)
