@@ -1,0 +1,1 @@
+"""Communication on an NVIDIA GPU, beside bare CUDA and NVSHMEM."""

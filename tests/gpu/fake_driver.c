@@ -1,0 +1,111 @@
+// A GPU driver whose memory is the host's, under the names of both CUDA and HIP. It runs no kernel.
+// FAKE_MEMORY limits each allocation, and FAKE_NO_PEER_ACCESS refuses to map another GPU's.
+
+#define _GNU_SOURCE
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500 };
+
+#define CALL(cuda, hip, ...)                                                                       \
+  int cuda(__VA_ARGS__);                                                                           \
+  int hip(__VA_ARGS__) __attribute__((alias(#cuda)));                                              \
+  int cuda(__VA_ARGS__)
+#define IDLE(cuda, hip)                                                                            \
+  CALL(cuda, hip, void) { return 0; }
+
+static int give(void *place, uint64_t value, size_t bytes) {
+  memcpy(place, &value, bytes);
+  return 0;
+}
+
+static int setting(const char *name, int otherwise) {
+  const char *text = getenv(name);
+  return text != NULL ? (int)strtol(text, NULL, 0) : otherwise;
+}
+
+IDLE(cuInit, hipInit)
+IDLE(cuCtxSetCurrent, hipSetDevice)
+IDLE(cuCtxSynchronize, hipDeviceSynchronize)
+IDLE(cuMemSetAccess, hipMemSetAccess)
+IDLE(cuMemHostRegister_v2, hipHostRegister)
+IDLE(cuMemHostUnregister, hipHostUnregister)
+IDLE(cuStreamDestroy_v2, hipStreamDestroy)
+IDLE(cuStreamSynchronize, hipStreamSynchronize)
+IDLE(cuStreamWriteValue32_v2, hipStreamWriteValue32)
+IDLE(cuStreamWriteValue64_v2, hipStreamWriteValue64)
+IDLE(cuModuleLoadData, hipModuleLoadData)
+IDLE(cuModuleUnload, hipModuleUnload)
+IDLE(cuModuleGetFunction, hipModuleGetFunction)
+IDLE(cuLaunchKernel, hipModuleLaunchKernel)
+
+int cuDevicePrimaryCtxRetain(void **context) { return give(context, 1, 8); }
+int hipRuntimeGetVersion(int *version) { return give(version, setting("FAKE_HIP", 70100000), 4); }
+
+CALL(cuGetErrorString, hipDrvGetErrorString, int error, const char **text) {
+  *text = error == kNoPeerAccess ? "peer access is not supported" : "out of memory";
+  return 0;
+}
+CALL(cuDeviceGetCount, hipGetDeviceCount, int *count) {
+  return give(count, setting("FAKE_GPUS", 2), 4);
+}
+CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, int *value) { return give(value, 10, 4); }
+CALL(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *text, int size, int gpu) {
+  return snprintf(text, size, "%d", gpu) < 0;
+}
+CALL(cuMemGetInfo_v2, hipMemGetInfo, size_t *available, size_t *total) {
+  return give(available, setting("FAKE_MEMORY", 1 << 30), 8) | give(total, 1 << 30, 8);
+}
+CALL(cuMemGetAllocationGranularity, hipMemGetAllocationGranularity, size_t *bytes) {
+  return give(bytes, 2 << 20, 8);
+}
+CALL(cuMemAddressReserve, hipMemAddressReserve, void **address, size_t bytes) {
+  *address = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return *address == MAP_FAILED;
+}
+CALL(cuMemAddressFree, hipMemAddressFree, void *address, size_t bytes) {
+  return munmap(address, bytes);
+}
+// A handle is a file descriptor.
+CALL(cuMemCreate, hipMemCreate, intptr_t *handle, size_t bytes) {
+  if (bytes > (size_t)setting("FAKE_MEMORY", 1 << 30))
+    return kOutOfMemory;
+  *handle = memfd_create("fake GPU", MFD_CLOEXEC);
+  return ftruncate((int)*handle, (off_t)bytes);
+}
+CALL(cuMemRelease, hipMemRelease, intptr_t handle) { return close((int)handle); }
+CALL(cuMemExportToShareableHandle, hipMemExportToShareableHandle, int *file, intptr_t handle) {
+  return give(file, dup((int)handle), 4);
+}
+int cuMemImportFromShareableHandle(intptr_t *handle, intptr_t file) {
+  return setting("FAKE_NO_PEER_ACCESS", 0) ? kNoPeerAccess : give(handle, dup((int)file), 8);
+}
+int hipMemImportFromShareableHandle(intptr_t *handle, const int *file) {
+  return cuMemImportFromShareableHandle(handle, getenv("FAKE_HIP") ? *file : (intptr_t)file);
+}
+CALL(cuMemMap, hipMemMap, void *address, size_t bytes, size_t offset, intptr_t handle) {
+  return mmap(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, (int)handle,
+              (off_t)offset) != address;
+}
+CALL(cuMemUnmap, hipMemUnmap, void *address, size_t bytes) {
+  return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != address;
+}
+CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **address, void *host) {
+  return give(address, (uintptr_t)host, 8);
+}
+CALL(cuStreamCreate, hipStreamCreateWithFlags, void **stream) { return give(stream, 1, 8); }
+CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t bytes) {
+  return memset(dest, value, bytes) != dest;
+}
+CALL(cuMemcpyAsync, hipMemcpyAsync, void *dest, const void *source, size_t bytes) {
+  return memmove(dest, source, bytes) != dest;
+}
+CALL(cuModuleGetGlobal_v2, hipModuleGetGlobal, void) { return kNotFound; }
+CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor,
+     hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *blocks) {
+  return give(blocks, 3, 4);
+}

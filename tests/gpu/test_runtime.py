@@ -1,0 +1,101 @@
+"""With no GPU: the runtime on a fake driver, and its declarations against the vendors' headers."""
+
+import contextlib
+import ctypes
+import importlib.util
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import tilewire
+from conformance.drivers import CLANG
+from job_runner import ROOT, run_job
+
+HERE = Path(__file__).parent
+PACKAGE = Path(tilewire.__file__).parent
+
+
+@pytest.fixture(scope="module")
+def run_on_fake(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    driver, program = folder / "libcuda.so.1", folder / "host_program"
+    subprocess.run([CLANG, "-shared", "-fPIC", HERE / "fake_driver.c", "-o", driver], check=True)
+    (folder / "libamdhip64.so").symlink_to(driver)
+    runtime = [
+        f"-I{PACKAGE}/include",
+        f"-L{PACKAGE}/lib",
+        f"-Wl,-rpath,{PACKAGE}/lib",
+        "-ltilewire",
+    ]
+    subprocess.run([CLANG, HERE / "host_program.c", *runtime, "-o", program], check=True)
+
+    def run(device, **variables):
+        return run_job(3, program, device, **{"LD_LIBRARY_PATH": str(folder), **variables})
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("device", "variables"), [("cuda", {}), ("hip:1", {}), ("hip", {"FAKE_HIP": "60400000"})]
+)
+def test_the_heap_grows_and_peers_map_it(run_on_fake, device, variables):
+    job = run_on_fake(device, **variables)
+    assert job.returncode == 0, job.stderr
+    for pe, sender in enumerate([3, 1, 2]):
+        assert job.stdout.count(f"PE {pe} of 10: 0 then {sender}\n") == 2
+        assert f"PE {pe} of 30000000: 0 then {sender}\n" in job.stdout
+    assert job.stdout.count("(4 bytes) is not symmetric memory") == 3
+    assert job.stdout.count("only 30 of its 31 can run at once") == 3
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"FAKE_MEMORY": "40000000"}, "PE 0 has too little GPU memory"),
+        ({"TILEWIRE_HEAP_SIZE": "1M"}, "the symmetric heap is full"),
+    ],
+)
+def test_a_refused_allocation_leaves_the_heap_usable(run_on_fake, variables, message):
+    job = run_on_fake("cuda", **variables)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count(f"refused: {message}") == 3
+    assert job.stdout.count("PE 1 of 10: 0 then 1\n") == 2
+
+
+@pytest.mark.parametrize(
+    ("device", "variables", "message"),
+    [
+        ("cuda", {"FAKE_NO_PEER_ACCESS": "1"}, "PE 0: its GPU cannot map that of PE 1"),
+        ("cuda", {"FAKE_MEMORY": "1000"}, "too little GPU memory"),
+        ("cuda", {"FAKE_GPUS": "0"}, "the cuda driver sees no GPU"),
+        ("hip:2", {}, "there is no GPU 2: the driver sees 2"),
+        ("cuda:x", {}, "the device must be cpu, cuda, hip, cuda:N or hip:N, not 'cuda:x'"),
+    ],
+)
+def test_init_says_what_is_wrong(run_on_fake, device, variables, message):
+    job = run_on_fake(device, **variables)
+    assert job.returncode == 1
+    assert message in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("device", "library"), [("cuda", "libcuda.so.1"), ("hip", "libamdhip64.so")]
+)
+def test_a_missing_driver_is_named(run_on_fake, device, library):
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(library)
+        pytest.skip("the driver is installed")
+    job = run_on_fake(device, LD_LIBRARY_PATH="")
+    assert job.returncode == 1
+    assert f"device {device} needs the GPU's driver ({library})" in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("vendor", "flag"), [("nvidia", "-DCUDA"), ("amd", "-D__HIP_PLATFORM_AMD__")]
+)
+def test_the_declarations_match_the_vendors_header(vendor, flag):
+    triton = Path(importlib.util.find_spec("triton").origin).parent
+    headers = ["-isystem", triton / "backends" / vendor / "include", "-I", ROOT]
+    source = ["-x", "c++", "-std=c++20", "-fsyntax-only", HERE / "vendor_headers.inc"]
+    subprocess.run([CLANG, flag, *headers, *source], check=True)

@@ -1,0 +1,75 @@
+// Compiles only if the runtime's declarations agree with the vendor's own header.
+
+#ifdef CUDA
+#include "runtime/gpu/cuda_gpu.cpp"
+#include <cuda.h>
+#define VENDOR(cuda, hip) cuda
+#else
+#include "runtime/gpu/hip_gpu.cpp"
+#include <hip/hip_runtime_api.h>
+#define VENDOR(cuda, hip) hip
+#endif
+
+using namespace tilewire::gpu;
+
+// An integer, an enumeration and a pointer of one size are passed alike.
+template <class T>
+constexpr size_t pointeeBytes() {
+  if constexpr (requires { sizeof(std::remove_pointer_t<T>); })
+    return std::is_pointer_v<T> ? sizeof(std::remove_pointer_t<T>) : 0;
+  return 0;
+}
+
+template <class A, class B>
+constexpr bool kAlike =
+    sizeof(A) == sizeof(B) &&
+    (pointeeBytes<A>() == 0 || pointeeBytes<B>() == 0 || pointeeBytes<A>() == pointeeBytes<B>());
+
+template <class... Ours>
+struct Takes {
+  template <class Result, class... Theirs>
+    requires(sizeof...(Ours) == sizeof...(Theirs))
+  static constexpr bool like(Result (*)(Theirs...)) {
+    return sizeof(Result) == sizeof(int) && (kAlike<Ours, Theirs> && ...);
+  }
+};
+
+template <class... Ours>
+Takes<Ours...> takes(int (*)(Ours...));
+
+#define CHECK(name, cuda, hip, ...)                                                                \
+  static_assert(decltype(takes(Driver::name))::like(VENDOR(cuda, hip)));
+TILEWIRE_DRIVER_CALLS(CHECK)
+
+static_assert(kOutOfMemory == VENDOR(CUDA_ERROR_OUT_OF_MEMORY, hipErrorOutOfMemory));
+static_assert(kFileHandle ==
+              VENDOR(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, hipMemHandleTypePosixFileDescriptor));
+static_assert(kPinnedMemory == VENDOR(CU_MEM_ALLOCATION_TYPE_PINNED, hipMemAllocationTypePinned));
+static_assert(kNonBlocking == VENDOR(CU_STREAM_NON_BLOCKING, hipStreamNonBlocking));
+static_assert(kPortableAndMapped ==
+              VENDOR((CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+                     (hipHostRegisterPortable | hipHostRegisterMapped)));
+static_assert(kMultiprocessorCount == VENDOR(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                                             hipDeviceAttributeMultiprocessorCount));
+static_assert(MemoryLocation().type == VENDOR(CU_MEM_LOCATION_TYPE_DEVICE, hipMemLocationTypeDevice));
+static_assert(MemoryAccess().readAndWrite ==
+              VENDOR(CU_MEM_ACCESS_FLAGS_PROT_READWRITE, hipMemAccessFlagsProtReadWrite));
+static_assert(offsetof(MemoryProperties, location) ==
+              offsetof(VENDOR(CUmemAllocationProp, hipMemAllocationProp), location));
+
+#ifdef CUDA
+static_assert(Takes<void *, const void *, size_t, Stream>::like(cuMemcpyAsync));
+static_assert(Takes<int, Resource *, int>::like(cuDeviceGetDevResource));
+static_assert(Takes<Resource *, unsigned *, Resource *, Resource *, unsigned,
+                    unsigned>::like(cuDevSmResourceSplitByCount));
+static_assert(Takes<void **, void *, int, unsigned>::like(cuGreenCtxCreate));
+static_assert(offsetof(Resource, multiprocessors) == offsetof(CUdevResource, sm.smCount));
+static_assert(kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+static_assert(kMultiprocessorResource == CU_DEV_RESOURCE_TYPE_SM);
+static_assert(kIgnoreCoscheduling == CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING);
+static_assert(kGreenDefaultStream == CU_GREEN_CTX_DEFAULT_STREAM);
+#else
+static_assert(Takes<void *, const void *, size_t, int, Stream>::like(hipMemcpyAsync));
+static_assert(kInferDirection == hipMemcpyDefault);
+static_assert(kUncachedMemory == hipMemAllocationTypeUncached);
+#endif
