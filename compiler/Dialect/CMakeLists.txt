@@ -1,5 +1,5 @@
-# tilewire_dialect(<Name> <namespace>) generates a dialect, its types and its operations from
-# <Name>Ops.td.
+# tilewire_dialect(<Name> <namespace>) generates a dialect, its types, its operations and its
+# reference page from <Name>Ops.td.
 function(tilewire_dialect name namespace)
   set(source ${name}Ops.td)
   set(extensions h cpp)
@@ -11,6 +11,7 @@ function(tilewire_dialect name namespace)
       -gen-typedef-${part} -typedefs-dialect=${namespace})
     tilewire_tablegen(${source} ${name}Ops.${extension}.inc -gen-op-${part})
   endforeach()
+  tilewire_tablegen(${source} ${namespace}.md -gen-dialect-doc -dialect=${namespace})
 endfunction()
 
 add_subdirectory(Triton)

@@ -123,7 +123,9 @@ std::optional<Affine> AffineForms::deriveSelect(Scalars &builder, arith::SelectO
   const Affine *no = formOf(select.getFalseValue());
   Value condition = select.getCondition();
   const Affine *choice = formOf(condition);
-  if (yes && no && (choice || !isTensor(condition))) {
+  if (!yes || !no)
+    return std::nullopt;
+  if (choice || !isTensor(condition)) {
     Affine form = zipped(builder, *yes, *no, [&](Value a, Value b) {
       return builder.select(choice ? choice->base : condition, a, b);
     });
@@ -133,7 +135,7 @@ std::optional<Affine> AffineForms::deriveSelect(Scalars &builder, arith::SelectO
   // `where(offsets < n, offsets, 0)` keeps an edge block inside its tensor, and leaves others
   // alone.
   MaskParts parts = partsOf(condition);
-  if (!yes || !parts.rest.empty())
+  if (!parts.rest.empty())
     return std::nullopt;
   Affine form = *yes;
   form.guard = builder.both(form.guard, parts.guard(builder));

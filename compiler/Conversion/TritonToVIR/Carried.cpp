@@ -52,8 +52,9 @@ static void assign(Tensors &tensors, Scalars &builder, ValueRange targets, Value
       continue;
     }
     Assignment &blocked = *llvm::find_if(pending, [](const Assignment &a) { return !a.copied; });
-    View copy = View::allocate(builder, shapeOf(blocked.value), blocked.room.element,
-                               blocked.room.consecutiveDim());
+    View copy =
+        View::allocate(builder, shapeOf(blocked.value), blocked.room.element,
+                       blocked.room.consecutiveDim(), tensors.variation.dims(blocked.value));
     fill(tensors, builder, copy, blocked.value);
     rebinding.bind(blocked.value, {copy});
     blocked.copied = true;

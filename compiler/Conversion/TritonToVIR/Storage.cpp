@@ -65,9 +65,13 @@ static std::optional<View> carriedRoom(const Tensors &tensors, Value result, Val
                                        ValueRange elsewhere) {
   Operation *op = result.getDefiningOp();
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
+
   if (!loop || !llvm::is_contained(loop.getYieldedValues(), result))
     return std::nullopt;
   Value old = loop.getRegionIterArg(llvm::find(loop.getYieldedValues(), result).getIndex());
+  // Where the result does not vary, its readers all take index 0, which may not be demanded.
+  if (tensors.variation.dims(result) != tensors.variation.dims(old))
+    return std::nullopt;
   Operation *last = tensors.plan.lastReader(old);
   auto isOld = [&](const Leaf &leaf) { return leaf.value == old; };
   auto isOldMoved = [&](const Leaf &leaf) { return leaf.value == old && leaf.moved; };
@@ -130,7 +134,7 @@ void Rebinding::bind(Value value, const Binding &binding) {
   tensors.bindings[value] = binding;
 }
 
-// Null if every element of the load may be read.
+// The condition that some element of the load may be masked off.
 static Value isPartlyMasked(const Tensors &tensors, Scalars &builder, tt::LoadOp load) {
   MaskParts parts = tensors.forms.partsOf(load.getMask());
   if (!parts.rest.empty())

@@ -22,7 +22,8 @@ public:
             &op, vir::Combiner::find(scan.getKind(), getElementTypeOrSelf(scan.getType())));
       // Its lanes stay apart in a vector accumulator until the loop ends.
       auto reduce = dyn_cast<vir::ReduceOp>(op);
-      if (reduce && reduce->hasOneUse() && *reduce->user_begin() == body.getTerminator() &&
+      if (reduce &&
+          llvm::all_of(op.getUsers(), [&](Operation *user) { return user == &body.back(); }) &&
           !region.getRegion().isAncestor(reduce.getAcc().getParentRegion()))
         running.emplace_back(&op, vir::Combiner::find(reduce.getKind(), reduce.getType()));
     }
@@ -50,8 +51,8 @@ public:
       if (!constantOf(total) || constantOf(total) != constantOf(end)) {
         for (; width > widths.tail; width /= 2)
           halve(state, width);
-        state = loop(end, total, width,
-                     constantOf(total).value_or(-1) % width != 0 || !constantOf(total), state);
+        bool masked = !constantOf(total) || constantOf(total).value_or(0) % width != 0;
+        state = loop(end, total, width, masked, state);
       }
     }
     finish(state, width);
@@ -129,8 +130,9 @@ private:
     State results = state.drop_front(running.size());
     for (auto [entry, value] : llvm::zip(running, state))
       if (auto reduce = dyn_cast<vir::ReduceOp>(entry.first))
-        results[reduce->use_begin()->getOperandNumber()] = entry.second->combine(
-            b, b.getLoc(), reduce.getAcc(), lanes(width).reduce(*entry.second, value));
+        for (OpOperand &use : reduce->getUses())
+          results[use.getOperandNumber()] = entry.second->combine(
+              b, b.getLoc(), reduce.getAcc(), lanes(width).reduce(*entry.second, value));
     region->replaceAllUsesWith(results);
     region.erase();
   }

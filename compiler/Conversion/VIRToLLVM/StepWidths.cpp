@@ -45,7 +45,7 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
   });
   Body body;
   int64_t throughout = 0;
- int64_t addendBits = 0;
+  int64_t addendBits = 0;
   SmallVector<int64_t> change(operations.size() + 1);
   for (Operation *op : operations) {
     body.crossesLanes |= isa<vir::ScanOp, vir::GatherOp, vir::ScatterOp>(op);
@@ -61,7 +61,7 @@ static Body measure(vir::SetVLOp region, const VectorUnit &unit) {
       body.widestBits = std::max(body.widestBits, bitsOf(result));
       if (isa<vir::BroadcastOp, vir::ConstantOp>(op)) {
         if (unit.tail == TailStyle::VectorLength && needsVectorRegister(op))
- addendBits = std::max(addendBits, bitsOf(result));
+          addendBits = std::max(addendBits, bitsOf(result));
         continue;
       }
       ++body.operations;

@@ -1,0 +1,38 @@
+// RUN: tilewire-opt --triton-to-dynamic-vector --split-input-file --verify-diagnostics %s
+
+tt.func public @assembly(%x: i32) {
+  // expected-error @+1 {{inline PTX}}
+  %0 = tt.elementwise_inline_asm "mov.b32 $0, $1;" {constraints = "=r,r", packed_element = 1 : i32, pure = true} %x : i32 -> i32
+  tt.return
+}
+
+// -----
+
+tt.func public @huge() {
+  // expected-error @+1 {{a block has 1 to 32 fixed dimensions and 1 to 16777216 elements}}
+  %0 = arith.constant dense<0> : tensor<65536x65536xi8>
+  tt.return
+}
+
+// -----
+
+// expected-error @+1 {{`forever` is recursive}}
+tt.func public @forever() {
+  tt.call @forever() : () -> ()
+  tt.return
+}
+
+// -----
+
+// expected-error @+1 {{a kernel takes scalars and pointers and returns nothing}}
+tt.func public @returns(%x: i32) -> i32 {
+  tt.return %x : i32
+}
+
+// -----
+
+tt.func public @foreign() {
+  // expected-error @+1 {{the operation `memref.alloc` is not supported in a Triton kernel}}
+  %0 = memref.alloc() : memref<f32>
+  tt.return
+}
