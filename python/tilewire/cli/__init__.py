@@ -33,6 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(argv)
     try:
         return module.main(arguments)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants.
+        return 1
     except (CommandError, OSError) as error:
         print(error, file=sys.stderr)
         return 1
