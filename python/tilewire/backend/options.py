@@ -70,6 +70,11 @@ class CPUOptions:
     schedule_hint: object = None
     waves_per_eu: object = None
 
+    def __post_init__(self) -> None:
+        # Triton's GPU back ends raise this too, so the mistake shows before the kernel moves there.
+        if self.num_warps & (self.num_warps - 1):
+            raise AssertionError(f"num_warps must be a power of 2, and is {self.num_warps}")
+
     @classmethod
     def parse(cls, given: dict[str, Any], arch: str) -> "CPUOptions":
         """`given` also holds the kernel's keyword arguments."""
