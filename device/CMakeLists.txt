@@ -30,6 +30,15 @@ foreach(architecture IN LISTS TILEWIRE_CPU_ARCHITECTURES)
   endforeach()
 endforeach()
 
+# The checker runs only on the machine that has the compiler.
+if(CMAKE_SYSTEM_PROCESSOR IN_LIST TILEWIRE_CPU_ARCHITECTURES)
+  tilewire_add_bitcode(libtilewire_device.${CMAKE_SYSTEM_PROCESSOR}.check.bc
+    ARCHITECTURE ${CMAKE_SYSTEM_PROCESSOR}
+    SOURCE library.cpp
+    FLAGS -DTILEWIRE_CHECKED "-I${CMAKE_CURRENT_BINARY_DIR}" "-I${CMAKE_CURRENT_BINARY_DIR}/include"
+    DEPENDS tilewire_device_table "${header}" "${definitions}")
+endif()
+
 # Never built. It gives the library an entry in compile_commands.json, for editors and clang-tidy.
 add_library(tilewire_device_sources OBJECT EXCLUDE_FROM_ALL library.cpp)
 target_include_directories(tilewire_device_sources SYSTEM PRIVATE

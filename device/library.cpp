@@ -13,6 +13,7 @@
 #if defined(__NVPTX__) || defined(__AMDGCN__)
 #include "device/platform/gpu.h"
 #else
+#include "device/platform/checked.h"
 #include "device/platform/cpu.h"
 
 // Under the name by which MORI's users know it.
@@ -23,6 +24,8 @@ namespace tilewire::device {
 
 #ifdef TILEWIRE_NETWORK
 using ThisPlatform = Platform<QueueNetwork<Mlx5>>;
+#elif defined(TILEWIRE_CHECKED)
+using ThisPlatform = Checked;
 #else
 using ThisPlatform = Platform<NoNetwork>;
 #endif

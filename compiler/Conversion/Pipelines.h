@@ -21,6 +21,8 @@ struct LoweringOptions {
   // Lets a multiplication and the addition that uses it round once, as Triton's
   // `enable_fp_fusion` does.
   bool fuseMultiplyAdd = false;
+  // Makes the kernel report to the checker.
+  bool check = false;
 };
 
 // Registers every dialect that an input may use.

@@ -95,7 +95,9 @@ public:
 private:
   LogicalResult lower(ModuleOp module, void (*build)(OpPassManager &, const LoweringOptions &)) {
     PassManager passes(&context);
-    build(passes, {.unit = target.unit, .fuseMultiplyAdd = options.fuseMultiplyAdd});
+    build(
+        passes,
+        {.unit = target.unit, .fuseMultiplyAdd = options.fuseMultiplyAdd, .check = options.check});
     // Verifying once costs less than after every pass.
     passes.enableVerifier(false);
     return success(succeeded(passes.run(module)) && succeeded(verify(module)));

@@ -13,6 +13,7 @@ struct CompileOptions {
   Emit emit = Emit::Object;
   bool fuseMultiplyAdd = false;
   std::vector<std::string> libraries; // Paths of bitcode, read only when a call needs them.
+  bool check = false;
 };
 
 // `name` is the source's file name in errors. Any thread may call this, also several at once.

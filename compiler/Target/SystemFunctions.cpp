@@ -23,6 +23,11 @@ constexpr std::array kRuntime = {
     Family{"v", "tilewire_program_yield"},
     Family{"vp.", "tilewire_program_fail tilewire_program_print"},
     Family{"l", "tilewire_program_clock"},
+    Family{"i", "tilewire_check_commit tilewire_check_done"},
+    Family{"ill", "tilewire_check_axis tilewire_check_element tilewire_check_spin "
+                  "tilewire_check_tile"},
+    Family{"illll", "tilewire_check_access"},
+    Family{"illllll", "tilewire_check_call"},
 };
 
 constexpr std::array kLibm = {

@@ -5,12 +5,14 @@ tilewire_compiler_library(tilewire_triton_to_vir PCH
     Combine.cpp
     Demand.cpp
     Dot.cpp
+    Instrument.cpp
     LowerScalars.cpp
     LowerTensors.cpp
     Memory.cpp
     NestElements.cpp
     NestLoops.cpp
     OneByOne.cpp
+    Origins.cpp
     Plan.cpp
     Rows.cpp
     RuntimeCalls.cpp

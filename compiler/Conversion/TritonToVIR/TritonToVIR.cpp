@@ -2,6 +2,7 @@
 
 #include "compiler/Conversion/ExpandMath/ExpandMath.h"
 #include "compiler/Conversion/Passes.h"
+#include "compiler/Conversion/TritonToVIR/Instrument.h"
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
 #include "compiler/Dialect/Triton/Transforms/Transforms.h"
 #include "compiler/Dialect/VIR/VIR.h"
@@ -62,6 +63,10 @@ static LogicalResult lowerKernel(tt::FuncOp kernel, const LoweringOptions &optio
   tt::eraseTypes(kernel);
   tt::carryOffsets(kernel);
   tidy(kernel);
+  if (options.check) {
+    instrument(kernel);
+    tidy(kernel);
+  }
   return failure(failed(lowerTensors(kernel, *options.unit)) || failed(lowerScalars(kernel)));
 }
 
@@ -91,7 +96,7 @@ struct TritonToVIR : UnitPass<TritonToVIR> {
       return failure();
     SmallVector<tt::FuncOp> kernels(module.getOps<tt::FuncOp>());
     for (tt::FuncOp kernel : kernels)
-      if (failed(lowerKernel(kernel, {&unit, fuseMultiplyAdd})))
+      if (failed(lowerKernel(kernel, {&unit, fuseMultiplyAdd, check})))
         return failure();
     if (!kernels.empty())
       tidy(module);
@@ -100,6 +105,7 @@ struct TritonToVIR : UnitPass<TritonToVIR> {
 
   Option<bool> fuseMultiplyAdd{*this, "fuse-multiply-add",
                                llvm::cl::desc("Let a product and its sum round once")};
+  Option<bool> check{*this, "check", llvm::cl::desc("Report each access to the checker")};
 };
 
 } // namespace
@@ -108,6 +114,7 @@ std::unique_ptr<Pass> createTritonToVIRPass(const LoweringOptions &options) {
   auto pass = std::make_unique<TritonToVIR>();
   pass->unitName = options.unit->name.str();
   pass->fuseMultiplyAdd = options.fuseMultiplyAdd;
+  pass->check = options.check;
   return pass;
 }
 

@@ -72,13 +72,14 @@ void bindCompile(nb::module_ &module) {
   module.def(
       "compile",
       [](const nb::bytes &source, const std::string &name, const Target &target, Emit emit,
-         std::vector<std::string> libraries, bool fuseMultiplyAdd) {
-        const CompileOptions options{emit, fuseMultiplyAdd, std::move(libraries)};
+         std::vector<std::string> libraries, bool fuseMultiplyAdd, bool check) {
+        const CompileOptions options{emit, fuseMultiplyAdd, std::move(libraries), check};
         const llvm::StringRef text = view(source);
         return toBytes(
             valueOrThrow(withoutGIL([&] { return compile(text, name, target, options); })));
       },
-      "source"_a, "name"_a, "target"_a, "emit"_a, "libraries"_a, "fuse_multiply_add"_a);
+      "source"_a, "name"_a, "target"_a, "emit"_a, "libraries"_a, "fuse_multiply_add"_a,
+      "check"_a = false);
 }
 
 void bindLink(nb::module_ &module) {
