@@ -46,6 +46,7 @@ function(tilewire_optional_sources name header)
 endfunction()
 
 add_subdirectory(bootstrap)
+add_subdirectory(check)
 add_subdirectory(gpu)
 add_subdirectory(heap)
 add_subdirectory(launch)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import tilewire
-from tilewire import _compiler
+from tilewire import _compiler, checking
 from tilewire._compiler import CompileError, RemainingCall, Target
 
 __all__ = ["CompileError", "RemainingCall", "Target", "compile_ir", "default_libraries", "link"]
@@ -34,14 +34,17 @@ def compile_ir(
     features: str = "",
     libraries: Iterable[str | Path] = (),
     fuse_multiply_add: bool = False,
+    check: bool = False,
 ) -> bytes:
     """Compiles Triton IR or `vir` to `vir`, `llvm`, `asm` or `obj`. Errors call the source `name`.
 
-    `libraries` are searched before the default ones.
+    `libraries` are searched before the default ones. With `check`, the code reports to the checker.
     """
     resolved = Target(target, cpu, features)
-    paths = [*map(str, libraries), *default_libraries(target)]
-    return _compiler.compile(source, name, resolved, _compiler.Emit[emit], paths, fuse_multiply_add)
+    paths = [*[checking.BITCODE] * check, *map(str, libraries), *default_libraries(target)]
+    return _compiler.compile(
+        source, name, resolved, _compiler.Emit[emit], paths, fuse_multiply_add, check
+    )
 
 
 def link(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire import _runtime
+from tilewire import _runtime, checking
 
 HeapFullError = _runtime.HeapFullError
 
@@ -45,9 +45,26 @@ def _tensor_over(raw: Any, dtype: Any) -> Any:
     )
 
 
+def _watched(array: Any) -> Any:
+    """Under the checker, makes the host's own reads and writes count."""
+    if not checking.ENABLED:
+        return array
+    from tilewire.checking.arrays import CheckedArray
+
+    if isinstance(array, np.ndarray):
+        return array.view(CheckedArray)
+    from tilewire.checking.tensors import CheckedTensor
+
+    return array.as_subclass(CheckedTensor)
+
+
 def allocate(function: str, size: int, alignment: int = 1) -> int:
     if size < 0 or alignment < 0:
         raise ValueError(f"{function}: a size or an alignment cannot be negative")
+    if checking.ENABLED:
+        from tilewire.checking import collectives
+
+        collectives.observe()
     return _runtime.allocate(function, min(size, _TOO_LARGE), min(alignment, _TOO_LARGE))
 
 
@@ -71,8 +88,8 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
     size = max(count, 1) * dtype.itemsize
     raw = _view("zeros", allocate("zeros", size), size, _runtime.my_pe())
     if _is_torch(dtype):
-        return _tensor_over(raw, dtype)[:count].view(dimensions)
-    return np.ndarray(dimensions, dtype, raw)
+        return _watched(_tensor_over(raw, dtype)[:count].view(dimensions))
+    return _watched(np.ndarray(dimensions, dtype, raw))
 
 
 def free(array: Any) -> None:
@@ -95,5 +112,5 @@ def peer_view(array: Any, pe: int) -> Any:
     size = sum(map(abs, reaches)) + array.itemsize
     raw = _view("peer_view", address - before, size, pe)
     if is_numpy:
-        return np.ndarray(array.shape, array.dtype, raw, before, strides)
-    return _tensor_over(raw, array.dtype).as_strided(array.shape, array.stride())
+        return _watched(np.ndarray(array.shape, array.dtype, raw, before, strides))
+    return _watched(_tensor_over(raw, array.dtype).as_strided(array.shape, array.stride()))

@@ -18,9 +18,9 @@ std::string thisProcess() {
 
 void checkWord(const HostPlatform &platform, const void *address, size_t bytes) {
   const auto width = static_cast<int64_t>(bytes);
-  check(platform, bytes == 4 || bytes == 8, device::Fault::InvalidWidth, width);
-  check(platform, device::toInteger(address) % width == 0, device::Fault::Misaligned,
-        device::toInteger(address), width);
+  device::check(platform, bytes == 4 || bytes == 8, device::Fault::InvalidWidth, width);
+  device::check(platform, device::toInteger(address) % width == 0, device::Fault::Misaligned,
+                device::toInteger(address), width);
 }
 
 template <class T>

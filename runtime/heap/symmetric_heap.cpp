@@ -1,5 +1,8 @@
 #include "runtime/heap/symmetric_heap.h"
 
+#include "runtime/check/checker.h"
+#include "runtime/check/options.h"
+
 #include <algorithm>
 #include <bit>
 #include <string>
@@ -30,13 +33,18 @@ struct Vote {
   bool able;
 };
 
+std::string heading() {
+  return check::isEnabled ? "tilewire check: collective mismatch\n  at " + check::hostPlace() + ": "
+                          : "";
+}
+
 // Returns the first PE that is not able, or -1.
 int agreeOn(Teams &teams, const Vote &mine, const char *function) {
   const std::vector<Vote> votes = teams.allGather(device::kTeamWorld, mine, function);
   for (size_t pe = 1; pe < votes.size(); ++pe) {
     if (votes[pe].request != votes[0].request)
       throw std::invalid_argument(
-          std::string(function) +
+          heading() + function +
           ": sizes and order must be the same on every PE, but they differ: PE 0 " +
           votes[0].request.describe() + " and PE " + std::to_string(pe) + " " +
           votes[pe].request.describe());
@@ -51,12 +59,22 @@ SymmetricHeap::SymmetricHeap(std::shared_ptr<HeapMemory> memory, Teams &teams)
     : store(std::move(memory)), teams(teams),
       freeList(sizeof(TilewireReserved), store->segment().bytes) {}
 
+std::optional<size_t> SymmetricHeap::reserve(size_t bytes, size_t alignment) {
+  if (const std::optional<size_t> offset = freeList.allocate(bytes, alignment))
+    return offset;
+  for (const size_t offset : std::exchange(quarantine, {}))
+    freeList.free(offset);
+  return freeList.allocate(bytes, alignment);
+}
+
 void *SymmetricHeap::allocate(size_t bytes, size_t alignment) {
   const bool valid = std::has_single_bit(alignment) && alignment <= HeapMemory::kAlignment;
-  const std::optional<size_t> offset = valid ? freeList.allocate(bytes, alignment) : std::nullopt;
+  const std::optional<size_t> offset = valid ? reserve(bytes, alignment) : std::nullopt;
   try {
     // Zeroing comes before the vote, since a peer may write here as soon as that is over.
     const bool able = offset && store->acquire(*offset, bytes);
+    if (able && checker != nullptr)
+      checker->allocated(*offset, bytes);
     const int unable =
         agreeOn(teams, {{Request::Kind::Allocate, bytes, alignment}, able}, "symmetric allocation");
     if (!valid)
@@ -90,11 +108,15 @@ void SymmetricHeap::free(void *address) {
     throw std::invalid_argument(
         "symmetric free: the address is not the start of a live symmetric allocation");
   store->release(offset, *bytes);
-  freeList.free(offset);
+  if (checker == nullptr)
+    return freeList.free(offset);
+  checker->freed(offset);
+  quarantine.insert(offset);
 }
 
 std::optional<size_t> SymmetricHeap::sizeOf(const void *address) const {
-  return freeList.sizeOf(offsetOf(address));
+  const size_t offset = offsetOf(address);
+  return quarantine.contains(offset) ? std::nullopt : freeList.sizeOf(offset);
 }
 
 size_t SymmetricHeap::offsetOf(const void *address) const {

@@ -8,9 +8,14 @@
 #include "runtime/team/teams.h"
 
 #include <memory>
+#include <set>
 #include <stdexcept>
 
 namespace tilewire {
+
+namespace check {
+class Checker;
+} // namespace check
 
 struct HeapFull : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -35,12 +40,19 @@ public:
   // Whoever holds this keeps the heap's addresses valid, even after the PE has gone.
   [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const { return store; }
 
+  // Null unless the job is checked.
+  check::Checker *checker = nullptr;
+
 private:
+  [[nodiscard]] std::optional<size_t> reserve(size_t bytes, size_t alignment);
   [[nodiscard]] size_t offsetOf(const void *address) const;
 
   std::shared_ptr<HeapMemory> store;
   Teams &teams;
   FreeList freeList;
+  // Under the checker, freed blocks are used again only when the heap is full, so that a stale
+  // pointer shows.
+  std::set<size_t> quarantine;
 };
 
 } // namespace tilewire

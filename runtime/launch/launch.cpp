@@ -1,3 +1,4 @@
+#include "runtime/check/checked_runner.h"
 #include "runtime/launch/active_launch.h"
 #include "runtime/launch/direct_runner.h"
 #include "runtime/launch/fiber_runner.h"
@@ -87,7 +88,9 @@ TilewireLaunchStatus launch(const LaunchRequest &request) noexcept {
     if (programs == 0)
       return TILEWIRE_LAUNCH_OK;
     ActiveLaunch active(request, programs, currentJobState());
-    if ((request.kernel->flags & TILEWIRE_KERNEL_WAITS) != 0 && programs > 1)
+    if (check::isEnabled)
+      check::runChecked(active);
+    else if ((request.kernel->flags & TILEWIRE_KERNEL_WAITS) != 0 && programs > 1)
       runOnFibers(active);
     else
       runDirectly(active);

@@ -2,6 +2,8 @@
 
 #include "device/core/ordering.h"
 #include "device/kernel_abi.h"
+#include "runtime/check/checker.h"
+#include "runtime/check/options.h"
 #include "runtime/heap/routed_memory.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
@@ -78,7 +80,15 @@ Pe::Pe(const Identity &identity, const Settings &settings)
             .check_wait = checkWait,
             .owner = this},
       watcher(block, roster, this->settings), teamTable(block, placement.neighbours()),
-      symmetricHeap(memory, teamTable) {}
+      symmetricHeap(memory, teamTable) {
+  if (!check::isEnabled)
+    return;
+  if (block.network != nullptr)
+    throw std::runtime_error("--check needs every PE on one machine, and no network transport");
+  checker = std::make_shared<check::Checker>(block, bootstrap(),
+                                             [this](int pe) { return roster.hasLeft(pe); });
+  symmetricHeap.checker = checker.get();
+}
 
 Pe::~Pe() = default;
 
@@ -106,6 +116,8 @@ void Pe::leave() {
   // A PE that has been lost would never answer.
   if (roster.failure() == nullptr)
     device::quiet(HostPlatform(block, "finalize"));
+  if (checker)
+    checker->leave();
   roster.leave();
   if (transport)
     transport->leave();

@@ -61,6 +61,7 @@ private:
   std::vector<int64_t> globalRoutes;
   TilewireState block;
   Watchdog watcher;
+  std::shared_ptr<check::Checker> checker;
   Teams teamTable;
   SymmetricHeap symmetricHeap;
 

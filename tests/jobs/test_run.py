@@ -175,7 +175,7 @@ def test_only_the_first_pe_reads_standard_input():
         (["-n", "0", "true"], "number of PEs"),
         (["--timeout", "-1", "true"], "positive number of seconds"),
         (["missing.py"], "missing.py: no such script or executable"),
-        (["--check", "true"], "--check is not available"),
+        (["--seed", "-1", "true"], "must be a whole number"),
         ([str(Path(__file__).parents[2] / "LICENSE")], "LICENSE: Permission denied"),
     ],
 )

@@ -1,6 +1,8 @@
 tilewire_python_extension(_runtime
   SOURCES
+    check.cpp
     gpu.cpp
+    host_streams.cpp
     job.cpp
     kernel_arguments.cpp
     launcher.cpp

@@ -1,6 +1,8 @@
 // The `_runtime` extension. Each file beside this one binds one part of the runtime.
 
+#include "python/bindings/runtime/check.h"
 #include "python/bindings/runtime/gpu.h"
+#include "python/bindings/runtime/host_streams.h"
 #include "python/bindings/runtime/job.h"
 #include "python/bindings/runtime/launcher.h"
 
@@ -8,7 +10,9 @@
 
 NB_MODULE(_runtime, module) {
   module.doc() = "Bindings of Tilewire's runtime.";
+  tilewire::python::bindCheck(module);
   tilewire::python::bindGpu(module);
+  tilewire::python::bindHostStreams(module);
   tilewire::python::bindJob(module);
   tilewire::python::bindLauncher(module);
 }

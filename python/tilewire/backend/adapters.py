@@ -10,9 +10,10 @@ from typing import Any
 
 from triton import knobs
 from triton.compiler import CompiledKernel
-from triton.runtime import driver
+from triton.runtime import JITFunction, driver
 from triton.runtime.cache import _base32
 
+from tilewire import checking
 from tilewire.backend import arrays
 from tilewire.backend.compiler import compile_ttir
 from tilewire.backend.kernel_cache import KernelCache
@@ -89,6 +90,14 @@ def _hide_kernels_from_gpus(kernel_class: Any) -> None:
     kernel_class.__del__ = unload_if_its_own
 
 
+def _key_kernels_by_file(function_class: Any) -> None:
+    """A checked kernel holds its file's name, so a copy in another file must not share its code."""
+    stock_key = function_class.cache_key.fget
+    function_class.cache_key = property(
+        lambda function: stock_key(function) + function.fn.__code__.co_filename
+    )
+
+
 @functools.cache
 def install() -> None:
     _accept_arrays()
@@ -96,3 +105,5 @@ def install() -> None:
     _use_kernel_cache("triton.runtime.autotuner")
     _offer_assembly(CompiledKernel)
     _hide_kernels_from_gpus(CompiledKernel)
+    if checking.ENABLED:
+        _key_kernels_by_file(JITFunction)

@@ -24,6 +24,7 @@ def compile_ttir(ttir: str, name: str, options: Any, emit: str) -> bytes:
         features=options.target_features,
         libraries=[path for _, path in options.extern_libs],
         fuse_multiply_add=bool(options.enable_fp_fusion),
+        check=options.tilewire_check,
     )
 
 

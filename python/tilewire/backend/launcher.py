@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tilewire import checking
+
 _RUNTIME = str(Path(__file__).parent.parent / "lib" / "libtilewire.so")
 
 Hook = Callable[[object], None] | None
@@ -106,6 +108,10 @@ class Launcher:
             from tilewire import _runtime
 
             self._launch = _runtime.Launcher(function, self._signature.types, self._signature.names)
+            if checking.ENABLED:
+                from tilewire.checking.arguments import described
+
+                self._launch = described(self._launch, self._signature.names, self._signature.types)
             self._function = function
         if self._signature.has_descriptors:
             arguments = self._signature.expand(arguments)

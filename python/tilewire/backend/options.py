@@ -8,6 +8,8 @@ from typing import Any
 
 from triton import knobs
 
+from tilewire import checking
+
 
 @functools.cache
 def _digest(path: str, size: int, modified: int) -> str:
@@ -32,6 +34,7 @@ class CPUOptions:
     extern_libs: tuple[tuple[str, str], ...] = ()
     ir_override: str | None = None
     sanitize_overflow: bool = True
+    tilewire_check: bool = checking.ENABLED
 
     # What Triton's front end asks of a back end.
     backend_name: str = "cpu"
@@ -97,6 +100,7 @@ class CPUOptions:
 
         target = Target(self.arch, self.target_cpu, self.target_features)
         libraries = [*(path for _, path in self.extern_libs), *default_libraries(self.arch)]
+        libraries += [checking.BITCODE] * self.tilewire_check
         machine = f"{target.triple} {target.cpu} {target.features} {self.enable_fp_fusion}"
         return " ".join([machine, *map(file_digest, libraries)])
 

@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+from tilewire.checking import timeline
 from tilewire.cli import CommandError
 
 # More processes than this on one machine are a slip of the keyboard.
@@ -31,9 +32,21 @@ def device(text: str) -> str:
     return text
 
 
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**64:
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 to 2^64 - 1: {text!r}")
+    return int(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-n", type=pe_count, default=1, help="how many PEs to start (default 1)")
     parser.add_argument("--check", action="store_true", help="find races and deadlocks")
+    parser.add_argument(
+        "--seed", type=seed, metavar="N", help="check, in an order of events that N decides"
+    )
+    parser.add_argument(
+        "--trace", type=Path, metavar="FILE", help="check, and write a timeline for Perfetto"
+    )
     parser.add_argument(
         "--timeout", type=seconds, metavar="SECONDS", help="end the job after this long"
     )
@@ -63,9 +76,23 @@ def command_for(program: str) -> list[str]:
     return [program]
 
 
+def enable_checker(arguments: argparse.Namespace) -> None:
+    if arguments.device not in (None, "cpu"):
+        raise CommandError("tilewire run: the checker runs kernels on the CPU. Drop --device.")
+    if arguments.trace is not None:
+        try:
+            timeline.create(arguments.trace, arguments.n)
+        except OSError as error:
+            raise CommandError(f"tilewire run: {arguments.trace}: {error.strerror}") from None
+        os.environ["TILEWIRE_CHECK_TRACE"] = str(arguments.trace.resolve())
+    if arguments.seed is not None:
+        os.environ["TILEWIRE_CHECK_SEED"] = str(arguments.seed)
+    os.environ.update(TILEWIRE_CHECK="1", TILEWIRE_DEVICE="cpu", TRITON_DEFAULT_BACKEND="cpu")
+
+
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.check:
-        raise CommandError("tilewire run: --check is not available: this build has no checker")
+    if arguments.check or arguments.seed is not None or arguments.trace is not None:
+        enable_checker(arguments)
     program, *rest = arguments.command[arguments.command[0] == "--" :]
     supervisor = Path(__file__).parent.parent / "bin" / "tilewire-run"
     processes, command = arguments.n, command_for(program)

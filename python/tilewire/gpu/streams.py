@@ -1,9 +1,12 @@
 """Communication that the host queues on a GPU's stream. A CUDA graph can capture all of it.
 
-`stream` is a `torch.cuda.Stream` or its handle, and by default PyTorch's current one.
+`stream` is a `torch.cuda.Stream` or its handle, and by default PyTorch's current one. On a CPU
+each call is over when it returns.
 """
 
 from typing import Any
+
+import numpy as np
 
 from tilewire import _runtime, teams
 from tilewire.device_library import device_constants
@@ -15,6 +18,10 @@ _COMPARISONS = {_SYMBOLS[name]: code for name, code in device_constants("TILEWIR
 _OPERATIONS = {name.lower(): code for name, code in device_constants("TILEWIRE_SIGNAL_").items()}
 
 
+def _streams() -> Any:
+    return _runtime.host if current_gpu() is None else _runtime.gpu
+
+
 def _handle(stream: Any) -> int:
     if stream is None and current_gpu() is not None:
         import torch
@@ -23,16 +30,27 @@ def _handle(stream: Any) -> int:
     return int(getattr(stream, "cuda_stream", stream) or 0)
 
 
+def _is_contiguous(array: Any) -> bool:
+    return array.flags.c_contiguous if isinstance(array, np.ndarray) else array.is_contiguous()
+
+
+def _kind(array: Any) -> str:
+    """As NumPy names it: "i" and "u" are the integers."""
+    if isinstance(array, np.ndarray):
+        return array.dtype.kind
+    return "f" if array.is_floating_point() else "i" if array.is_signed() else "u"
+
+
 def _copy(function: str, dest: Any, source: Any) -> tuple[int, int, int]:
     if (dest.dtype, dest.shape) != (source.dtype, source.shape):
         raise ValueError(f"{function}: `dest` and `source` must have one shape and type")
-    if not (dest.is_contiguous() and source.is_contiguous()):
+    if not (_is_contiguous(dest) and _is_contiguous(source)):
         raise ValueError(f"{function}: `dest` and `source` must be contiguous")
     return address_of(dest), address_of(source), dest.nbytes
 
 
 def _word(function: str, signal: Any) -> tuple[int, int]:
-    if signal.numel() != 1 or signal.is_floating_point() or signal.itemsize not in (4, 8):
+    if signal.nbytes != signal.itemsize or _kind(signal) not in "iu" or signal.nbytes not in (4, 8):
         raise TypeError(f"{function}: `signal` must be one integer of 32 or 64 bits")
     return address_of(signal), signal.itemsize
 
@@ -54,23 +72,23 @@ def barrier_on_stream(team: int = teams.TEAM_WORLD, stream: Any = None) -> None:
 
 def put_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a tensor to a PE's copy of the symmetric tensor `dest`."""
-    _runtime.gpu.put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
+    _streams().put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
 
 
 def get_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a PE's copy of the symmetric tensor `source` to a tensor."""
-    _runtime.gpu.get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
+    _streams().get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
 
 
 def signal_on_stream(signal: Any, value: int, pe: int, op: str = "set", stream: Any = None) -> None:
     """Sets a signal on a PE, or adds to it. Whoever sees it also sees the stream's earlier work."""
     code = _choose("signal_on_stream", "op", op, _OPERATIONS)
     word = _word("signal_on_stream", signal)
-    _runtime.gpu.signal(_handle(stream), *word, value % 2**64, code, pe)
+    _streams().signal(_handle(stream), *word, value % 2**64, code, pe)
 
 
 def wait_on_stream(signal: Any, compare: str, value: int, stream: Any = None) -> None:
     """Holds the stream until `signal <compare> value` holds on this PE."""
     code = _choose("wait_on_stream", "compare", compare, _COMPARISONS)
     word = _word("wait_on_stream", signal)
-    _runtime.gpu.wait(_handle(stream), *word, signal.is_signed(), code, value % 2**64)
+    _streams().wait(_handle(stream), *word, _kind(signal) == "i", code, value % 2**64)

@@ -140,14 +140,14 @@ def call(
         function = forms["element"]
         operands.append(to_type(True if mask is None else mask, tl.int32, semantic))
     elif mask is not None:
-        return _call_if(mask, forms["program"], operands, semantic)
+        return _call_if(mask, forms["program"], label, operands, semantic)
     elif not is_pure:
         function = forms["program"]
-    return _emit(function, operands, semantic)
+    return _emit(function, label, operands, semantic)
 
 
 def _call_if(
-    mask: Any, function: DeviceFunction, operands: list[tl.tensor], semantic: Any
+    mask: Any, function: DeviceFunction, label: str, operands: list[tl.tensor], semantic: Any
 ) -> tl.tensor:
     """Calls a function of program scope if a scalar mask holds, and otherwise gives 0."""
     builder = semantic.builder
@@ -156,7 +156,7 @@ def _call_if(
     branch = builder.create_if_op([result.to_ir(builder)], condition.handle, True)
     after = builder.get_insertion_point()
     builder.set_insertion_point_to_end(branch.get_then_block())
-    builder.create_yield_op([_emit(function, operands, semantic).handle])
+    builder.create_yield_op([_emit(function, label, operands, semantic).handle])
     builder.set_insertion_point_to_end(branch.get_else_block())
     builder.create_yield_op([to_type(to_type(0, tl.int64, semantic), result, semantic).handle])
     builder.restore_insertion_point(after)
@@ -177,7 +177,9 @@ def _stops_pipelining(function: DeviceFunction, semantic: Any) -> bool:
     return not only_sends or semantic.builder.options.backend_name == "hip"
 
 
-def _emit(function: DeviceFunction, operands: list[tl.tensor], semantic: Any) -> tl.tensor:
+def _emit(
+    function: DeviceFunction, label: str, operands: list[tl.tensor], semantic: Any
+) -> tl.tensor:
     result = operands[0].dtype if function.result == "pointer" else getattr(tl, function.result)
     if tiles := [operand for operand in operands if is_tile(operand)]:
         widest = functools.reduce(lambda a, b: semantic.broadcast_impl_value(a, b)[0], tiles)
@@ -194,7 +196,8 @@ def _emit(function: DeviceFunction, operands: list[tl.tensor], semantic: Any) ->
     if needs_barriers or _stops_pipelining(function, semantic):
         semantic.debug_barrier()
     handle = semantic.builder.create_extern_elementwise(
-        "tilewire",
+        # The checker reads the name that the user called from here.
+        f"tilewire.{label}",
         "",
         function.symbol,
         [operand.handle for operand in operands],

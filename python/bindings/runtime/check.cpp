@@ -1,0 +1,101 @@
+#include "python/bindings/runtime/check.h"
+
+#include "runtime/check/checked_runner.h"
+#include "runtime/check/checker.h"
+#include "runtime/check/host.h"
+#include "runtime/pe/current.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+
+namespace tilewire::python {
+namespace {
+
+using Waits = nb::call_guard<nb::gil_scoped_release>;
+
+// The innermost line of the calling thread that is the user's own.
+std::string userLine() {
+  constexpr std::array<std::string_view, 7> kLibraries{"tilewire", "mori",  "shmem", "triton_dist",
+                                                       "triton",   "numpy", "torch"};
+  if (!nb::is_alive() || PyGILState_GetThisThreadState() == nullptr)
+    return "";
+  const nb::gil_scoped_acquire lock;
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject *>(PyEval_GetFrame()));
+  for (; frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
+    const std::string module = nb::str(frame.attr("f_globals").attr("get")("__name__")).c_str();
+    if (std::ranges::count(kLibraries, module.substr(0, module.find('.'))) == 0)
+      return nb::str("{}:{}")
+          .format(frame.attr("f_code").attr("co_filename"), frame.attr("f_lineno"))
+          .c_str();
+  }
+  return "";
+}
+
+// One that joins another can do nothing. No bytecode runs here, so no signal handler can raise.
+int pythonThreads() {
+  if (!nb::is_alive() || PyGILState_GetThisThreadState() == nullptr)
+    return 1;
+  const nb::gil_scoped_acquire lock;
+  int threads = 0;
+  const nb::object frames = nb::handle(PySys_GetObject("_current_frames"))();
+  for (const auto [id, frame] : nb::borrow<nb::dict>(frames)) {
+    const std::string_view name = nb::cast<const char *>(frame.attr("f_code").attr("co_qualname"));
+    threads += name != "Thread.join" && name != "Thread._wait_for_tstate_lock" ? 1 : 0;
+  }
+  return threads;
+}
+
+void describeLaunch(
+    const std::vector<std::tuple<std::string, uint64_t, uint64_t, uint64_t>> &given) {
+  std::vector<check::Argument> arguments;
+  arguments.reserve(given.size());
+  for (const auto &[name, pointer, begin, end] : given)
+    arguments.push_back({name, pointer, begin, end});
+  check::describeNextLaunch(std::move(arguments));
+}
+
+// An array may outlive its job.
+void access(uint64_t first, uint64_t elementBytes, const std::vector<int64_t> &shape,
+            const std::vector<int64_t> &strides, bool writes) {
+  std::vector<check::Axis> axes(shape.size());
+  for (size_t dim = 0; dim < shape.size(); ++dim)
+    axes[dim] = {shape[dim], strides.at(dim)};
+  if (Pe *pe = currentPe())
+    check::hostAccess(pe->state(), writes ? "write" : "read", first, elementBytes, axes, writes);
+}
+
+} // namespace
+
+void bindCheck(nb::module_ &module) {
+  check::setHostHooks({userLine, pythonThreads});
+  nb::module_ checker = module.def_submodule("check");
+  checker.def("describe_launch", describeLaunch);
+  checker.def("access", access);
+  checker.def(
+      "read_flag",
+      [](uint64_t address, uint8_t bytes) {
+        if (Pe *pe = currentPe())
+          check::hostReadFlag(pe->state(), address, bytes);
+      },
+      Waits());
+  checker.def(
+      "write_flag",
+      [](uint64_t address, uint8_t bytes, uint64_t value) {
+        Pe *pe = currentPe();
+        return pe != nullptr && check::hostWriteFlag(pe->state(), address, bytes, value);
+      },
+      Waits());
+  checker.def("enter_collective", [] {
+    if (Pe *pe = currentPe())
+      check::hostEnterForeignCollective(pe->state());
+  });
+  checker.def("leave_collective", [] {
+    if (Pe *pe = currentPe())
+      check::hostLeaveForeignCollective(pe->state());
+  });
+}
+
+} // namespace tilewire::python

@@ -1,0 +1,52 @@
+"""Tells the checker the tensor behind each pointer argument of a launch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewire import _runtime
+
+
+def _extent(
+    pointer: int, itemsize: int, shape: Sequence[int], strides: Sequence[int]
+) -> tuple[int, int, int]:
+    if 0 in shape:
+        return pointer, pointer, pointer
+    reaches = [(count - 1) * stride for count, stride in zip(shape, strides, strict=True)]
+    begin = pointer + sum(reach for reach in reaches if reach < 0)
+    return pointer, begin, begin + sum(map(abs, reaches)) + itemsize
+
+
+def _pointer_and_extent(value: Any) -> tuple[int, int, int]:
+    """The extent is (0, 0) if it is not known."""
+    if isinstance(value, np.ndarray):
+        return _extent(value.ctypes.data, value.itemsize, value.shape, value.strides)
+    if hasattr(value, "untyped_storage"):
+        size = value.element_size()
+        return _extent(value.data_ptr(), size, value.shape, [s * size for s in value.stride()])
+    # Such as the result of triton.reinterpret.
+    if getattr(value, "base", None) is not None:
+        return _pointer_and_extent(value.base)
+    if hasattr(value, "data_ptr"):
+        return value.data_ptr(), 0, 0
+    return (int(value) if isinstance(value, int | np.integer) else 0) % 2**64, 0, 0
+
+
+def _pointers(name: str, kind: Any, value: Any) -> Iterator[tuple[str, int, int, int]]:
+    if isinstance(kind, tuple) and isinstance(value, tuple | list):
+        for index, pair in enumerate(zip(kind, value, strict=False)):
+            yield from _pointers(f"{name}[{index}]", *pair)
+    elif isinstance(kind, str) and kind.startswith("*") and value is not None:
+        yield name, *_pointer_and_extent(value)
+
+
+def described(launch: Callable[..., None], names: Sequence[str], types: Sequence[Any]) -> Any:
+    """Wraps a launcher, which takes the grid's three sizes and then the arguments."""
+
+    def checked_launch(x: int, y: int, z: int, *arguments: Any) -> None:
+        triples = zip(names, types, arguments, strict=False)
+        _runtime.check.describe_launch([each for triple in triples for each in _pointers(*triple)])
+        launch(x, y, z, *arguments)
+
+    return checked_launch

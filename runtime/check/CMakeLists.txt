@@ -1,0 +1,32 @@
+set(sources
+  actor.cpp
+  agent.cpp
+  checked_runner.cpp
+  checker.cpp
+  clock.cpp
+  collective.cpp
+  communication.cpp
+  deliveries.cpp
+  flows.cpp
+  hooks.cpp
+  host.cpp
+  memory_map.cpp
+  options.cpp
+  pool.cpp
+  program.cpp
+  session.cpp
+  shadow.cpp
+  tile.cpp
+  timeline.cpp
+  visit.cpp
+  words.cpp)
+target_sources(tilewire PRIVATE ${sources})
+
+# These share most of their headers, so together they compile in a fifth of the time.
+set_target_properties(tilewire PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(${sources} TARGET_DIRECTORY tilewire PROPERTIES UNITY_GROUP check)
+
+tilewire_add_runtime_test(check_test test/check_test.cpp)
+if(TILEWIRE_BUILD_TESTS)
+  set_tests_properties(check_test PROPERTIES ENVIRONMENT TILEWIRE_CHECK=1)
+endif()
