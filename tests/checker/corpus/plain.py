@@ -1,0 +1,146 @@
+"""Faults in Triton's own loads, stores and atomics."""
+
+import triton
+import triton.language as tl
+
+import tilewire.language as tw
+from checker.corpus import case, copy, right, row
+
+
+@case("out of bounds", "bytes 0 to 35 of `out`, which has 32", n_pes=1)
+@triton.jit
+def missing_mask(out, FIXED: tl.constexpr):
+    offsets = tl.arange(0, 16)
+    tl.store(out + offsets, offsets, offsets < (8 if FIXED else 9))  # fault
+
+
+@case("out of bounds", "bytes -4 to", n_pes=1)
+@triton.jit
+def before_the_start(box, out, FIXED: tl.constexpr):
+    before = row() - 1
+    tl.store(box + row(), tl.load(out + before, before >= (0 if FIXED else -1), 0))  # fault
+
+
+@case("out of bounds", n_pes=1)
+@triton.jit
+def gather_astray(src, out, FIXED: tl.constexpr):
+    squares = row() * row()
+    tl.store(out + row(), tl.load(src + (squares % 8 if FIXED else squares)))  # fault
+
+
+@case("out of bounds", n_pes=1)
+@triton.jit
+def pointer_advanced_too_often(box, out, FIXED: tl.constexpr):
+    pointers = box + row()
+    total = row()
+    for _ in range(4 if FIXED else 5):
+        total += tl.load(pointers)  # fault
+        pointers += 8
+    tl.store(out + row(), total)
+
+
+@case("race", n_pes=1, programs=2)
+@triton.jit
+def histogram_read_too_early(box, flag, out, FIXED: tl.constexpr):
+    tl.atomic_add(box + tl.arange(0, 128) * 7 % 32, 1, sem="relaxed")  # fault
+    if tl.atomic_add(flag, 1) == (1 if FIXED else 0):
+        copy(out, box)  # fault
+
+
+@case("race", n_pes=1, programs=2)
+@triton.jit
+def block_of_flags_without_release(src, box, out, FIXED: tl.constexpr):
+    if tl.program_id(0) == 1:
+        copy(out, src)  # fault
+        tl.atomic_add(box + tl.arange(0, 128) % 32, 1, sem="release" if FIXED else "relaxed")
+    else:
+        while tl.atomic_add(box + 9, 0) == 0:
+            pass
+        copy(src, out)  # fault
+
+
+@case("race", "two writers", n_pes=1, programs=2)
+@triton.jit
+def overlapping_tiles(box, FIXED: tl.constexpr):
+    rows, columns = tl.arange(0, 4)[:, None], tl.arange(0, 4)[None, :]
+    tl.store(box + rows * 8 + tl.program_id(0) * (4 if FIXED else 3) + columns, 1)  # fault
+
+
+@case("race", n_pes=1, programs=3)
+@triton.jit
+def sum_without_atomics(out, FIXED: tl.constexpr):
+    if FIXED:
+        tl.atomic_add(out + row(), 1)
+    else:
+        tl.store(out + row(), tl.load(out + row()) + 1)  # fault
+
+
+@case("race", "without acquire", n_pes=1, programs=4)
+@triton.jit
+def lock_without_acquire(flag, out, FIXED: tl.constexpr):
+    while tl.atomic_cas(flag, 0, 1, sem="acquire" if FIXED else "relaxed") != 0:  # fault
+        pass
+    tl.store(out + row(), tl.load(out + row()) + 1)  # fault
+    tl.atomic_xchg(flag, 0, sem="release")
+
+
+@case("race", n_pes=1, programs=4)
+@triton.jit
+def last_program_without_release(box, flag, out, FIXED: tl.constexpr):
+    tl.store(box + tl.program_id(0) * 8 + row(), 1)  # fault
+    if tl.atomic_add(flag, 1, sem="acq_rel" if FIXED else "acquire") == 3:
+        tl.store(out, tl.sum(tl.load(box + tl.arange(0, 32))))  # fault
+
+
+@case("race", "without acquire", shift=-1)
+@triton.jit
+def volatile_poll(src, box, flag, out, FIXED: tl.constexpr):
+    tw.put_signal(box, src, 8, flag, 1, right())  # fault
+    while tl.load(flag, volatile=True) == 0:  # fault
+        pass
+    if FIXED:
+        tl.atomic_add(flag, 0, sem="acquire", scope="sys")
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def poll_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
+    copy(tw.remote_ptr(box, right()), src)  # fault
+    tl.atomic_xchg(tw.remote_ptr(flag, right()), 1, sem="release", scope="sys")
+    while tl.atomic_add(flag, 0, sem="acquire", scope="sys" if FIXED else "gpu") == 0:  # fault
+        pass
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def release_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
+    copy(tw.remote_ptr(box, right()), src)  # fault
+    tl.atomic_add(tw.remote_ptr(flag, right()), 1, scope="sys" if FIXED else "gpu")
+    tw.wait_until(flag, "==", 1)
+    copy(out, box)  # fault
+
+
+@case("deadlock", "polls and sees 1", n_pes=1, programs=3)
+@triton.jit
+def lock_never_released(flag, FIXED: tl.constexpr):
+    while tl.atomic_cas(flag, 0, 1) != 0:  # fault
+        pass
+    if FIXED:
+        tl.atomic_xchg(flag, 0)
+
+
+@case("deadlock", "polls and sees 0")
+@triton.jit
+def poll_without_a_limit(flag, FIXED: tl.constexpr):
+    tries = 0
+    while (tl.atomic_add(flag, 0) == 0) & (tries < 20_000):  # fault
+        tries += 1 if FIXED else 0
+
+
+@case("misaligned", n_pes=1)
+@triton.jit
+def misaligned_atomic(flag, FIXED: tl.constexpr):
+    word = (flag.to(tl.pointer_type(tl.int8)) + (4 if FIXED else 2)).to(flag.dtype)
+    tl.atomic_add(word, 1)  # fault
