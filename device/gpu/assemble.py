@@ -30,6 +30,10 @@ def portable(line: str) -> str:
 def main() -> None:
     assembler, source, output = sys.argv[1:]
     text = "\n".join(map(portable, Path(source).read_text().splitlines()))
+    if "amdgcn-amd" in text:
+        # A plain llvm-link then keeps only what is called. AMD's back end would compile the rest
+        # too, and warn of each function that has shared memory and no kernel.
+        text = re.sub("^define hidden", "define linkonce_odr hidden", text, flags=re.MULTILINE)
     bitcode = subprocess.run([assembler], input=text.encode(), stdout=subprocess.PIPE, check=True)
     Path(output).write_bytes(bitcode.stdout.replace(DISGUISE.encode(), PREFIX.encode()))
 

@@ -9,7 +9,7 @@ from benchmarks.gpu.modules import checked, launch, load_module
 from cuda.bindings import driver as cuda
 
 import tilewire
-from conformance import atomic_checks, test_language, test_libshmem_device  # noqa: F401
+from conformance import atomic_checks, test_language, test_libshmem_device, test_mori  # noqa: F401
 from conformance.checks import CHECKS
 from conformance.drivers import BUFFER_BYTES, Driver
 from gpu import dispatch
@@ -127,6 +127,7 @@ def languages(warps):
     tests = list(LANGUAGE_TESTS)
     if tilewire.n_pes() == 2:
         tests.append(test_language.test_two_kernels_of_one_name)
+        tests.append(test_mori.test_wrappers_take_pointers_and_tensors)
     for test in tests:
         with mirrored_arrays(num_warps=warps):
             test.body()

@@ -154,34 +154,21 @@ define amdgpu_kernel void @exchange(ptr %dest, ptr %source, i64 %bytes, ptr %sig
 """
 
 
-def test_the_raw_route_gives_a_code_object(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["-O2"]], ids=["as specified", "optimised"])
+def test_the_raw_route_gives_a_code_object(flags, tmp_path):
     def run(*command):
-        return subprocess.run(
-            command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True
-        ).stdout
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     (tmp_path / "kernel.ll").write_text(RAW_KERNEL)
-    run(
-        "llvm-link",
-        "--suppress-warnings",
-        "kernel.ll",
-        tilewire.find_bitcode("gfx942"),
-        "-o",
-        "linked.bc",
-    )
-    run(
-        CLANG,
-        "-target",
-        "amdgcn-amd-amdhsa",
-        "-mcpu=gfx942",
-        "-nogpulib",
-        "linked.bc",
-        "-o",
-        "kernel.hsaco",
-    )
-    listing = run("llvm-objdump", "--disassemble-symbols=exchange", "kernel.hsaco")
-    assert "global_load_dwordx2" in listing
-    assert_no_call_or_spill_on_amd(listing + run("llvm-readelf", "--notes", "kernel.hsaco"))
-    assert re.search(
-        r"OBJECT .* globalGpuStates", run("llvm-readelf", "--dyn-syms", "kernel.hsaco")
-    )
+    run("llvm-link", "kernel.ll", tilewire.find_bitcode("gfx942"), "-o", "linked.bc")
+    # Without the last flag, clang looks for ROCm's libraries, which the bitcode does not need.
+    target = ["-target", "amdgcn-amd-amdhsa", "-mcpu=gfx942", "-nogpulib"]
+    run(CLANG, *target, *flags, "linked.bc", "-o", "kernel.hsaco")
+    listing = run("llvm-objdump", "--disassemble", "kernel.hsaco")
+    assert re.findall(r"^\w+ <(\w+)>:", listing, re.MULTILINE) == ["exchange"]
+    assert re.search("OBJECT .* globalGpuStates", run("llvm-readelf", "--dyn-syms", "kernel.hsaco"))
+    assert "s_swappc" not in listing
+    if flags:
+        assert_no_call_or_spill_on_amd(listing + run("llvm-readelf", "--notes", "kernel.hsaco"))

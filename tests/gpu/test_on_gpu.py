@@ -19,6 +19,7 @@ sizes = pytest.mark.parametrize("n_pes", [2, 4])
 def run_checks(n_pes, mode, *checks, timeout=60):
     command = ["--device", "cuda", *MODES[mode], Path(__file__).with_name("job.py"), *checks]
     job = finish(start_job(n_pes, *command, variables={"TILEWIRE_TIMEOUT": str(timeout)}), 1200)
+    print(job.stdout)
     assert job.returncode == 0, job.stderr
     assert job.stdout.count("passed ") == n_pes * len(checks)
 
@@ -40,6 +41,14 @@ def test_runtime(n_pes, mode):
     run_checks(n_pes, mode, *(f"runtime_checks.{check}" for check in checks.split()))
 
 
+def test_eight_pes_share_one_gpu():
+    checks = (
+        "conformance_checks.languages:4 runtime_checks.demo_kernel runtime_checks.copy_engine "
+        "runtime_checks.streams_and_graphs"
+    )
+    run_checks(8, "threads", *checks.split())
+
+
 @pytest.mark.parametrize(("mode", "rounds"), [("threads", 10_000_000), ("processes", 1000)])
 def test_no_message_is_stale(mode, rounds):
     run_checks(2, mode, f"runtime_checks.messages:{rounds}")
@@ -56,6 +65,19 @@ def test_a_failure_that_nobody_asks_about_fails_the_job(mode):
     job = run_job(2, *options, "runtime_checks.unnoticed_failure")
     assert job.returncode != 0
     assert "put: PE 99 is out of range" in job.stderr
+
+
+def test_a_program_for_mori():
+    job = run_job(2, Path(__file__).with_name("mori_program.py"))
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("the sum matches") == 2
+
+
+@modes
+def test_the_triton_example(mode):
+    job = run_job(3, "--device", "cuda", *MODES[mode], ROOT / "examples" / "gpu" / "ring.py")
+    assert job.returncode == 0, job.stderr
+    assert "PE 0 on cuda:0 received the vector of PE 2" in job.stdout
 
 
 @pytest.mark.skipif(not shutil.which("clang++-22"), reason="there is no clang")
