@@ -14,7 +14,7 @@ import tilewire
 import tilewire.language as tw
 from benchmarks.gpu.modules import checked
 
-SIZES = {"64 MiB": 1 << 26, "1 GiB": 1 << 30}
+SIZES = {"64 MiB": 1 << 26, "256 MiB": 1 << 28, "1 GiB": 1 << 30}
 PIECE = 1 << 15
 PATIENCE = 200_000_000
 
@@ -81,25 +81,31 @@ def _copies(name: str, dest: torch.Tensor, source: torch.Tensor) -> None:
         print(f"| {way} | {name} | {each * 1e6:.0f} | {size / each / 1e9:.0f} | {share:.0%} |")
 
 
-def _lands_under_load(per_multiprocessor: int) -> bool:
-    dest, signal = tilewire.zeros(1 << 26, torch.uint8), tilewire.zeros(1, torch.int32)
+def _lands_under_load(per_multiprocessor: int, source: torch.Tensor) -> bool:
+    dest, signal = tilewire.zeros(len(source), torch.uint8), tilewire.zeros(1, torch.int32)
     started, arrived = (torch.tensor([each], dtype=torch.int32).cuda() for each in (0, -1))
     grid = (per_multiprocessor * tilewire.current_gpu().multiprocessors,)
-    arguments = (dest, torch.ones_like(dest), len(dest), signal, started, arrived, PATIENCE)
+    arguments = (dest, source, len(dest), signal, started, arrived, PATIENCE)
     occupy[grid](*arguments, num_warps=32, maxnreg=32)
     tilewire.barrier_all()
+    assert torch.equal(dest.cpu(), source.cpu())
     return bool(arrived.item())
 
 
-def _occupancy() -> None:
-    if tilewire.my_pe() == 0:
-        print(f"\n| The put lands during the kernel, with {tilewire.n_pes()} PEs | |\n|---|---|")
+def _occupancy() -> list[str]:
+    """A multiprocessor holds 2,048 threads."""
+    pes, ones = tilewire.n_pes(), torch.ones(1 << 26, dtype=torch.uint8)
+    used = pes * tilewire.current_gpu().multiprocessors
+    total = torch.cuda.get_device_properties(0).multi_processor_count
+    sources = {"this GPU": ones.cuda(), "pinned host memory": ones.pin_memory()}
     # Loading the kernels would hold up a neighbour's copy.
-    _lands_under_load(1)
-    for count in (1, 2):
-        lands = _lands_under_load(count)
-        if tilewire.my_pe() == 0:
-            print(f"| {1024 * count} threads on every SM of each PE | {'yes' if lands else 'no'} |")
+    _lands_under_load(1, sources["this GPU"])
+    return [
+        f"| {pes} | {1024 * count} on {used} of {total} | {name} "
+        f"| {'yes' if _lands_under_load(count, source) else 'no'} |"
+        for name, source in sources.items()
+        for count in (1, 2)
+    ]
 
 
 def _on_pe() -> None:
@@ -107,9 +113,10 @@ def _on_pe() -> None:
     for name, size in SIZES.items():
         source = torch.randint(1, 256, (size,), dtype=torch.uint8, device="cuda")
         _copies(name, tilewire.zeros(size, torch.uint8), source)
-    _occupancy()
 
 
 def report() -> None:
     tilewire.run_in_threads(_on_pe, 1, "cuda")
-    tilewire.run_in_threads(_occupancy, 2, "cuda")
+    print("\n| PEs | Threads on each SM | Source | Lands during the kernel |\n|---|---|---|---|")
+    for n_pes in (1, 2):
+        print(*tilewire.run_in_threads(_occupancy, n_pes, "cuda")[0], sep="\n")

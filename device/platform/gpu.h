@@ -91,10 +91,11 @@ public:
   // The local side of a C function's copy may be shared or private memory. Triton's never is.
   template <Scope S>
   static TILEWIRE_INLINE void copy(void *dest, const void *source, size_t bytes) {
+    constexpr uint32_t kLanes = S == Scope::Thread ? 1 : 32;
     if constexpr (S == Scope::Program)
-      copyTogether<GlobalMemory>(toInteger(dest), toInteger(source), bytes, member<S>());
+      copyTogether<GlobalMemory, kLanes>(toInteger(dest), toInteger(source), bytes, member<S>());
     else
-      copyTogether<AnyMemory>(toInteger(dest), toInteger(source), bytes, member<S>());
+      copyTogether<AnyMemory, kLanes>(toInteger(dest), toInteger(source), bytes, member<S>());
   }
 
   [[noreturn]] TILEWIRE_INLINE void fail(Fault fault, long long a, long long b) const {

@@ -42,48 +42,53 @@ TILEWIRE_INLINE auto &wordAt(uint64_t address) {
   return *reinterpret_cast<typename Memory::template Pointer<Word>>(address);
 }
 
-// Copies the whole words of [begin, end). Loads go out `kDepth` at a time, to hide their latency.
-template <class Memory, class Word, int kDepth>
+// Copies the whole words of [begin, end).
+template <class Memory, class Word>
 TILEWIRE_INLINE void copyWords(uint64_t dest, uint64_t source, size_t begin, size_t end,
                                Member member) {
-  const uint32_t step = member.size * sizeof(Word);
-  size_t at = begin + member.rank * sizeof(Word);
-  if constexpr (kDepth > 1) {
 #pragma nounroll
-    for (; at + (kDepth - 1) * step < end; at += kDepth * step) {
-      Word words[kDepth];
-#pragma unroll
-      for (int i = 0; i < kDepth; ++i)
-        words[i] = wordAt<Memory, Word>(source + at + i * step);
-#pragma unroll
-      for (int i = 0; i < kDepth; ++i)
-        wordAt<Memory, Word>(dest + at + i * step) = words[i];
-    }
-  }
-#pragma nounroll
-  for (; at < end; at += step)
+  for (size_t at = begin + member.rank * sizeof(Word); at < end; at += member.size * sizeof(Word))
     wordAt<Memory, Word>(dest + at) = wordAt<Memory, Word>(source + at);
 }
 
+// A group of `kLanes` threads loads all of a tile before it stores any, to hide the latency. A
+// tile's rows are a constant apart, so that their addresses take no registers.
+template <class Memory, uint32_t kLanes>
+TILEWIRE_INLINE void copyTiles(uint64_t dest, uint64_t source, size_t bytes, Member member) {
+  constexpr size_t kRows = 4;
+  constexpr uint32_t kTile = kRows * kLanes * sizeof(Sixteen);
+  const size_t end = member.size % kLanes == 0 ? bytes - bytes % kTile : 0;
+  copyWords<Memory, Sixteen>(dest, source, end, bytes, member);
+  const uint32_t first = member.rank / kLanes * kTile + member.rank % kLanes * sizeof(Sixteen);
+#pragma nounroll
+  for (size_t at = first; at < end; at += member.size * kRows * sizeof(Sixteen)) {
+    Sixteen rows[kRows];
+#pragma unroll
+    for (size_t row = 0; row < kRows; ++row)
+      rows[row] = (&wordAt<Memory, Sixteen>(source + at))[row * kLanes];
+#pragma unroll
+    for (size_t row = 0; row < kRows; ++row)
+      (&wordAt<Memory, Sixteen>(dest + at))[row * kLanes] = rows[row];
+  }
+}
+
 // The middle moves in the widest words to which both sides can be aligned, and the ends as bytes.
-// The two ranges must not overlap.
-template <class Memory>
+// The loop that needs most registers comes last, when little else is live. The two ranges must not
+// overlap.
+template <class Memory, uint32_t kLanes>
 TILEWIRE_INLINE void copyTogether(uint64_t dest, uint64_t source, size_t bytes, Member member) {
   const auto skew = static_cast<uint32_t>(dest ^ source);
   const size_t head = -dest & 15;
-  size_t middle = 0;
-  if (skew % 4 == 0 && head < bytes) {
-    middle = (bytes - head) & ~size_t{15};
-    if (skew % 16 == 0) [[likely]]
-      copyWords<Memory, Sixteen, 4>(dest, source, head, head + middle, member);
-    else
-      copyWords<Memory, uint32_t, 1>(dest, source, head, head + middle, member);
-  }
+  const size_t middle = skew % 4 == 0 && head < bytes ? (bytes - head) & ~size_t{15} : 0;
 #pragma nounroll
   for (size_t i = member.rank; i < bytes - middle; i += member.size) {
     const size_t at = i < head ? i : i + middle;
     wordAt<Memory, char>(dest + at) = wordAt<Memory, char>(source + at);
   }
+  if (skew % 16 == 0) [[likely]]
+    copyTiles<Memory, kLanes>(dest + head, source + head, middle, member);
+  else
+    copyWords<Memory, uint32_t>(dest + head, source + head, 0, middle, member);
 }
 
 } // namespace tilewire::device
