@@ -44,6 +44,28 @@ def pass_messages(
 
 
 @triton.jit
+def pass_tiles(inboxes, flags, stale, rounds, SIDE: tl.constexpr):
+    """As `pass_messages`, through tensor descriptors, whose loads and stores are asynchronous."""
+    program, peer = tl.program_id(0), tw.my_pe() ^ 1
+    inbox, flag = inboxes + program * SIDE * SIDE, flags + program * 32
+    mine = tl.make_tensor_descriptor(inbox, [SIDE, SIDE], [SIDE, 1], [SIDE, SIDE])
+    remote = tw.remote_ptr(inbox, peer)
+    theirs = tl.make_tensor_descriptor(remote, [SIDE, SIDE], [SIDE, 1], [SIDE, SIDE])
+    wrong = tl.zeros([SIDE, SIDE], tl.int32)
+    for stamp in range(1, rounds + 1):
+        tile = tl.full([SIDE, SIDE], stamp, tl.int32)
+        if peer % 2 == 1:
+            theirs.store([0, 0], tile)
+            tw.signal(flag, stamp, peer)
+        tw.wait_until(flag, "==", stamp)
+        wrong += (mine.load([0, 0]) != tile).to(tl.int32)
+        if peer % 2 == 0:
+            theirs.store([0, 0], tile)
+            tw.signal(flag, stamp, peer)
+    tl.store(stale + program, tl.sum(wrong))
+
+
+@triton.jit
 def put_bytes(dest, source, cases):
     """Each program makes one copy, whose offsets and size are a row of `cases`."""
     case = cases + 3 * tl.program_id(0)

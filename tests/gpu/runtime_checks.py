@@ -38,10 +38,21 @@ def messages(rounds):
         assert flags.cpu()[:, 0].tolist() == [each] * programs
 
 
+def messages_through_descriptors(rounds):
+    programs, side = 16, 64
+    inboxes = tilewire.zeros((programs, side, side), torch.int32)
+    flags, stale = tilewire.zeros((programs, 32), torch.int32), on_gpu(np.ones(programs, np.int32))
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))
+    kernels.pass_tiles[(programs,)](inboxes, flags, stale, rounds // programs, side)
+    tilewire.barrier_all()
+    assert stale.tolist() == [0] * programs, stale
+    assert set(inboxes.cpu().ravel().tolist()) == {rounds // programs}
+
+
 def copies_at_every_alignment(warps):
     left, me, _ = ring()
     room = 1 << 15
-    shapes = list(itertools.product([0, 1, 4, 15], [0, 1, 4, 8], [0, 3, 16, 31, 4099, 20011]))
+    shapes = list(itertools.product([0, 1, 4, 15], [0, 1, 4, 8], [0, 3, 16, 31, 2048, 4099, 20011]))
     cases = [(i * room + to, start, size) for i, (to, start, size) in enumerate(shapes)]
     sources = [np.random.default_rng(pe).integers(1, 256, room, np.uint8) for pe in (me, left)]
     dest = tilewire.zeros(len(cases) * room, torch.uint8)

@@ -105,7 +105,25 @@ def test_tiles_stay_vectors_and_signals_have_system_scope():
     steps = re.findall(r"st\.global\.v4\.b32 \[|bar\.red|st\.release\.sys|ld\.acquire\.sys", ptx)
     assert steps[:4] == ["st.global.v4.b32 ["] * 2 + ["bar.red", "st.release.sys"]
     assert "ld.acquire.sys" in steps
-    assert "tilewireCopyRing" not in ptx
+    assert not re.search(r"tilewireCopyRing|fence\.proxy|async\.bulk", ptx)
+
+
+@pytest.mark.oldest_triton
+def test_signals_order_the_loads_and_stores_of_descriptors():
+    ptx = compile_for("sm_90a", kernels.pass_tiles, "*i32 " * 3 + "i32", {"SIDE": 64}).asm["ptx"]
+    names = {
+        r"bulk\.tensor\.2d\.global": "store",
+        r"bulk\.commit_group": "commit",
+        r"bulk\.wait_group 0;": "drain",
+        r"st\.release\.sys": "signal",
+        r"ld\.acquire\.sys": "poll",
+        r"fence\.proxy\.async\.global": "fence",
+        r"bulk\.tensor\.2d\.shared": "load",
+    }
+    pattern = "|".join(f"(?P<{name}>{text})" for text, name in names.items())
+    steps = " ".join(match.lastgroup for match in re.finditer(pattern, ptx))
+    assert steps.count("store commit drain fence signal") == 2
+    assert re.search("poll drain fence load", steps)
 
 
 @triton.jit

@@ -54,6 +54,10 @@ def test_no_message_is_stale(mode, rounds):
     run_checks(2, mode, f"runtime_checks.messages:{rounds}")
 
 
+def test_no_message_through_descriptors_is_stale():
+    run_checks(2, "threads", "runtime_checks.messages_through_descriptors:1000000")
+
+
 @modes
 def test_a_hopeless_wait_times_out(mode):
     run_checks(2, mode, "runtime_checks.timeout", timeout=3)

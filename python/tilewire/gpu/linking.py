@@ -45,6 +45,19 @@ def _add_to_cache_key(compiler: Any, target: str) -> None:
     compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}"
 
 
+def _order_bulk_copies(ptx: str) -> str:
+    """Makes each call of the library order a descriptor's loads and stores as it does the others.
+
+    The tensor memory accelerator is outside a release or an acquire, and Triton waits only until it
+    has read a store's source. Kernels that do not use it are left as they are.
+    """
+    if "cp.async.bulk.commit_group" in ptx:
+        ptx = ptx.replace("/*before sync*/", "cp.async.bulk.wait_group 0;")
+    if ".async.bulk" in ptx:
+        ptx = ptx.replace("/*after sync*/", "fence.proxy.async.global;")
+    return ptx
+
+
 @functools.cache
 def install() -> None:
     """Triton computes a kernel's cache key before it knows that the kernel needs the library."""
@@ -53,6 +66,10 @@ def install() -> None:
     for name, target in _BACK_ENDS.values():
         if name in backends:
             _add_to_cache_key(backends[name].compiler, target)
+    if "nvidia" in backends:
+        compiler = backends["nvidia"].compiler
+        make_ptx = compiler.make_ptx
+        compiler.make_ptx = lambda *arguments: _order_bulk_copies(make_ptx(*arguments))
     if any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):
         from tilewire.gpu import launching
 
