@@ -17,7 +17,12 @@ mypy --no-error-summary || status=1
 tidy() {
   xargs -0 -P "$(nproc)" -I {} clang-tidy --quiet {} "$@" 2>&1 | sed '/ warnings\? generated\.$/d'
 }
-sources '*.cpp' | tidy -p build || status=1
+# Files that compile together are linted together.
+mapfile -t groups < <(sed -n 's|^ *"file": "\(.*/Unity/.*\)",$|\1|p' build/compile_commands.json)
+{
+  printf '%s\0' "${groups[@]}"
+  sources '*.cpp' | grep -zvxFf <(sed -n "s|^#include \"$PWD/\(.*\)\"|\1|p" "${groups[@]}")
+} | tidy -p build || status=1
 # The C files are programs written as a user would, against the installed headers.
 tilewire compile examples/board/softmax.py:softmax --signature '*fp32,*fp32,i32,i32' -D BLOCK=1024 \
   --header build/softmax.h -o /dev/null || status=1

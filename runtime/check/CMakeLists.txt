@@ -1,4 +1,4 @@
-set(sources
+target_sources(tilewire PRIVATE
   actor.cpp
   agent.cpp
   checked_runner.cpp
@@ -20,11 +20,6 @@ set(sources
   timeline.cpp
   visit.cpp
   words.cpp)
-target_sources(tilewire PRIVATE ${sources})
-
-# These share most of their headers, so together they compile in a fifth of the time.
-set_target_properties(tilewire PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(${sources} TARGET_DIRECTORY tilewire PROPERTIES UNITY_GROUP check)
 
 tilewire_add_runtime_test(check_test test/check_test.cpp)
 if(TILEWIRE_BUILD_TESTS)

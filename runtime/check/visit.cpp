@@ -6,7 +6,6 @@
 namespace tilewire::check {
 namespace {
 
-constexpr uint64_t kMillisecond = 1'000'000;
 // A process that has exited may have written a flag first.
 constexpr uint64_t kConfirmation = 100 * kMillisecond;
 // Nothing tells whether a host's other thread will ever launch or signal.

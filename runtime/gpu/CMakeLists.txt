@@ -12,3 +12,6 @@ target_sources(tilewire PRIVATE
   stream_kernels.cpp
   wait_monitor.cpp
 )
+# It gives the names of cuda_gpu.cpp other values.
+set_source_files_properties(hip_gpu.cpp TARGET_DIRECTORY tilewire
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -7,7 +7,7 @@
 namespace tilewire::gpu {
 namespace {
 
-constexpr std::chrono::milliseconds kLookInterval{20};
+constexpr std::chrono::milliseconds kWatchInterval{20};
 
 template <class T>
 T peek(const T &word) {
@@ -25,7 +25,7 @@ WaitMonitor::WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int seat)
 void WaitMonitor::watch(const std::stop_token &ended) {
   // A verdict is acted on one look later, since a peer may signal just before it leaves.
   std::string verdict;
-  for (uint32_t last = 0; !ended.stop_requested(); std::this_thread::sleep_for(kLookInterval)) {
+  for (uint32_t last = 0; !ended.stop_requested(); std::this_thread::sleep_for(kWatchInterval)) {
     if (std::exchange(last, peek(mailbox->heartbeat)) == last) {
       verdict.clear();
     } else if (const std::scoped_lock lock(mutex); hasFailed()) {

@@ -7,7 +7,6 @@ namespace tilewire {
 namespace {
 
 constexpr uint64_t kSpins = 64;
-constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kCheckInterval = kMillisecond;
 constexpr uint64_t kLongWait = 20 * kMillisecond;
 // A yield that takes this long ran another thread.

@@ -9,7 +9,6 @@
 namespace tilewire {
 namespace {
 
-constexpr uint64_t kMillisecond = Settings::kSecond / 1000;
 // A wait shorter than this is not looked into, and the roster is read no more often.
 constexpr uint64_t kLookInterval = 20 * kMillisecond;
 // A PE that has not been heard from for this long was doing something other than waiting.

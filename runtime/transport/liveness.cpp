@@ -1,5 +1,7 @@
 #include "runtime/transport/liveness.h"
 
+#include "runtime/launch/backoff.h"
+
 #include <algorithm>
 #include <bit>
 #include <sstream>
@@ -8,7 +10,6 @@
 namespace tilewire {
 namespace {
 
-constexpr uint64_t kMillisecond = 1'000'000;
 constexpr uint64_t kHeartbeat = 250 * kMillisecond;
 // News is asked for again at the first age, and no longer believed at the second.
 constexpr uint64_t kFresh = 100 * kMillisecond, kStale = 400 * kMillisecond;
@@ -19,7 +20,7 @@ constexpr uint64_t kTelling = 500 * kMillisecond;
 // A provider reconnects without a word for ever, so a PE that used to answer and now takes no
 // connection for this long has gone.
 constexpr uint64_t kRefusal = 3000 * kMillisecond;
-constexpr size_t kMostInFlight = 256;
+constexpr size_t kMostProbesInFlight = 256;
 
 } // namespace
 
@@ -39,7 +40,7 @@ std::string Notice::describe(uint64_t patience) const {
 }
 
 Liveness::Liveness(Fabric &fabric, int pe, int nPes, uint64_t patience)
-    : fabric(fabric), self(pe), nPes(nPes), patience(patience), pool(fabric, kMostInFlight),
+    : fabric(fabric), self(pe), nPes(nPes), patience(patience), pool(fabric, kMostProbesInFlight),
       ownBoard(fabric.expose({reinterpret_cast<char *>(own.get()), sizeof(Board)},
                              Fabric::Access::Remote)),
       news(nPes) {}
@@ -125,8 +126,8 @@ bool Liveness::allHaveLeft(uint64_t now) const {
 void Liveness::suspect(int pe, bool isBroken, uint64_t now) {
   if (suspicion)
     return;
-  suspicion = {isBroken ? Notice::Kind::Broken : Notice::Kind::Silent, static_cast<uint32_t>(pe),
-               self};
+  suspicion = Notice{isBroken ? Notice::Kind::Broken : Notice::Kind::Silent,
+                     static_cast<uint32_t>(pe), self};
   // PEs close their connections as they finish leaving, and this one is then about to as well.
   announceAt = now + (isLeaving ? 5 * kNoticeFlight : kNoticeFlight);
 }

@@ -164,7 +164,7 @@ bool Network::isOver() {
 
 void Network::quit(Notice::Kind kind, int status) {
   progress.exclusively([&] {
-    liveness.announce({kind, static_cast<uint32_t>(placement.pe()), status},
+    liveness.announce(Notice{kind, static_cast<uint32_t>(placement.pe()), status},
                       monotonicNanoseconds());
   });
   for (Backoff backoff; failure() == nullptr; backoff.pause())

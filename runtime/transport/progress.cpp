@@ -10,7 +10,6 @@
 namespace tilewire {
 namespace {
 
-constexpr uint64_t kMicrosecond = 1'000, kMillisecond = 1'000'000;
 // While another thread polls, this one looks in so often, and is not woken by what arrives.
 constexpr uint64_t kStandBy = 500 * kMicrosecond;
 // With nothing to wake it, the thread spins this long after its last work, and then takes naps that
