@@ -123,3 +123,19 @@ def test_an_output_that_bypasses_the_caches(misalignment):
     scale[(triton.cdiv(n, 4096),)](x, out, n, 4096)
     assert_array_equal(out[:n], 2 * x)
     assert not out[n:].any()
+
+
+@triton.jit
+def scaled_product(a_ptr, b_ptr, scale_ptr, c_ptr, n, M: tl.constexpr, N: tl.constexpr):
+    rows, depth, columns = tl.arange(0, M)[:, None], tl.arange(0, 16), tl.arange(0, N)[None, :]
+    a = tl.load(a_ptr + rows * 16 + depth[None, :])
+    b = tl.load(b_ptr + depth[:, None] * n + columns, mask=columns < n)
+    c = tl.dot(a, b * tl.load(scale_ptr + columns, mask=columns < n))
+    tl.store(c_ptr + rows * n + columns, c, mask=columns < n)
+
+
+@pytest.mark.parametrize("m", [2, 8, 16])
+def test_a_product_whose_right_operand_is_scaled_by_column(machine, m):
+    a, b, scales, c = random(m, 16), random(16, 101), random(101), random(m, 101)
+    scaled_product[(1,)](a, b, scales, c, 101, m, 128)
+    assert_allclose(c, a @ (b * scales), atol=1e-5)

@@ -20,13 +20,14 @@ def softmax_kernel(x_ptr, out_ptr, m, n, ROWS: tl.constexpr, BLOCK: tl.constexpr
 
 
 @triton.jit
-def softmax_backward_kernel(dy_ptr, y_ptr, dx_ptr, n, BLOCK: tl.constexpr):
-    columns = tl.arange(0, BLOCK)
-    offsets = tl.program_id(0) * n + columns
-    mask = columns < n
+def softmax_backward_kernel(dy_ptr, y_ptr, dx_ptr, m, n, ROWS: tl.constexpr, BLOCK: tl.constexpr):
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None]
+    columns = tl.arange(0, BLOCK)[None, :]
+    offsets = rows * n + columns
+    mask = (rows < m) & (columns < n)
     dy = tl.load(dy_ptr + offsets, mask=mask, other=0.0)
     y = tl.load(y_ptr + offsets, mask=mask, other=0.0)
-    tl.store(dx_ptr + offsets, y * (dy - tl.sum(dy * y, axis=0)), mask=mask)
+    tl.store(dx_ptr + offsets, y * (dy - tl.sum(dy * y, axis=1)[:, None]), mask=mask)
 
 
 @triton.jit
@@ -52,10 +53,10 @@ def softmax(x: Tensor, *, rows: int = 8) -> Tensor:
     return out
 
 
-def softmax_backward(dy: Tensor, y: Tensor) -> Tensor:
+def softmax_backward(dy: Tensor, y: Tensor, *, rows: int = 2) -> Tensor:
     m, n = y.shape
     dx = torch.empty_like(y)
-    softmax_backward_kernel[(m,)](dy, y, dx, n, block_for(n))
+    softmax_backward_kernel[(cdiv(m, rows),)](dy, y, dx, m, n, rows, block_for(n))
     return dx
 
 

@@ -49,9 +49,13 @@ public:
     // Six rows of accumulators and one of B, each a group of registers, fill the register file.
     int64_t perRegister = tensors.unit.bits / type.getIntOrFloatBitWidth();
     int64_t group = tensors.unit.registers / 8;
+    int64_t rows = shapeOf(dot)[row];
     int64_t columns = shapeOf(dot)[column];
-    width = std::min<int64_t>(group * perRegister, llvm::bit_ceil<uint64_t>(columns));
-    int64_t stripRows = width < group * perRegister ? 8 : 6;
+    // A single strip reads each element of B once, so it may as well compute them itself.
+    packsB = rows > kMostStripRows || group < 4 || !columnsShare();
+    width = std::min<int64_t>(group * perRegister / (packsB ? 1 : 2),
+                              llvm::bit_ceil<uint64_t>(columns));
+    int64_t stripRows = width < group * perRegister ? kMostStripRows : 6;
 
     tensors.current = nullptr; // Fetching ahead belongs in the micro-kernel, not in the packing.
     result = destinationOf(tensors, b, dot, column, dot.getC(), {dot.getA(), dot.getB()});
@@ -69,12 +73,12 @@ public:
                            elementOfA, 1);
 
     // Two strips of four rows keep the multipliers busier than one of six and one of two.
-    int64_t rows = shapeOf(dot)[row];
     int64_t left = rows % stripRows;
     bool rebalance = stripRows == 6 && left == 2 && rows > stripRows;
     Value split = b.i64(rows - (rebalance ? 8 : left));
     nest.outerLoops(box, dimBit(row) | dimBit(column), [&](const Index &batch) {
-      packPanels(batch);
+      if (packsB)
+        packPanels(batch);
       if (rows >= stripRows && !isConstant(split, 0))
         multiplyStrips(batch, {b.i64(0), b.min(split, box[row].end), {}}, stripRows);
       if (left != 0)
@@ -85,6 +89,7 @@ public:
 
 private:
   static constexpr int64_t kCacheLine = 64;
+  static constexpr int64_t kMostStripRows = 8;
 
   // A matrix that an operand loads. What comes next is its next strip, or else its next block.
   struct Source {
@@ -155,21 +160,26 @@ private:
         b.advance(panels, b.mul(offset, storageBytes(word))), {b.i64(storageBytes(word))}, word};
   }
 
-  void packWord(const Index &batch, const Axis *k, const Axis *j) {
+  Value wordOfB(const Index &batch, const Axis *k, const Axis *j) {
     auto part = [&](int64_t number) {
       return nest.element(dot.getB(),
                           at(batch, nest.at(b.add(b.mul(k->offset, perWord), number)), j));
     };
-    Value packed = part(0);
-    if (perWord != 1) {
-      Value high = nest.binary<arith::ShLIOp>(nest.resize(part(1), word), b.constant(word, 16));
-      packed = nest.binary<arith::OrIOp>(nest.resize(packed, word), high);
-    }
-    nest.write(panelRow(k->offset), {j}, packed);
+    Value low = part(0);
+    if (perWord == 1)
+      return low;
+    Value high = nest.binary<arith::ShLIOp>(nest.resize(part(1), word), b.constant(word, 16));
+    return nest.binary<arith::OrIOp>(nest.resize(low, word), high);
   }
 
-  // Row by row suits memory. Panel by panel keeps what a column shares, such as a scale, in
-  // registers.
+  // Whether the elements of a column of B share something, such as a scale. Going down the columns
+  // then keeps that in registers; otherwise going along the rows suits memory better.
+  [[nodiscard]] bool columnsShare() {
+    return llvm::any_of(tensors.leavesOf(dot.getB(), row), [&](const Leaf &leaf) {
+      return !tensors.variation.along(leaf.value, leaf.laneDim);
+    });
+  }
+
   void packPanels(const Index &batch) {
     auto rows = [&](function_ref<void(const Axis *)> body) {
       nest.loop({b.i64(0), words, {}}, body);
@@ -180,13 +190,14 @@ private:
         return Values();
       });
     };
-    auto isShared = [&](const Leaf &leaf) {
-      return !tensors.variation.along(leaf.value, leaf.laneDim);
+    auto pack = [&](const Axis *k, const Axis *j) {
+      Value packed = wordOfB(batch, k, j);
+      nest.write(panelRow(k->offset), {j}, packed);
     };
-    if (llvm::any_of(tensors.leavesOf(dot.getB(), row), isShared))
-      columns([&](const Axis *j) { rows([&](const Axis *k) { packWord(batch, k, j); }); });
+    if (columnsShare())
+      columns([&](const Axis *j) { rows([&](const Axis *k) { pack(k, j); }); });
     else
-      rows([&](const Axis *k) { columns([&](const Axis *j) { packWord(batch, k, j); }); });
+      rows([&](const Axis *k) { columns([&](const Axis *j) { pack(k, j); }); });
   }
 
   void packStrip(const Index &batch, Value first, int64_t rows) {
@@ -222,7 +233,8 @@ private:
           sums.push_back(nest.toVector(nest.element(dot.getC(), at(batch, i, j))));
         fetchShare(first->offset, rows);
         sums = nest.loop({b.i64(0), words, {}}, 1, sums, [&](const Axis *k, ValueRange before) {
-          Value y = nest.read(panelRow(k->offset), {j});
+          Value y =
+              packsB ? nest.read(panelRow(k->offset), {j}) : nest.toVector(wordOfB(batch, k, j));
           Values after;
           for (auto [r, sum] : llvm::zip(inStrip, before))
             after.push_back(multiplyAdd(nest.toVector(nest.read(stripWords, {r, k})), y, sum));
@@ -247,6 +259,7 @@ private:
   int64_t perWord; // Two where the operands are bf16 and go in pairs.
   Type word;
   int64_t width = 0;
+  bool packsB = true;
   Value words;
   Value panels;
   View strip;
