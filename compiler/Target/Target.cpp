@@ -132,6 +132,7 @@ Expected<Target> resolveTarget(StringRef name, StringRef cpu, StringRef features
 std::unique_ptr<TargetMachine> Target::createMachine() const {
   const Triple parsed(triple);
   TargetOptions options;
+  options.MCOptions.AsmVerbose = true; // Marks loops and spills in the assembly.
   if (parsed.isRISCV64())
     options.MCOptions.ABIName = "lp64d";
   return std::unique_ptr<TargetMachine>(

@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 
 #include <array>
 #include <cmath>
@@ -68,23 +69,65 @@ constexpr Exponential kExp2{
 constexpr int kConstantExponent = -64;
 constexpr int kLargestExponent = kBias - kConstantExponent;
 
+Term reduce(const Exponential &base, const Term &x, const Term &n) {
+  return base.log2OfBase == 1 ? x - n : reduceByLn2(x, n);
+}
+
+bool holdsNegativeNaN(mlir::Operation *scope) {
+  const auto result = scope->walk([](mlir::arith::ConstantOp constant) {
+    llvm::APFloat value(0.0);
+    const bool found = mlir::matchPattern(constant.getValue(), mlir::m_ConstantFloat(&value)) &&
+                       value.isNaN() && value.isNegative();
+    return found ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  });
+  return result.wasInterrupted();
+}
+
+// `atLeast` for a negative bound and no mask register. RISC-V's arithmetic gives only the positive
+// NaN, whose bits are below every negative number's; a constant would be folded with its sign.
+Term clampDifference(const Term &x, double low, const VectorUnit &unit) {
+  mlir::Operation *function =
+      x.value().getDefiningOp()->getParentWithTrait<mlir::OpTrait::IsIsolatedFromAbove>();
+  if (unit.name != "rvv" || holdsNegativeNaN(function))
+    return atLeast(x, low);
+  return asFloat(x.create<mlir::arith::MinUIOp>(asBits(x).value(), asBits(x.like(low)).value()));
+}
+
+// On RVV the addend of a multiply-add takes a group of registers. Where the factor is a constant
+// too, a copy is needed as well, so two instructions cost no more.
+Term affine(const Term &x, double factor, double addend, const VectorUnit &unit) {
+  if (factor == 1)
+    return x + addend;
+  return unit.name == "rvv" ? (x * factor) + addend : fma(x, factor, addend);
+}
+
+Term exponentialOfNonPositive(const Exponential &base, const Term &x, const VectorUnit &unit) {
+  constexpr double kExponentRounder = kRounder + kLargestExponent;
+  const Term bounded = clampDifference(x, -kLargestExponent / base.log2OfBase, unit);
+  const Term rounded = affine(bounded, base.log2OfBase, kExponentRounder, unit);
+  const Term r = reduce(base, bounded, rounded - kExponentRounder);
+  const auto terms = llvm::map_to_vector(llvm::reverse(base.coefficients), [](double term) {
+    return std::ldexp(term, kConstantExponent);
+  });
+  Term sum = affine(r, terms[0], terms[1], unit);
+  for (const double term : llvm::drop_begin(terms, 2))
+    sum = fma(sum, r, term);
+  return sum * powerOfTwo(rounded);
+}
+
 Term exponential(const Exponential &base, const Term &x, const VectorUnit &unit) {
   auto difference = x.value().getDefiningOp<mlir::arith::SubFOp>();
-  const bool canOverflow = !difference || !isMaximumOver(difference.getRhs(), difference.getLhs());
+  if (difference && isMaximumOver(difference.getRhs(), difference.getLhs())) {
+    // Fused with a product, the difference could exceed zero by that product's rounding error.
+    difference.setFastmath(mlir::arith::FastMathFlags::none);
+    return exponentialOfNonPositive(base, x, unit);
+  }
   const double limit = kLargestExponent / base.log2OfBase;
-  const Term bounded = atLeast(canOverflow ? atMost(x, limit) : x, -limit);
-  const double rounder = canOverflow ? kScaleRounder : kRounder + kLargestExponent;
-  const bool binary = base.log2OfBase == 1;
-  const Term rounded = binary ? bounded + rounder : fma(bounded, log2e, rounder);
-  const Term n = rounded - rounder;
-  const Term r = binary ? bounded - n : reduceByLn2(bounded, n);
-  if (canOverflow)
-    return scale(polynomial(r, base.coefficients), rounded, unit);
-  // Fused with a product, the difference could exceed zero by that product's rounding error.
-  difference.setFastmath(mlir::arith::FastMathFlags::none);
-  const auto scaled = llvm::map_to_vector(
-      base.coefficients, [](double term) { return std::ldexp(term, kConstantExponent); });
-  return polynomial(r, scaled) * powerOfTwo(rounded);
+  const Term bounded = atLeast(atMost(x, limit), -limit);
+  const Term rounded =
+      base.log2OfBase == 1 ? bounded + kScaleRounder : fma(bounded, log2e, kScaleRounder);
+  const Term r = reduce(base, bounded, rounded - kScaleRounder);
+  return scale(polynomial(r, base.coefficients), rounded, unit);
 }
 
 // 2^(a b) - 1, accurate near zero too, for a b in [-126, 127].

@@ -35,8 +35,8 @@ public:
     // The state is one vector for each running operation, and then the region's own results.
     State state;
     for (auto [op, combiner] : running)
-      state.push_back(
-          lanes(width).splat(combiner->identityOf(getElementTypeOrSelf(op->getResult(0)))));
+      state.push_back(lanes(width).splat(
+          lanes(width).pinned(combiner->identityOf(getElementTypeOrSelf(op->getResult(0))))));
     for (Type type : region.getResultTypes())
       state.push_back(b.zero(type));
 

@@ -28,6 +28,18 @@ Value Lanes::splat(Value scalar) {
   return shuffle(first, empty, width, [](int64_t) { return 0; });
 }
 
+Value Lanes::pinned(TypedAttr constant) {
+  Value value = b.constant(constant);
+  if (unit.tail != TailStyle::VectorLength || !isa<FloatType>(value.getType()))
+    return value;
+  Type bits = b.getIntegerType(value.getType().getIntOrFloatBitWidth());
+  auto opaque = LLVM::InlineAsmOp::create(
+      b, bits, ValueRange{arith::BitcastOp::create(b, bits, value)}, "", "=r,0",
+      /*has_side_effects=*/true, /*is_align_stack=*/false, LLVM::TailCallKind::None,
+      LLVM::AsmDialectAttr(), ArrayAttr());
+  return arith::BitcastOp::create(b, value.getType(), opaque.getRes());
+}
+
 Value Lanes::shuffle(Value lhs, Value rhs, int64_t count, function_ref<int64_t(int64_t)> pick) {
   SmallVector<int32_t, 64> picks;
   for (int64_t lane = 0; lane < count; ++lane)
@@ -63,8 +75,10 @@ Value Lanes::reduce(const vir::Combiner &combiner, Value vector) {
     return LLVM::ExtractElementOp::create(b, products, b.add(count, -1));
   }
   bool takesStart = combiner.isFloat && !combiner.idempotent;
-  Value result = intrinsic("llvm.vector.reduce." + combiner.intrinsic.str(), element,
-                           ValueRange({identity, vector}).drop_front(takesStart ? 0 : 1));
+  Value result =
+      intrinsic("llvm.vector.reduce." + combiner.intrinsic.str(), element,
+                ValueRange({takesStart ? pinned(combiner.identityOf(element)) : identity, vector})
+                    .drop_front(takesStart ? 0 : 1));
   if (takesStart)
     result.getDefiningOp<LLVM::CallIntrinsicOp>().setFastmathFlags(LLVM::FastmathFlags::reassoc);
   return result;

@@ -25,6 +25,9 @@ public:
   // The number of lanes, at run time.
   mlir::Value capacity();
   mlir::Value splat(mlir::Value scalar);
+  // A constant whose splat stays where it is made. On RVV, LLVM would hoist it out of every loop,
+  // and keep a group of registers for it or spill it.
+  mlir::Value pinned(mlir::TypedAttr constant);
   mlir::Value splat(mlir::TypedAttr constant);
   mlir::Value sequence(mlir::Type element);
   mlir::Value below(mlir::Value count);
