@@ -64,6 +64,8 @@ def test_a_tensor_descriptor_from_the_host():
 
 def test_options_for_gpus_are_ignored_and_misspelt_ones_are_not():
     out, x = np.zeros(4, np.float32), np.ones(4, np.float32)
+    with pytest.raises(AssertionError, match="num_warps must be a power of 2"):
+        scale[(1,)](out, x, 5.0, 1, 4, num_warps=3)
     scale[(1,)](out, x, 5.0, 1, 4, num_warps=16, num_stages=5, maxnreg=64, waves_per_eu=2)
     assert out.tolist() == [5] * 4
     with pytest.raises(KeyError, match="num_wraps"):
