@@ -62,6 +62,8 @@ def main() -> int:
     names = sys.argv[1:] or list(SUITES)
     if unknown := set(names) - SUITES.keys():
         sys.exit(f"error: there is no suite `{min(unknown)}`; the suites are {', '.join(SUITES)}")
+    # Tests start hundreds of processes, each of which would compile Tilewire's Python afresh.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     total = sum(map(run_suite, names), Counter[str]())
     print(f"{total['skipped']} skipped")
     print(f"{total['passed']} passed, {total['failed']} failed")

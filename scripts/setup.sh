@@ -11,7 +11,8 @@ source .deps/env.sh
 
 # uv is far quicker, but does not read pip's settings.
 install_python() {
-  uv pip install -q --python .venv/bin/python "$@" || .venv/bin/python -m pip install -q "$@"
+  uv pip install -q --compile-bytecode --python .venv/bin/python "$@" ||
+    .venv/bin/python -m pip install -q "$@"
 }
 
 if [[ ! .venv/$group.installed -nt pyproject.toml ]]; then
