@@ -115,7 +115,8 @@ def _measure(name: str, contender: str, core: Core, folder: Path) -> dict[str, f
     return {
         "inner_loops": trace.cycles(trace.inner_loops(comparison.doing)) / call.elements,
         "whole_call": trace.cycles() / call.elements,
-        "vector_spills": count_vector_spills(assembly, name),
+        "inner_spills": count_vector_spills(assembly, name, comparison.doing),
+        "all_spills": count_vector_spills(assembly, name),
     }
 
 
@@ -141,10 +142,8 @@ def main() -> int:
             cells = "".join(
                 f"{x['inner_loops']:9.3f} ({x['whole_call']:.3f})" for x in row.values()
             )
-            spills = row["tilewire"]["vector_spills"]
-            print(
-                f"{name:12}{core.name:12}{cells}{inner:11.2f}x ({whole:.2f}){spills:8}", flush=True
-            )
+            spills = "{inner_spills:4} ({all_spills})".format(**row["tilewire"])
+            print(f"{name:12}{core.name:12}{cells}{inner:11.2f}x ({whole:.2f}){spills}", flush=True)
             results.append({"kernel": name, "core": core.name, "ratio": inner, **row})
     (options.output / "rvv.json").write_text(json.dumps(results, indent=1) + "\n")
     print(f"The figures and the assembly are in {options.output}")

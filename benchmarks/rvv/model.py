@@ -42,10 +42,16 @@ def compile_reference(source: Path, core: Core) -> str:
     return _clang(core, *flags, "-S", source, "-o", "-").decode()
 
 
-def count_vector_spills(assembly: str, function: str) -> int:
-    """In the functions whose names start with `function`."""
-    bodies = re.findall(rf"^(?:\.L)?{function}[\w.]*:.*?^\.Lfunc_end", assembly, re.M | re.S)
-    return sum(len(re.findall(r"^\s*vs\w+\.v\s.*Spill", body, re.M)) for body in bodies)
+def count_vector_spills(assembly: str, function: str, doing: str = "") -> int:
+    """Spills and reloads in the functions whose names start with `function`.
+
+    With `doing`, only in the innermost loops that have an instruction which matches it.
+    """
+    parts = re.findall(rf"^(?:\.L)?{function}[\w.]*:.*?^\.Lfunc_end", assembly, re.M | re.S)
+    if doing:
+        blocks = re.split(r"^(?:\.LBB|# %bb)", "".join(parts), flags=re.M)
+        parts = [x for x in blocks if "Inner Loop Header" in x and re.search(rf"\t{doing}", x)]
+    return len(re.findall(r"^\s*v[sl]\w+\.v\s.*(Spill|Reload)", "".join(parts), re.M))
 
 
 class Trace:
