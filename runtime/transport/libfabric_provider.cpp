@@ -94,6 +94,14 @@ const fi_info *best(const fi_info *list, const FabricWish &wish) {
   return ipOf(*domains[0]).empty() ? domains[wish.localRank % domains.size()] : domains[0];
 }
 
+// Answers were asked for only to find a provider that has them. Left as the default, they would
+// double the messages of injected writes.
+FabricInfo copyOf(const fi_info &info) {
+  FabricInfo copy(libfabric().dupinfo(&info));
+  copy->tx_attr->op_flags = 0;
+  return copy;
+}
+
 } // namespace
 
 const Libfabric &libfabric() {
@@ -125,9 +133,9 @@ FabricInfo chooseProvider(const FabricWish &wish) {
   const FabricInfo ordered = wish.cautious ? nullptr : offers(*wanted, wish);
   for (const fi_info *info = ordered.get(); info != nullptr; info = info->next) {
     if (nameOf(*info) == nameOf(*chosen) && ipOf(*info) == ipOf(*chosen))
-      return FabricInfo(libfabric().dupinfo(info));
+      return copyOf(*info);
   }
-  return FabricInfo(libfabric().dupinfo(chosen));
+  return copyOf(*chosen);
 }
 
 FabricTraits traitsOf(const fi_info &info, const FabricWish &wish) {
@@ -138,13 +146,14 @@ FabricTraits traitsOf(const fi_info &info, const FabricWish &wish) {
   traits.pins = (registration & FI_MR_ALLOCATED) != 0;
   if (wish.cautious)
     return traits;
-  // RxM sends an atomic as a message behind the writes of the same connection, and the target's
-  // processor carries it out. No flag says so, as a later write may still pass the atomic.
+  // RxM hands RMA to an ordered connection, and sends an atomic as a message behind it, which the
+  // target's processor carries out. It claims less, because a later write may pass that atomic.
   const bool isRxm = info.ep_attr->protocol == FI_PROTO_RXM;
   const uint64_t order = info.tx_attr->msg_order;
-  traits.ordered = (order & kOrder) == kOrder && (isRxm || (order & FI_ORDER_WAW) != 0) &&
-                   std::min(info.ep_attr->max_order_waw_size, info.ep_attr->max_order_raw_size) >=
-                       traits.largest;
+  const size_t orderedBytes =
+      std::min(info.ep_attr->max_order_waw_size, info.ep_attr->max_order_raw_size);
+  traits.ordered = (order & kOrder) == kOrder &&
+                   (isRxm || ((order & FI_ORDER_WAW) != 0 && orderedBytes >= traits.largest));
   traits.coherentAtomics = isRxm;
   traits.reachesAll = (registration & FI_MR_LOCAL) == 0;
   return traits;

@@ -3,7 +3,6 @@
 #include "runtime/launch/backoff.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace tilewire {
 namespace {
@@ -37,13 +36,13 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
                                                const NetworkSettings &settings, uint64_t timeout) {
   if (!settings.isForced() && !placement.spansMachines())
     return nullptr;
+  FabricWish wish = wishFor(settings, !placement.spansMachines());
+  wish.address = placement.address();
+  wish.localRank = placement.localRank(placement.pe());
   std::unique_ptr<Network> network;
   const std::vector<std::string> choices = placement.gather([&] {
     if (settings.transport == Transport::P2p)
       throw std::runtime_error("TILEWIRE_TRANSPORT=p2p, but this job spans machines");
-    FabricWish wish = wishFor(settings, !placement.spansMachines());
-    wish.address = placement.address();
-    wish.localRank = placement.localRank(placement.pe());
     try {
       network.reset(new Network(placement, settings, patienceFor(timeout), openFabric(wish)));
     } catch (const std::runtime_error &error) {
@@ -60,13 +59,14 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
       throw std::runtime_error("the PEs' networks differ: PE 0 has " + choices[0] + ", and PE " +
                                std::to_string(pe) + " has " + choices[pe]);
   }
+  network->chooseDirectPath(wish);
   return network;
 }
 
 Network::Network(Placement &placement, const NetworkSettings &settings, uint64_t patience,
                  std::unique_ptr<Fabric> opened)
-    : placement(placement), settings(settings), windows(placement.nPes()),
-      fabric(std::move(opened)), liveness(*fabric, placement.pe(), placement.nPes(), patience),
+    : placement(placement), settings(settings), fabric(std::move(opened)),
+      liveness(*fabric, placement.pe(), placement.nPes(), patience),
       progress(*fabric, liveness, patience) {}
 
 // The fabric closes while the transfers that it may still name exist.
@@ -75,41 +75,69 @@ Network::~Network() {
   fabric.reset();
 }
 
-bool Network::pins() const { return fabric->traits().pins; }
+bool Network::pins() const { return direct || fabric->traits().pins; }
 
 std::vector<int64_t> Network::routesFor(const TilewireSegment &local) const {
   return spread(placement, local, !settings.isForced());
 }
 
+// A job on one machine has no use for a NIC unless it asks for one.
+void Network::chooseDirectPath(const FabricWish &wish) {
+  const bool isDemanded = settings.path == NetworkPath::Direct;
+  if (!isDemanded && (settings.path != NetworkPath::Auto || wish.oneMachine))
+    return;
+  const std::vector<std::string> names = placement.gather([&] {
+    try {
+      direct = openDirectPath(wish);
+      return direct->name();
+    } catch (const std::runtime_error &error) {
+      if (isDemanded)
+        throw std::runtime_error(std::string("TILEWIRE_NETWORK_PATH=direct, but ") + error.what());
+      return std::string();
+    }
+  });
+  if (std::ranges::count(names, "") != 0)
+    direct.reset();
+}
+
 TilewireNetwork *Network::connect(std::shared_ptr<HeapMemory> memory) {
-  heap = std::move(memory);
   fabric->meet(placement.gather([&] { return fabric->address(); }));
   liveness.meet(exchange([&] { return liveness.board(); }));
-  openWindow(TILEWIRE_WINDOW_HEAP, {heap->segment().base, heap->segment().bytes});
-  QueueSet &set = addQueues();
-  progress.serve(set, windows, placement.pe(), Proxy::Producers::Call);
-  progress.invite(set);
+  TilewireNetwork *network = openPort(std::move(memory), {});
   progress.start();
-  return &set.network();
+  return network;
 }
 
-void Network::connectGlobals(std::span<char> pages) { openWindow(TILEWIRE_WINDOW_GLOBALS, pages); }
+void Network::connectGlobals(std::span<char> pages) {
+  openWindow(*ports.front(), TILEWIRE_WINDOW_GLOBALS, pages);
+}
 
-TilewireNetwork *Network::openForDevice(const Pin &pin) {
-  QueueSet &set = addQueues();
-  sets.front()->network().owns_atomics = 1;
-  placement.gather([&] {
-    pin(set.memory(), false);
-    progress.serve(set, windows, placement.pe(), Proxy::Producers::AreWatched);
-    return "";
+TilewireNetwork *Network::connectDevice(std::shared_ptr<HeapMemory> memory, const Pin &pin) {
+  return openPort(std::move(memory), pin);
+}
+
+TilewireNetwork *Network::openPort(std::shared_ptr<HeapMemory> memory, const Pin &pin) {
+  const TilewireSegment heap = memory->segment();
+  Port &port = *ports.emplace_back(
+      new Port{std::move(memory),
+               QueueSet({placement.nPes(), settings.queuesPerPe, settings.depth},
+                        spread(placement, heap, settings.transport != Transport::Network)),
+               std::vector<Windows>(placement.nPes())});
+  const std::vector<std::string> cards = placement.gather([&] {
+    if (pin)
+      pin(port.set.memory(), false);
+    return direct ? direct->create(port.set, pin) : "";
   });
-  return &set.network();
-}
-
-QueueSet &Network::addQueues() {
-  return *sets.emplace_back(std::make_unique<QueueSet>(
-      QueueShape{placement.nPes(), settings.queuesPerPe, settings.depth},
-      spread(placement, heap->segment(), settings.transport != Transport::Network)));
+  // The exchange that follows keeps every PE from sending before its peers are connected.
+  if (direct)
+    direct->connect(placement.pe(), cards);
+  openWindow(port, TILEWIRE_WINDOW_HEAP, {heap.base, heap.bytes});
+  if (!direct)
+    progress.serve(port.set, port.windows, placement.pe(),
+                   pin ? Proxy::Producers::AreWatched : Proxy::Producers::Call);
+  if (!pin)
+    progress.invite(port.set);
+  return &port.set.network();
 }
 
 std::vector<Region> Network::exchange(const std::function<Region()> &expose) {
@@ -125,12 +153,17 @@ std::vector<Region> Network::exchange(const std::function<Region()> &expose) {
   return regions;
 }
 
-void Network::openWindow(int window, std::span<char> memory) {
-  const std::vector<Region> regions =
-      exchange([&] { return fabric->expose(memory, Fabric::Access::Remote); });
+void Network::openWindow(Port &port, int window, std::span<char> memory) {
+  const std::vector<Region> regions = exchange([&] {
+    return direct ? direct->expose(memory, window == TILEWIRE_WINDOW_HEAP ? &port.set : nullptr)
+                  : fabric->expose(memory, Fabric::Access::Remote);
+  });
   progress.exclusively([&] {
-    for (size_t pe = 0; pe < regions.size(); ++pe)
-      windows[pe][window] = regions[pe];
+    for (TilewireQueue &queue : port.set.queues()) {
+      const Region &region = port.windows[queue.pe][window] = regions[queue.pe];
+      if (direct)
+        queue.windows[window] = {region.base, static_cast<uint32_t>(region.key)};
+    }
   });
 }
 
@@ -183,6 +216,7 @@ std::vector<std::pair<std::string, std::string>> describeNetwork(const NetworkSe
   };
   add("loopback", [&] { return "libfabric, " + describeFabric(wishFor(settings, true)); });
   add("proxy", [&] { return "libfabric, " + describeFabric(wishFor(settings, false)); });
+  add("direct", [&] { return openDirectPath(wishFor(settings, false))->name(); });
   add("pmix", describePmix);
   return rows;
 }

@@ -6,6 +6,7 @@
 #include "device/state.h"
 #include "runtime/bootstrap/placement.h"
 #include "runtime/heap/heap_memory.h"
+#include "runtime/transport/direct_path.h"
 #include "runtime/transport/network_settings.h"
 #include "runtime/transport/progress.h"
 
@@ -31,12 +32,8 @@ public:
   // Collective: the same for the static data.
   void connectGlobals(std::span<char> pages);
 
-  // Makes memory usable by a device at the same address, until the process ends or the network is
-  // gone. `isRegister` is for a page of a NIC's.
-  using Pin = std::function<void(std::span<char> memory, bool isRegister)>;
-  // Collective: queues for a GPU's kernels, whose symmetric heap must be this PE's. From now on all
-  // atomics go through the network.
-  TilewireNetwork *openForDevice(const Pin &pin);
+  // Collective: the same for a second heap, and queues for the kernels of a device that can use it.
+  TilewireNetwork *connectDevice(std::shared_ptr<HeapMemory> memory, const Pin &pin);
 
   // These four are for a PE of another machine, and say what is known so far.
   bool hasLeft(int pe);
@@ -57,17 +54,25 @@ private:
   Network(Placement &placement, const NetworkSettings &settings, uint64_t patience,
           std::unique_ptr<Fabric> opened);
 
-  QueueSet &addQueues();
-  // Collective: registers a segment, and learns where each PE has it.
+  // A heap, the queues that reach the peers' copies, and where those are.
+  struct Port {
+    std::shared_ptr<HeapMemory> heap;
+    QueueSet set;
+    std::vector<Windows> windows;
+  };
+
+  // Each of these is collective.
+  void chooseDirectPath(const FabricWish &wish);
+  TilewireNetwork *openPort(std::shared_ptr<HeapMemory> memory, const Pin &pin);
+  void openWindow(Port &port, int window, std::span<char> memory);
   std::vector<Region> exchange(const std::function<Region()> &expose);
-  void openWindow(int window, std::span<char> memory);
 
   Placement &placement;
   NetworkSettings settings;
-  // What the fabric has registered comes before it, and so outlives it.
-  std::shared_ptr<HeapMemory> heap;
-  std::vector<Windows> windows;
-  std::vector<std::unique_ptr<QueueSet>> sets;
+  // Memory comes before what has registered it, and so outlives it. The host's port is the first.
+  std::vector<std::unique_ptr<Port>> ports;
+  // If there is one, the fabric serves only the liveness.
+  std::unique_ptr<DirectPath> direct;
   std::unique_ptr<Fabric> fabric;
   Liveness liveness;
   Progress progress;
