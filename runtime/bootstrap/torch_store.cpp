@@ -12,7 +12,7 @@
 namespace tilewire {
 namespace {
 
-enum class Query : char { Validate = 0, Get = 3, Add = 4, Append = 9 };
+enum class Query : char { Validate = 0, Get = 3, Add = 4, Delete = 8, Append = 9 };
 constexpr uint32_t kGreeting = 0x3c85f7ce;
 constexpr uint64_t kSecond = 1'000'000'000;
 
@@ -54,6 +54,11 @@ public:
                                  std::to_string(messages.size()));
       messages.push_back(std::move(*each));
     }
+    // The store lasts as long as the job and answers anyone, so no memory key is left in it.
+    if (add(key + "/read", 1) == identity.nPes) {
+      ask(Query::Delete, framed(key));
+      receiveNumber();
+    }
     return messages;
   }
 
@@ -69,9 +74,13 @@ private:
 
   int64_t add(const std::string &key, int64_t amount) {
     ask(Query::Add, framed(key + "/count") + bytesOfValue(amount));
-    int64_t total = 0;
-    require(stream.receive(&total, sizeof(total), wait));
-    return total;
+    return receiveNumber();
+  }
+
+  int64_t receiveNumber() {
+    int64_t number = 0;
+    require(stream.receive(&number, sizeof(number), wait));
+    return number;
   }
 
   std::vector<std::optional<std::string>> read(const std::string &key) {
