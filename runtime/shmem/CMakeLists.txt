@@ -12,6 +12,7 @@ add_library(tilewire_shmem SHARED
   setup.cpp
   strided.cpp
   teams.cpp
+  trees.cpp
   waits.cpp
 )
 target_link_libraries(tilewire_shmem PUBLIC tilewire PRIVATE Threads::Threads)

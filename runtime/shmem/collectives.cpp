@@ -1,10 +1,10 @@
-// Collectives that move data. Each PE fetches what it needs between two barriers: the first says
-// that the sources are ready, and the second that they may change. So a PE's `dest` is written only
-// during its own call.
+// Collectives that move data. On one machine, each PE fetches what it needs between two barriers:
+// the first says that the sources are ready, and the second that they may change. So a PE's `dest`
+// is written only during its own call.
 
 #include "device/core/rma.h"
-#include "runtime/shmem/group.h"
 #include "runtime/shmem/strided.h"
+#include "runtime/shmem/trees.h"
 
 using namespace tilewire;
 using namespace tilewire::shmem;
@@ -22,18 +22,24 @@ enum class RootDest : uint8_t { Written, Untouched };
       fatal("%s: the root %d is out of range among %d PEs", group.call.name, root, group.size());
     const size_t bytes = device::bytesOf(group.call, count, width);
     group.barrier();
-    if (group.rank() != root || (rootDest == RootDest::Written && dest != source))
-      device::get(group.call, dest, source, bytes, {group.pe(root)}, Completion::AtQuiet);
-    group.barrier();
+    if (group.rank() == root ? rootDest == RootDest::Written && dest != source
+                             : !group.hasNetwork())
+      device::get(group.call, dest, source, bytes, {group.pe(root)});
+    if (group.hasNetwork())
+      spread(group, dest, source, bytes, root);
+    else
+      group.barrier();
   });
 }
 
 [[gnu::noinline]] int collect(const Group &group, void *dest, const void *source, size_t count,
                               size_t width) {
   return group.run([&] {
-    int member = 0;
-    for (const size_t bytes : group.gather(device::bytesOf(group.call, count, width))) {
-      device::get(group.call, dest, source, bytes, {group.pe(member++)}, Completion::AtQuiet);
+    const std::vector<size_t> sizes = group.gather(device::bytesOf(group.call, count, width));
+    if (group.hasNetwork())
+      return concatenate(group, dest, source, sizes);
+    for (int member = 0; const size_t bytes : sizes) {
+      device::get(group.call, dest, source, bytes, {group.pe(member++)});
       dest = advance(dest, static_cast<int64_t>(bytes));
     }
     group.barrier();
@@ -50,11 +56,21 @@ enum class RootDest : uint8_t { Written, Untouched };
     for (int step = 0; step < group.size(); ++step) {
       // Each PE starts with itself, so that they do not all read from one at once.
       const int member = (group.rank() + step) % group.size();
-      getStrided(advance(dest, member * bytes * strides.dest),
-                 advance(source, block * bytes * strides.source), strides,
-                 {group.call.name, group.pe(member)});
+      startGetStrided(group.call, advance(dest, member * bytes * strides.dest),
+                      advance(source, block * bytes * strides.source), strides, group.pe(member));
     }
     group.barrier();
+  });
+}
+
+[[gnu::noinline]] int collectFixed(const Group &group, void *dest, const void *source, size_t count,
+                                   size_t width) {
+  if (!group.hasNetwork())
+    return exchange(group, dest, source, 0, {1, 1, count, width});
+  return group.run([&] {
+    const std::vector<size_t> sizes(group.size(), device::bytesOf(group.call, count, width));
+    group.barrier();
+    concatenate(group, dest, source, sizes);
   });
 }
 
@@ -66,8 +82,7 @@ enum class RootDest : uint8_t { Written, Untouched };
   DEFINE(T, N##_broadcast##S, broadcast(group, dest, source, nelems, width, root, rootDest),       \
          size_t nelems, int root)                                                                  \
   DEFINE(T, N##_collect##S, collect(group, dest, source, nelems, width), size_t nelems)            \
-  DEFINE(T, N##_fcollect##S, exchange(group, dest, source, 0, {1, 1, nelems, width}),              \
-         size_t nelems)                                                                            \
+  DEFINE(T, N##_fcollect##S, collectFixed(group, dest, source, nelems, width), size_t nelems)      \
   DEFINE(T, N##_alltoall##S, exchange(group, dest, source, group.rank(), {1, 1, nelems, width}),   \
          size_t nelems)                                                                            \
   DEFINE(T, N##_alltoalls##S,                                                                      \

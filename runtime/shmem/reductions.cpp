@@ -1,8 +1,8 @@
-// Reductions. Each PE combines one slice of the array, in the order of the PEs, and sends the
-// result to all. So every PE gets the same bits, and `dest` may be `source`.
+// Reductions. On one machine, each PE combines one slice of the array, in the order of the PEs, and
+// sends the result to all. So every PE gets the same bits, and `dest` may be `source`.
 
 #include "device/core/rma.h"
-#include "runtime/shmem/group.h"
+#include "runtime/shmem/trees.h"
 
 #include <algorithm>
 #include <array>
@@ -37,8 +37,6 @@ T apply(T a, T b) {
     return R == Sum ? a + b : a * b;
 }
 
-using Combine = void (*)(void *__restrict total, const void *__restrict operand, size_t bytes);
-
 template <Reduction R, class T>
 void combine(void *__restrict total, const void *__restrict operand, size_t bytes) {
   auto *totals = static_cast<T *>(total);
@@ -54,26 +52,19 @@ struct alignas(kLine) Block : std::array<std::byte, 8192> {};
 
 void reduceBlock(const Group &group, void *dest, const void *source, size_t bytes, Combine step) {
   Block total;
-  Block fetched;
   device::get(group.call, total.data(), source, bytes, {group.pe(0)});
-  for (int member = 1; member < group.size(); ++member) {
-    const void *operand = device::remotePointer(group.call, source, group.pe(member));
-    if (operand == nullptr) {
-      device::get(group.call, fetched.data(), source, bytes, {group.pe(member)});
-      operand = fetched.data();
-    }
-    step(total.data(), operand, bytes);
-  }
+  for (int member = 1; member < group.size(); ++member)
+    step(total.data(), device::remotePointer(group.call, source, group.pe(member)), bytes);
   for (int member = 0; member < group.size(); ++member)
-    device::put(group.call, dest, total.data(), bytes, {group.pe(member)},
-                device::Completion::AtQuiet);
-  device::drain(group.call);
+    device::put(group.call, dest, total.data(), bytes, {group.pe(member)});
 }
 
 [[gnu::noinline]] int reduce(const Group &group, void *dest, const void *source, size_t count,
                              size_t width, Combine step) {
   return group.run([&] {
     const size_t bytes = device::bytesOf(group.call, count, width);
+    if (group.hasNetwork())
+      return reduceOverNetwork(group, dest, source, bytes, step);
     const size_t slice = ((bytes / kLine / group.size()) + 1) * kLine;
     const size_t end = std::min(bytes, slice * (group.rank() + 1));
     group.barrier();

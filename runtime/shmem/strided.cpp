@@ -38,11 +38,15 @@ void putStrided(void *dest, const void *source, const Strides &strides, Target t
   });
 }
 
+void startGetStrided(Call call, void *dest, const void *source, const Strides &strides, int pe) {
+  forEachPiece(call, dest, source, strides, [&](void *to, const void *from, auto bytes) {
+    device::get(call, to, from, bytes, {pe}, device::Completion::AtQuiet);
+  });
+}
+
 void getStrided(void *dest, const void *source, const Strides &strides, Target target) noexcept {
   guarded(target.function, [&](Call call) {
-    forEachPiece(call, dest, source, strides, [&](void *to, const void *from, auto bytes) {
-      device::get(call, to, from, bytes, {target.pe}, device::Completion::AtQuiet);
-    });
+    startGetStrided(call, dest, source, strides, target.pe);
     device::drain(call, {target.pe});
   });
 }

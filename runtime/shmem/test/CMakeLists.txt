@@ -10,6 +10,9 @@ if(TILEWIRE_WITH_LIBFABRIC AND TILEWIRE_LIBFABRIC_INCLUDE)
     set_tests_properties(shmem_test_${path} PROPERTIES
       ENVIRONMENT "TILEWIRE_TRANSPORT=network;TILEWIRE_NETWORK_PATH=${path}")
   endforeach()
+  # Enough PEs for the trees to have two levels.
+  add_test(NAME shmem_test_trees COMMAND tilewire-run 11 240 $<TARGET_FILE:shmem_test> collectives)
+  set_tests_properties(shmem_test_trees PROPERTIES ENVIRONMENT TILEWIRE_TRANSPORT=network)
 endif()
 
 # Programs that are built against the installed package. This target gives clang-tidy their flags.

@@ -2,7 +2,7 @@
 
 #include <complex.h>
 
-enum { kMostPes = 8 };
+enum { kMostPes = 11 };
 
 // On the reversed world, whose ranks differ from the PEs' numbers.
 static shmem_team_t team;
@@ -92,6 +92,9 @@ static void checkActiveSet(void) {
   CHECK(dest[1] == 2 && dest[size] == (size == 1 ? 2 : ((size - 1) * 20) + 1));
   shmem_alltoall64(dest, source, 1, 0, 1, size, sync);
   CHECK(dest[size - 1] == ((size - 1) * 20) + (me / 2) + 1);
+  shmem_fcollect64(dest, source, 1, 0, 1, size, sync);
+  for (int member = 0; member < size; ++member)
+    CHECK(dest[member] == (member * 20) + 1);
   shmem_long_sum_to_all(dest, source, 1, 0, 1, size, work, sync);
   CHECK(dest[0] == (10 * size * (size - 1)) + size);
   shmem_sync(0, 1, size, sync);

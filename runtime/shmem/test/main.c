@@ -20,7 +20,8 @@ void shmem_quiet(void) {
   pshmem_quiet();
 }
 
-int main(void) {
+// With an argument, it checks only the collectives.
+int main(int argc, char **argv) {
   int level = -1;
   CHECK(shmem_init_thread(SHMEM_THREAD_MULTIPLE, &level) == 0 && level == SHMEM_THREAD_MULTIPLE);
   me = shmem_my_pe();
@@ -40,11 +41,13 @@ int main(void) {
   shmem_barrier_all();
   CHECK(quiets == 1);
 
-  checkMemory();
-  checkRma();
-  checkAtomics();
-  checkWaits();
-  checkTeams();
+  if (argc == 1) {
+    checkMemory();
+    checkRma();
+    checkAtomics();
+    checkWaits();
+    checkTeams();
+  }
   checkCollectives();
   shmem_finalize();
   return 0;
