@@ -7,8 +7,7 @@
 #include "device/core/rma.h"
 #include "device/facades/mori.h"
 #include "device/facades/nvshmem.h"
-#include "device/network/mlx5.h"
-#include "device/network/queue_network.h"
+#include "device/network/built_network.h"
 
 #if defined(__NVPTX__) || defined(__AMDGCN__)
 #include "device/platform/gpu.h"
@@ -22,12 +21,10 @@ __attribute__((weak)) TilewireState globalGpuStates;
 
 namespace tilewire::device {
 
-#ifdef TILEWIRE_NETWORK
-using ThisPlatform = Platform<QueueNetwork<Mlx5>>;
-#elif defined(TILEWIRE_CHECKED)
+#ifdef TILEWIRE_CHECKED
 using ThisPlatform = Checked;
 #else
-using ThisPlatform = Platform<NoNetwork>;
+using ThisPlatform = Platform<BuiltNetwork>;
 #endif
 
 #include "definitions.inc"

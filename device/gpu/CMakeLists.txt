@@ -8,13 +8,16 @@ set(TILEWIRE_BITCODE_FLAGS_amdgcn ${amd_flags} -Xclang -mcode-object-version=non
 
 cmake_path(GET CMAKE_CURRENT_BINARY_DIR PARENT_PATH generated)
 foreach(architecture nvptx64 amdgcn)
-  tilewire_add_bitcode(libtilewire_device.${architecture}.p2p.bc
-    ARCHITECTURE ${architecture}
-    SOURCE ../library.cpp
-    FLAGS "-I${generated}" "-I${generated}/include" -fconvergent-functions -fvisibility=hidden
-          -fno-strict-aliasing -Wno-unused-command-line-argument
-    ASSEMBLER Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/assemble.py"
-    DEPENDS assemble.py tilewire_device_table "${header}" "${definitions}")
+  foreach(transport IN LISTS TILEWIRE_TRANSPORTS)
+    tilewire_add_bitcode(libtilewire_device.${architecture}.${transport}.bc
+      ARCHITECTURE ${architecture}
+      SOURCE ../library.cpp
+      FLAGS "-I${generated}" "-I${generated}/include" -fconvergent-functions -fvisibility=hidden
+            -fno-strict-aliasing -Wno-unused-command-line-argument
+            ${TILEWIRE_BITCODE_FLAGS_${transport}}
+      ASSEMBLER Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/assemble.py"
+      DEPENDS assemble.py tilewire_device_table "${header}" "${definitions}")
+  endforeach()
 endforeach()
 
 function(add_stream_kernels name)
@@ -32,8 +35,11 @@ function(add_stream_kernels name)
   install(FILES "${output}" DESTINATION tilewire/lib)
 endfunction()
 
-add_stream_kernels(tilewire_streams.cuda ${TILEWIRE_BITCODE_FLAGS_nvptx64} -S)
-add_stream_kernels(tilewire_streams.hip ${amd_flags} -nostdlib)
+foreach(transport IN LISTS TILEWIRE_TRANSPORTS)
+  set(flags ${TILEWIRE_BITCODE_FLAGS_${transport}})
+  add_stream_kernels(tilewire_streams.${transport}.cuda ${TILEWIRE_BITCODE_FLAGS_nvptx64} ${flags} -S)
+  add_stream_kernels(tilewire_streams.${transport}.hip ${amd_flags} ${flags} -nostdlib)
+endforeach()
 
 # Never built. It gives the file an entry in compile_commands.json.
 add_library(tilewire_stream_kernel_sources OBJECT EXCLUDE_FROM_ALL stream_kernels.cpp)

@@ -24,6 +24,8 @@ def portable(line: str) -> str:
         return ""
     # The runtime fills these in, so no pass may fold their zeros.
     line = line.replace("addrspace(4) global", "addrspace(4) externally_initialized global")
+    # Only an intrinsic may have this, and it gets it back when it is read under its own name.
+    line = line.replace(" immarg", "")
     return re.sub(r"@llvm\.(?=[\w.]+\()", f"@{DISGUISE}", line)
 
 

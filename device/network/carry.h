@@ -189,18 +189,16 @@ private:
   Queues<Nic, Platform> queues;
 };
 
-// Defined as always_inline only to measure what that would cost.
-#ifndef TILEWIRE_NETWORK_CALL
-#define TILEWIRE_NETWORK_CALL __attribute__((noinline))
-#endif
-
 // The one function of the library that stays a call, so that its registers are not the kernel's.
-template <class Nic, class Platform>
-TILEWIRE_NETWORK_CALL uint64_t carry(Platform platform, Request request, Route route,
-                                     const void *remote, uint64_t first, uint64_t second) {
+template <class Nic, class Platform, class Packed>
+__attribute__((noinline)) uint64_t carryPacked(Packed platform, uint32_t request, uint64_t route,
+                                               const void *remote, uint64_t first,
+                                               uint64_t second) {
   uint64_t result = 0;
   auto run = [&]() TILEWIRE_INLINED {
-    result = Carrier<Nic, Platform>(platform).run(request, route, remote, first, second);
+    result = Carrier<Nic, Platform>(__builtin_bit_cast(Platform, platform))
+                 .run(__builtin_bit_cast(Request, request), __builtin_bit_cast(Route, route),
+                      remote, first, second);
   };
   // Lanes that run in lockstep could not wait for each other's turns.
   if constexpr (requires { Platform::eachLane(run); })
@@ -208,6 +206,20 @@ TILEWIRE_NETWORK_CALL uint64_t carry(Platform platform, Request request, Route r
   else
     run();
   return result;
+}
+
+// A GPU would pass a structure through the caller's stack, and passes an integer in registers.
+template <class Nic, class Platform>
+TILEWIRE_INLINE uint64_t carry(Platform platform, Request request, Route route, const void *remote,
+                               uint64_t first, uint64_t second) {
+  auto call = [&](auto packed) TILEWIRE_INLINED {
+    return carryPacked<Nic, Platform>(packed, __builtin_bit_cast(uint32_t, request),
+                                      __builtin_bit_cast(uint64_t, route), remote, first, second);
+  };
+  if constexpr (sizeof(Platform) == sizeof(uint64_t))
+    return call(__builtin_bit_cast(uint64_t, platform));
+  else
+    return call(platform);
 }
 
 } // namespace tilewire::device

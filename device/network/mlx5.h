@@ -124,7 +124,7 @@ private:
     uint64_t *words = blockAt(queue.blocks, depth, position);
     const AtomicOp op = work.op;
     const bool isWide = work.bytes == 8;
-    auto finish = [&](uint32_t opcode, uint64_t first, uint64_t second) {
+    auto finish = [&](uint32_t opcode, uint64_t first, uint64_t second) TILEWIRE_INLINED {
       control(queue, depth, position, opcode, 4, work.fenced);
       words[4] = first;
       words[5] = second;

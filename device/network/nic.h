@@ -16,6 +16,9 @@
 #include "device/core/platform.h"
 #include "device/network/state.h"
 
+// As TILEWIRE_INLINE, for a lambda.
+#define TILEWIRE_INLINED __attribute__((always_inline))
+
 namespace tilewire::device {
 
 enum class Verb : uint8_t { Write, WriteInline, Read, Atomic, Nothing };

@@ -10,9 +10,6 @@
 #include "device/core/network.h"
 #include "device/network/nic.h"
 
-// As TILEWIRE_INLINE, for a lambda.
-#define TILEWIRE_INLINED __attribute__((always_inline))
-
 namespace tilewire::device {
 
 // A platform whose code can call the runtime.
@@ -193,7 +190,7 @@ private:
     } else if (!holds()) {
       TilewireWait wait{};
       wait.address = &queue;
-      wait.sender = queue.pe;
+      wait.sender = -1;
       typename Platform::Waiter waiter(platform);
       do
         waiter.pause(wait);

@@ -40,6 +40,17 @@ public:
     return CpuMemory::update<O>(op, asGlobal(address), value, expected);
   }
 
+  // Runs `act` in one active lane at a time, for code in which lanes wait for each other.
+  template <class Action>
+  static TILEWIRE_INLINE void eachLane(Action act) {
+    const uint32_t lane = __builtin_amdgcn_mbcnt_hi(~0U, __builtin_amdgcn_mbcnt_lo(~0U, 0));
+    for (uint64_t left = __builtin_amdgcn_ballot_w64(true); left != 0; left &= left - 1) {
+      if (lane == static_cast<uint32_t>(__builtin_ctzll(left)))
+        act();
+      __builtin_amdgcn_wave_barrier();
+    }
+  }
+
 protected:
   template <int kAxis>
   static TILEWIRE_INLINE Member along() {

@@ -46,6 +46,7 @@ public:
     block.heap = {globalGpuStates.block.heap.base, globalGpuStates.block.heap.bytes,
                   (const int64_t *)globalGpuStates.offsets};
     block.reserved = asGlobal(globalGpuStates.block.reserved);
+    block.network = globalGpuStates.block.network;
     block.timeout = globalGpuStates.block.timeout;
     return block;
   }

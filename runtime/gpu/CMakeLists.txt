@@ -5,6 +5,7 @@ target_sources(tilewire PRIVATE
   driver.cpp
   gpu.cpp
   gpu_memory.cpp
+  gpu_network.cpp
   gpu_pe.cpp
   hip_gpu.cpp
   launch_gate.cpp

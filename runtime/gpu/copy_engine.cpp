@@ -95,8 +95,7 @@ void CopyEngine::issue(const device::CopyRequest &request) const {
   if (request.signalBytes == 0)
     return;
   if (request.adds != 0)
-    kernels.signal(stream, request.signal, request.signalBytes, request.value,
-                   device::SignalOp::Add);
+    kernels.add(stream, request.signal, request.signalBytes, request.value);
   else
     driver.check(request.signalBytes == 4
                      ? driver.write32(stream, request.signal, request.value, 0)

@@ -22,6 +22,8 @@ inline constexpr int kFileHandle = 1;
 inline constexpr int kPinnedMemory = 1;
 inline constexpr unsigned kNonBlocking = 1;
 inline constexpr unsigned kPortableAndMapped = 3;
+inline constexpr unsigned kIoMemory = 4;
+inline constexpr int kDevicePointer = 3;
 
 struct MemoryLocation {
   int type = 1;
@@ -63,6 +65,9 @@ struct MemoryAccess {
   X(map, cuMemMap, hipMemMap, void *, size_t, size_t, MemoryHandle, uint64_t)                      \
   X(unmap, cuMemUnmap, hipMemUnmap, void *, size_t)                                                \
   X(setAccess, cuMemSetAccess, hipMemSetAccess, void *, size_t, const MemoryAccess *, size_t)      \
+  X(allocate, cuMemAlloc_v2, hipMalloc, void **, size_t)                                           \
+  X(free, cuMemFree_v2, hipFree, void *)                                                           \
+  X(pointerAttribute, cuPointerGetAttribute, hipPointerGetAttribute, void *, int, const void *)    \
   X(pin, cuMemHostRegister_v2, hipHostRegister, void *, size_t, unsigned)                          \
   X(unpin, cuMemHostUnregister, hipHostUnregister, void *)                                         \
   X(pinnedAddress, cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **, void *,         \

@@ -23,9 +23,11 @@ void checkWord(const HostPlatform &platform, const void *address, size_t bytes) 
                 device::toInteger(address), width);
 }
 
+// Null if the network leads there.
 template <class T>
 T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
-  return device::advance(address, device::offsetOf(platform, address, bytes, peer));
+  const int64_t offset = device::offsetOf(platform, address, bytes, peer);
+  return offset == TILEWIRE_UNMAPPED ? nullptr : device::advance(address, offset);
 }
 
 } // namespace
@@ -34,17 +36,14 @@ GpuPe::GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes) : pe(pe) {
   if (pe.nPes() > device::kMostGpuPes)
     throw std::invalid_argument("a job on GPUs has at most " + std::to_string(device::kMostGpuPes) +
                                 " PEs");
-  if (pe.state().network != nullptr)
-    throw std::invalid_argument("the PEs of a job on GPUs must be on one machine, and the "
-                                "network transport does not reach GPU memory");
-  together(pe.bootstrap(), [&] { device = openGpu(name, pe.myPe()); });
+  together(pe.bootstrap(), [&] { device = openGpu(name, pe.bootstrap().pe()); });
   meetNeighbours();
   makeHeap(heapBytes);
   together(pe.bootstrap(), [&] {
     monitor.emplace(pe, *device, neighbours->gate, seat);
     shared.mailbox = monitor->mailboxOnGpu();
-    Module module =
-        neighbours->modules.get(*device, seat, "streams", StreamKernels::image(name.vendor));
+    Module module = neighbours->modules.get(*device, seat, "streams",
+                                            StreamKernels::image(name.vendor, network.has_value()));
     fillState(module);
     streamKernels.emplace(device->driver, module);
     copyEngine.emplace(*device, *streamKernels, shared.counters,
@@ -57,7 +56,7 @@ void GpuPe::meetNeighbours() {
   const std::string place = job + thisProcess() + device->busId();
   const std::vector<std::string> places = pe.bootstrap().allGather(place);
   const auto count = static_cast<int>(std::ranges::count(places, place));
-  seat = static_cast<int>(std::count(places.begin(), places.begin() + pe.myPe(), place));
+  seat = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));
   {
     static std::mutex mutex;
     static std::map<std::string, std::weak_ptr<Neighbours>> all;
@@ -78,28 +77,41 @@ void GpuPe::makeHeap(size_t heapBytes) {
   size_t total = 0;
   device->driver.check(device->driver.memoryInfo(&available, &total), "query the GPU's memory");
   constexpr size_t kOwn = sizeof(TilewireReserved) + 2 * FreeList::kGranule;
-  const size_t wanted = heapBytes != 0 ? std::min(heapBytes + kOwn, total) : total;
+  const size_t usual = pe.network() != nullptr ? GpuNetwork::kDefaultHeapBytes : total;
+  const size_t wanted = heapBytes != 0 ? std::min(heapBytes + kOwn, total) : usual;
   const size_t bytes = std::ranges::min(pe.teams().allGather(device::kTeamWorld, wanted, "init"));
-  together(pe.bootstrap(),
-           [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
-  store->grow(pe.bootstrap(), kOwn);
+  std::shared_ptr<HeapMemory> memory;
+  if (pe.network() != nullptr) {
+    memory = network.emplace(pe, device, bytes).heap();
+    shared.block.network = network->onHost();
+  } else {
+    together(pe.bootstrap(),
+             [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
+    store->grow(pe.bootstrap(), kOwn);
+    memory = store;
+  }
 
   shared.block.pe = pe.myPe();
   shared.block.n_pes = pe.nPes();
-  shared.block.heap = store->segment();
+  shared.block.heap = memory->segment();
   shared.block.reserved = reinterpret_cast<TilewireReserved *>(shared.block.heap.base);
   shared.block.timeout = pe.state().timeout;
   std::copy_n(shared.block.heap.offsets, pe.nPes(), shared.offsets);
   device->zeroNow(shared.block.reserved, sizeof(TilewireReserved));
   device->copyNow(shared.block.reserved->teams, pe.state().reserved->teams,
                   sizeof(TilewireReserved::teams));
-  heap.emplace(store, pe.teams());
+  heap.emplace(memory, pe.teams());
   shared.counters = static_cast<device::GpuCounters *>(heap->allocate(sizeof(*shared.counters)));
 }
 
 void GpuPe::synchronize() {
   device->synchronize();
   copyEngine->drain();
+  // A kernel may end before the network has carried what it sent.
+  if (network) {
+    streamKernels->quiet(device->stream);
+    device->synchronize();
+  }
   throwIfFailed();
 }
 
@@ -120,6 +132,8 @@ void GpuPe::throwIfFailed() {
 
 void *GpuPe::allocate(size_t bytes, size_t alignment) {
   neighbours->gate.passCollective(seat);
+  if (!store)
+    return heap->allocate(bytes, alignment);
   store->takeShortfall();
   try {
     return heap->allocate(bytes, alignment);
@@ -181,8 +195,10 @@ bool GpuPe::fillState(Module module) {
   device->enter();
   if (found && bytes != sizeof(shared))
     throw std::invalid_argument("the module was linked with another version of the device library");
+  device::GpuState onGpu = shared;
+  onGpu.block.network = network ? network->onGpu() : nullptr;
   if (found)
-    device->copyNow(address, &shared, sizeof(shared));
+    device->copyNow(address, &onGpu, sizeof(onGpu));
   return found;
 }
 
@@ -254,26 +270,43 @@ void GpuPe::barrierOnStream(Stream stream, int team) {
   gated([&] { streamKernels->barrier(stream, team); });
 }
 
+// A kernel would fault on pageable memory, which a driver's copy can use.
+void GpuPe::checkReachable(const char *function, const void *local) const {
+  void *address = nullptr;
+  if (device->driver.pointerAttribute(static_cast<void *>(&address), kDevicePointer, local) != 0)
+    throw std::invalid_argument(std::string(function) + ": a copy over the network needs a local "
+                                                        "buffer in GPU memory or pinned memory");
+}
+
 void GpuPe::putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) {
   const HostPlatform platform(state(), "put_on_stream");
   device::checkPe(platform, peer);
-  if (bytes != 0)
-    device->copy(onPeer(platform, dest, bytes, peer), source, bytes, stream);
+  if (bytes == 0)
+    return;
+  if (void *remote = onPeer(platform, dest, bytes, peer))
+    return device->copy(remote, source, bytes, stream);
+  checkReachable("put_on_stream", source);
+  streamKernels->put(stream, dest, source, bytes, peer);
 }
 
 void GpuPe::getOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) {
   const HostPlatform platform(state(), "get_on_stream");
   device::checkPe(platform, peer);
-  if (bytes != 0)
-    device->copy(dest, onPeer(platform, source, bytes, peer), bytes, stream);
+  if (bytes == 0)
+    return;
+  if (const void *remote = onPeer(platform, source, bytes, peer))
+    return device->copy(dest, remote, bytes, stream);
+  checkReachable("get_on_stream", dest);
+  streamKernels->get(stream, dest, source, bytes, peer);
 }
 
 void GpuPe::signalOnStream(Stream stream, void *address, size_t bytes, uint64_t value, int op,
                            int peer) {
   const HostPlatform platform(state(), "signal_on_stream");
   checkWord(platform, address, bytes);
-  streamKernels->signal(stream, onPeer(platform, address, bytes, peer), bytes, value,
-                        device::native::signalOp(platform, op));
+  device::offsetOf(platform, address, bytes, peer);
+  streamKernels->signal(stream, address, bytes, value, device::native::signalOp(platform, op),
+                        peer);
 }
 
 void GpuPe::waitOnStream(Stream stream, const void *address, size_t bytes, bool isSigned,

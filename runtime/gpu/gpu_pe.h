@@ -6,6 +6,7 @@
 
 #include "runtime/gpu/copy_engine.h"
 #include "runtime/gpu/gpu_memory.h"
+#include "runtime/gpu/gpu_network.h"
 #include "runtime/gpu/module_cache.h"
 #include "runtime/gpu/wait_monitor.h"
 
@@ -28,7 +29,8 @@ struct Kernel {
 // What went wrong in a kernel is thrown by the PE's next launch or synchronize.
 class GpuPe {
 public:
-  // Collective. A `heapBytes` of 0 lets the heap grow to the size of the GPU.
+  // Collective. A `heapBytes` of 0 lets the heap grow to the size of the GPU, or gives a
+  // job with a network a small one.
   GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes);
 
   [[nodiscard]] const Gpu &gpu() const { return *device; }
@@ -86,13 +88,16 @@ private:
   bool fillState(Module module);
   Function load(const Kernel &kernel);
   void throwIfFailed();
+  void checkReachable(const char *function, const void *local) const;
   void gated(const std::function<void()> &launch);
 
   Pe &pe;
   std::shared_ptr<Gpu> device;
   std::shared_ptr<Neighbours> neighbours;
   int seat = 0;
+  // The first is for a job without a network, and the second for one with.
   std::shared_ptr<GpuMemory> store;
+  std::optional<GpuNetwork> network;
   std::optional<SymmetricHeap> heap;
   device::GpuState shared{};
   std::optional<WaitMonitor> monitor;

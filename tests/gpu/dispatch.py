@@ -111,7 +111,7 @@ def c_source(functions):
 
 def cuda_to_ptx(source, output):
     """The route of a CUDA C++ program, which inlines the library."""
-    bitcode = Path(tilewire.find_bitcode("sm_80", "p2p"))
+    bitcode = Path(tilewire.find_bitcode("sm_80"))
     flags = "-x cuda --cuda-device-only -nocudainc -nocudalib --cuda-gpu-arch=sm_80 -O2 -S -w"
     link = ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", bitcode, "--cuda-feature=+ptx78"]
     command = [CLANG, *flags.split(), *link, "-I", bitcode.parents[1] / "include", "-o", output]
@@ -129,7 +129,7 @@ def _built(path, build):
 
 def shard_ptx(shard):
     source = c_source(C_FUNCTIONS[shard::SHARDS])
-    bitcode = Path(tilewire.find_bitcode("sm_80", "p2p")).read_bytes()
+    bitcode = Path(tilewire.find_bitcode("sm_80")).read_bytes()
     digest = hashlib.sha256(bitcode + source.encode()).hexdigest()
     path = cache_directory() / "conformance" / f"{digest}.ptx"
     return _built(path, functools.partial(cuda_to_ptx, source))

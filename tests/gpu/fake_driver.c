@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500 };
+enum { kInvalidValue = 1, kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500 };
 
 #define CALL(cuda, hip, ...)                                                                       \
   int cuda(__VA_ARGS__);                                                                           \
@@ -97,6 +97,15 @@ CALL(cuMemUnmap, hipMemUnmap, void *address, size_t bytes) {
 CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **address, void *host) {
   return give(address, (uintptr_t)host, 8);
 }
+CALL(cuMemAlloc_v2, hipMalloc, void **address, size_t bytes) {
+  return posix_memalign(address, 256, bytes);
+}
+CALL(cuMemFree_v2, hipFree, void *address) {
+  free(address);
+  return 0;
+}
+// As for pageable memory.
+CALL(cuPointerGetAttribute, hipPointerGetAttribute, void) { return kInvalidValue; }
 CALL(cuStreamCreate, hipStreamCreateWithFlags, void **stream) { return give(stream, 1, 8); }
 CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t bytes) {
   return memset(dest, value, bytes) != dest;

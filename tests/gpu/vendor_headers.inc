@@ -6,6 +6,8 @@
 #define VENDOR(cuda, hip) cuda
 #else
 #include "runtime/gpu/hip_gpu.cpp"
+// It would overload hipMalloc.
+#define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
 #define VENDOR(cuda, hip) hip
 #endif
@@ -49,6 +51,9 @@ static_assert(kNonBlocking == VENDOR(CU_STREAM_NON_BLOCKING, hipStreamNonBlockin
 static_assert(kPortableAndMapped ==
               VENDOR((CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
                      (hipHostRegisterPortable | hipHostRegisterMapped)));
+static_assert(kIoMemory == VENDOR(CU_MEMHOSTREGISTER_IOMEMORY, hipHostRegisterIoMemory));
+static_assert(kDevicePointer ==
+              VENDOR(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, HIP_POINTER_ATTRIBUTE_DEVICE_POINTER));
 static_assert(kMultiprocessorCount == VENDOR(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                                              hipDeviceAttributeMultiprocessorCount));
 static_assert(MemoryLocation().type == VENDOR(CU_MEM_LOCATION_TYPE_DEVICE, hipMemLocationTypeDevice));

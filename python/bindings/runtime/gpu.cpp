@@ -41,7 +41,10 @@ nb::ndarray<nb::pytorch, uint8_t> view(const char *function, uintptr_t address, 
   using Memory = std::shared_ptr<HeapMemory>;
   const GpuPe &pe = requireGpu(function);
   const HostPlatform platform(pe.state(), function);
-  char *remote = toPointer(address + device::offsetOf(platform, toPointer(address), bytes, peer));
+  const int64_t offset = device::mappingOf(platform, toPointer(address), bytes, peer);
+  if (offset == TILEWIRE_UNMAPPED)
+    throw std::invalid_argument(function + (": PE " + std::to_string(peer)) + " is not mapped");
+  char *remote = toPointer(address + offset);
   const nb::capsule owner(new Memory(pe.memory()),
                           [](void *memory) noexcept { delete static_cast<Memory *>(memory); });
   const bool isCuda = pe.gpu().driver.vendor == gpu::Vendor::Cuda;

@@ -19,7 +19,7 @@ def link_for(options: Any, function: DeviceFunction) -> None:
         return
     if options.num_ctas != 1:
         raise ValueError(f"{function.family}: a kernel that communicates must have num_ctas=1")
-    path = find_bitcode(_BACK_ENDS[options.backend_name][1], "p2p")
+    path = find_bitcode(_BACK_ENDS[options.backend_name][1])
     # A library that the launch named may be this machine's CPU's.
     libraries = {
         name: other
@@ -33,9 +33,13 @@ def link_for(options: Any, function: DeviceFunction) -> None:
 
 
 @functools.cache
+def _digest_of(path: str) -> str:
+    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+
+
 def _digest(target: str) -> str:
     try:
-        return hashlib.sha256(Path(find_bitcode(target, "p2p")).read_bytes()).hexdigest()
+        return _digest_of(find_bitcode(target))
     except FileNotFoundError:
         return ""
 

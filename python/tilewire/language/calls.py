@@ -11,6 +11,7 @@ from typing import Any
 
 import triton.language as tl
 
+from tilewire import _runtime
 from tilewire.device_library import DeviceFunction, device_functions
 from tilewire.gpu import linking
 
@@ -161,6 +162,11 @@ def _call_if(
     builder.create_yield_op([to_type(to_type(0, tl.int64, semantic), result, semantic).handle])
     builder.restore_insertion_point(after)
     return tl.tensor(branch.get_result(0), result)
+
+
+def maps_every_pe(semantic: Any) -> bool:
+    """Whether the kernel may assume so, which on a GPU saves it a reduction across warps."""
+    return not runs_on_cpu(semantic) and not _runtime.uses_network()
 
 
 def _stops_pipelining(function: DeviceFunction, semantic: Any) -> bool:

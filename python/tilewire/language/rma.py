@@ -11,8 +11,8 @@ from tilewire.language.calls import (
     describe,
     from_word,
     is_tile,
+    maps_every_pe,
     pointee,
-    runs_on_cpu,
     to_type,
     to_word,
     width,
@@ -40,9 +40,9 @@ def _copy(
 def remote_ptr(pointer: Any, pe: Any, _semantic: Any = None) -> tl.tensor:
     """A PE's copy of symmetric memory, to load from and store to. Null if that PE is not mapped."""
     element = pointee("remote_ptr", "pointer", pointer)
-    if runs_on_cpu(_semantic):
+    if not maps_every_pe(_semantic):
         return call("remote_ptr", pointer, pe, semantic=_semantic)
-    # A GPU maps every PE, a whole number of pages away. Saying so keeps the pointer's alignment and
+    # Every PE is mapped, a whole number of pages away. Saying so keeps the pointer's alignment and
     # contiguity, which a call's result would lose. So the call is made only to report an error.
     offset, base, size = (
         call(*query, semantic=_semantic)

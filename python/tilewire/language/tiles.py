@@ -10,7 +10,7 @@ import triton
 import triton.language as tl
 from triton.language.core import builtin
 
-from tilewire.language.calls import call, pointee, runs_on_cpu, width
+from tilewire.language.calls import call, maps_every_pe, pointee, width
 from tilewire.language.rma import get_value, put_value
 
 _UNMAPPED = tl.constexpr(1)
@@ -32,8 +32,8 @@ def _check_pe(pe: Any, mask: Any, _semantic: Any = None) -> None:
 
 
 @builtin
-def _on_cpu(_semantic: Any = None) -> tl.constexpr:
-    return tl.constexpr(runs_on_cpu(_semantic))
+def _checks_addresses(_semantic: Any = None) -> tl.constexpr:
+    return tl.constexpr(not maps_every_pe(_semantic))
 
 
 @triton.jit
@@ -70,7 +70,7 @@ def _locate(function: tl.constexpr, pointer, pe, mask):  # type: ignore[no-untyp
 @triton.jit
 def store(pointer, value, pe, mask=None):
     """`tl.store` to symmetric memory on a PE, or on a tensor of PEs that broadcasts with it."""
-    if _on_cpu():
+    if _checks_addresses():
         remote, is_direct = _locate("store", pointer, pe, mask)
         if is_direct:
             tl.store(remote, value, mask)
@@ -83,7 +83,7 @@ def store(pointer, value, pe, mask=None):
 @triton.jit
 def load(pointer, pe, mask=None, other=None):
     """`tl.load` from symmetric memory on a PE, or on a tensor of PEs that broadcasts with it."""
-    if _on_cpu():
+    if _checks_addresses():
         remote, is_direct = _locate("load", pointer, pe, mask)
         if is_direct:
             value = tl.load(remote, mask, other)
