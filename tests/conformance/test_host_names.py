@@ -59,11 +59,12 @@ def test_init_from_a_process_group():
     tilewire.finalize()
     group = utils.initialize_distributed()
     assert_job_works()
-    tensors = utils.nvshmem_create_tensors((2,), utils.NVSHMEM_SIGNAL_DTYPE, group.rank(), 2)
-    tensors[1 - group.rank()].fill_(group.rank() + 1)
-    utils.nvshmem_barrier_all_on_stream()
-    assert torch.stack(tensors).tolist() == [[2, 2], [1, 1]]
-    utils.nvshmem_free_tensor_sync(tensors[group.rank()])
+    if is_mapped(1 - group.rank()):
+        tensors = utils.nvshmem_create_tensors((2,), utils.NVSHMEM_SIGNAL_DTYPE, group.rank(), 2)
+        tensors[1 - group.rank()].fill_(group.rank() + 1)
+        utils.nvshmem_barrier_all_on_stream()
+        assert torch.stack(tensors).tolist() == [[2, 2], [1, 1]]
+        utils.nvshmem_free_tensor_sync(tensors[group.rank()])
 
     # The first joins the job that exists, and the second starts another.
     for _ in range(2):

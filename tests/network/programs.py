@@ -1,0 +1,123 @@
+"""What the PEs of the network's tests do: `programs.py NAME [ARGUMENT...]`."""
+
+import os
+import sys
+import time
+
+import numpy as np
+
+import tilewire
+from conformance.checks import complete, is_mapped, publish
+from conformance.drivers import SymbolDriver
+
+ADD, AT_LEAST = 1, 3
+
+
+def greet():
+    """Prints this PE's number, its machine's PEs, and the mapped ones."""
+    driver = SymbolDriver()
+    driver.call("tilewire_put_value_uint64", dest=driver.remote.address, value=7, pe=driver.right)
+    complete(driver)
+    assert driver.remote.read(np.uint64, 1) == 7
+    pes = range(driver.count)
+    node = [pe for pe in pes if tilewire.team_translate_pe(0, pe, tilewire.TEAM_NODE) >= 0]
+    mapped = [pe for pe in pes if driver.call("nvshmem_ptr", address=driver.remote.address, pe=pe)]
+    assert all(pe in mapped for pe in pes if is_mapped(pe))
+    sys.stdout.write(f"{driver.me} {node} {mapped}\n")
+
+
+def contend(repeats=200):
+    """Every PE adds to one int32 of PE 0 that all share, and to one of two beside it."""
+    driver = SymbolDriver()
+    publish(driver.signals, np.zeros(5, np.int32))
+    for _ in range(repeats):
+        for word in (2, 1 + 2 * (driver.me % 2)):
+            address = driver.signals.address + 4 * word
+            driver.call("tilewire_signal_uint32", address=address, value=1, op=ADD, pe=0)
+    complete(driver)
+    adders = [0, (driver.count + 1) // 2, driver.count, driver.count // 2, 0]
+    if driver.me == 0:
+        assert driver.signals.read(np.int32, 5).tolist() == [repeats * each for each in adders]
+
+
+def stream(rounds=60):
+    """Signalled payloads go to every PE, and each is checked the moment its signal shows."""
+    driver = SymbolDriver()
+    sizes = [1, 7, 300, 9000, 40000]
+    inbox = tilewire.zeros((driver.count, rounds, max(sizes)), np.uint32)
+    others = [pe for pe in range(driver.count) if pe != driver.me]
+
+    def payload(pe, index):
+        return np.random.default_rng([pe, index]).integers(1, 2**32, sizes[index % 5], np.uint32)
+
+    def signal(pe, index):
+        return driver.signals.address + 4 * (pe * rounds + index)
+
+    sources = [payload(driver.me, index) for index in range(rounds)]
+    for index, source in enumerate(sources):
+        places = {"dest": inbox[driver.me, index].ctypes.data, "source": source.ctypes.data}
+        places["bytes"] = source.nbytes
+        for pe in others:
+            flag = {"address": signal(driver.me, index), "value": 1, "op": index % 2}
+            driver.call("tilewire_put_signal_nbi_uint32", **places, **flag, pe=pe)
+        for pe in others:
+            expected = payload(pe, index)
+            wait = {"address": signal(pe, index), "compare": AT_LEAST, "value": 1}
+            driver.call("tilewire_wait_until_int32", **wait)
+            assert np.array_equal(inbox[pe, index, : expected.size], expected)
+    complete(driver)
+
+
+def idle(how):
+    """Says that it is ready, and then depends on the others for two minutes."""
+    driver = SymbolDriver()
+    complete(driver)
+    print("ready", flush=True)
+    end = time.monotonic() + 120
+    while time.monotonic() < end:
+        if how == "signal":
+            wait = {"address": driver.signals.address, "compare": AT_LEAST, "value": 1}
+            driver.call("tilewire_wait_until_int32", **wait)
+        tilewire.barrier_all()
+        time.sleep(0.01)
+
+
+def depart(status):
+    """The last PE exits while the others wait for it."""
+    if tilewire.my_pe() == tilewire.n_pes() - 1:
+        sys.exit(int(status))
+    tilewire.barrier_all()
+
+
+def outlast():
+    """PE 0 sees the final put of the last PE, and reads its memory after it has finished."""
+    driver = SymbolDriver()
+    last = driver.count - 1
+    publish(driver.remote, np.array([40 + driver.me], np.uint64))
+    if driver.me == last:
+        driver.call("tilewire_put_value_uint32", dest=driver.signals.address, value=1, pe=0)
+    if driver.me == 0:
+        wait = {"address": driver.signals.address, "compare": AT_LEAST, "value": 1}
+        driver.call("tilewire_wait_until_int32", **wait)
+        time.sleep(0.5)
+        print(driver.call("tilewire_get_value_uint64", source=driver.remote.address, pe=last))
+
+
+def join():
+    if (path := os.environ.get("ID_FILE")) is None:
+        return tilewire.init()
+    pe, count = int(os.environ["PE"]), int(os.environ["PES"])
+    if pe == 0:
+        with open(path + ".part", "wb") as file:
+            file.write(tilewire.unique_id(os.environ["HOST"]))
+        os.rename(path + ".part", path)
+    while not os.path.exists(path):
+        time.sleep(0.02)
+    with open(path, "rb") as file:
+        return tilewire.init(file.read(), pe, count)
+
+
+if __name__ == "__main__":
+    join()
+    for name in sys.argv[1].split(","):
+        globals()[name](*sys.argv[2:])

@@ -1,0 +1,65 @@
+"""The network from a GPU's kernels. The first tests need no GPU."""
+
+import re
+import sys
+
+import pytest
+
+from gpu import test_compile, test_on_gpu
+from gpu.test_runtime import run_on_fake  # noqa: F401
+from job_runner import TESTS
+from network.hosts import Hosts, output_of
+
+needs_gpu = test_on_gpu.pytestmark
+
+
+@pytest.fixture
+def forced(monkeypatch):
+    monkeypatch.setenv("TILEWIRE_TRANSPORT", "network")
+
+
+@pytest.mark.oldest_triton
+@pytest.mark.usefixtures("forced")
+@pytest.mark.parametrize("target", ["sm_90a", "gfx942"])
+def test_the_network_is_one_function(target, tmp_path):
+    compiled = test_compile.compile_for(target, *test_compile.SUITE["messages"])
+    functions = re.findall(r"^define .*?@(\w+)", compiled.asm["llir"], re.MULTILINE)
+    assert len(functions) == 2
+    assert functions[0] == "pass_messages"
+    assert "carry" in functions[1]
+    if target == "sm_90a":
+        assert test_compile.resources(compiled, tmp_path)["LOCAL"] == 0
+
+
+def test_the_heap_is_pinned_and_a_copy_refuses_pageable_memory(run_on_fake):  # noqa: F811
+    job = run_on_fake("cuda", TILEWIRE_TRANSPORT="network", TILEWIRE_HEAP_SIZE="1M")
+    assert job.returncode == 1
+    assert "put_on_stream: a copy over the network needs a local buffer in GPU" in job.stderr
+
+
+@needs_gpu
+@test_on_gpu.modes
+@pytest.mark.usefixtures("forced")
+@pytest.mark.parametrize(
+    "checks",
+    [
+        "conformance_checks.c_symbols:1",
+        "conformance_checks.c_symbols:4",
+        "conformance_checks.triton_functions:4",
+        "conformance_checks.languages:4",
+        "runtime_checks.copies_at_every_alignment:4 runtime_checks.copy_engine "
+        "runtime_checks.messages:400 runtime_checks.streams_and_graphs runtime_checks.peer_leaves",
+    ],
+    ids=lambda checks: checks.split()[0],
+)
+def test_through_the_proxy(checks, mode):
+    test_on_gpu.run_checks(2, mode, *checks.split(), timeout=20)
+
+
+@needs_gpu
+def test_near_and_far_pes():
+    checks = ["conformance_checks.languages:4", "runtime_checks.streams_and_graphs"]
+    with Hosts(2) as hosts:
+        command = [sys.executable, TESTS / "gpu" / "job.py", *checks]
+        output = output_of(hosts.start_by_hand(2, *command, TILEWIRE_DEVICE="cuda"))
+    assert output.count("passed ") == 4 * len(checks)

@@ -1,0 +1,111 @@
+"""Jobs that span machines."""
+
+import re
+import sys
+import time
+
+import pytest
+
+import job_runner
+from network.hosts import Hosts, output_of
+from network.test_one_machine import PROGRAMS, assert_passed, conformance_bodies
+
+PROGRAM = [sys.executable, PROGRAMS]
+GREETINGS = ["0 [0, 1] [0, 1]", "1 [0, 1] [0, 1]", "2 [2, 3] [2, 3]", "3 [2, 3] [2, 3]"]
+
+
+@pytest.fixture
+def hosts():
+    with Hosts(2) as made:
+        yield made
+
+
+@pytest.mark.parametrize("launcher", ["by_hand", "torchrun", "mpirun", "like_srun"])
+def test_near_pes_are_mapped_and_contend_with_far_ones(hosts, launcher):
+    processes = getattr(hosts, f"start_{launcher}")(2, *PROGRAM, "greet,contend")
+    assert sorted(output_of(processes).splitlines()) == GREETINGS
+
+
+def test_a_unique_id_joins_machines_whose_pes_are_not_evenly_spaced(hosts):
+    job = {"ID_FILE": str(hosts.folder / "id"), "HOST": hosts.addresses[0], "PES": "4"}
+    job["TILEWIRE_NETWORK_PATH"] = "cautious"
+    processes = [
+        hosts.start(host, *PROGRAM, "greet,contend", PE=str(pe), **job)
+        for pe, host in enumerate([0, 0, 1, 0])
+    ]
+    expected = ["0 [0] [0, 1, 3]", "1 [1] [0, 1, 3]", "2 [2] [2]", "3 [3] [0, 1, 3]"]
+    assert output_of(processes).splitlines() == expected
+
+
+def test_p2p_is_refused(hosts):
+    for process in hosts.start_by_hand(1, *PROGRAM, "greet", TILEWIRE_TRANSPORT="p2p"):
+        assert "TILEWIRE_TRANSPORT=p2p, but this job spans machines" in process.finish().stderr
+
+
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_pe_that_exits_early_is_named(hosts, status):
+    survivor, leaver = hosts.start_by_hand(1, *PROGRAM, "depart", status)
+    assert "PE 1 has left the job" in survivor.finish().stderr
+    assert leaver.finish().returncode == status
+
+
+def start_idle(hosts, how, timeout):
+    processes = hosts.start_by_hand(2, *PROGRAM, "idle", how, TILEWIRE_TIMEOUT=str(timeout))
+    for process in processes:
+        process.await_output("ready")
+    return processes
+
+
+def assert_blame(processes, culprits):
+    for process in processes:
+        result = process.finish()
+        assert result.returncode == 1
+        assert re.search(rf"PE [{culprits}](, PE \d)* ha(s|ve) (left|not answered)", result.stderr)
+
+
+@pytest.mark.parametrize("how", [pytest.param("barrier", marks=pytest.mark.long), "signal"])
+def test_a_killed_pe_is_named_by_all(hosts, how):
+    *others, victim = start_idle(hosts, how, timeout=200)
+    victim.process.kill()
+    assert_blame(others, "3")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["barrier", "signal"])
+def test_a_partition_ends_both_sides_within_the_timeout(hosts, how):
+    processes = start_idle(hosts, how, timeout=20)
+    start = time.monotonic()
+    hosts.cut_off(1)
+    assert_blame(processes[:2], "23")
+    assert_blame(processes[2:], "01")
+    assert time.monotonic() - start < 20
+
+
+@pytest.mark.parametrize(
+    ("path", "loss", "delay", "jitter"),
+    [
+        ("proxy", 0.01, 0.003, 0.002),
+        *(
+            pytest.param(path, *faults, marks=pytest.mark.long)
+            for path in ("proxy", "cautious")
+            for faults in ((0.01, 0, 0), (0, 0.003, 0.002))
+        ),
+    ],
+)
+def test_no_signal_overtakes_its_payload(hosts, path, loss, delay, jitter):
+    with hosts.bad_wire(1, loss, delay, jitter) as frames:
+        output_of(hosts.start_by_hand(2, *PROGRAM, "stream,contend", TILEWIRE_NETWORK_PATH=path))
+    print(frames)
+    assert frames["lost"] >= loss * frames["carried"] / 2
+    assert frames["carried"] > 5000
+    assert (frames["reordered"] > 100) == (jitter != 0)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("launcher", ["torchrun", "mpirun"])
+def test_the_conformance_suite_on_four_hosts(launcher):
+    bodies = conformance_bodies(8)
+    with Hosts(4) as hosts:
+        start = getattr(hosts, f"start_{launcher}")
+        processes = start(2, sys.executable, job_runner.__file__, *bodies, TILEWIRE_NUM_THREADS="1")
+        assert_passed(output_of(processes, patience=1500), bodies, 8)

@@ -1,0 +1,112 @@
+"""The network, forced between the PEs of one machine."""
+
+import importlib
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import job_runner
+from job_runner import ROOT, TESTS, finish, job_environment, run_job, start_job
+from network.hosts import need
+
+PROGRAMS = Path(__file__).with_name("programs.py")
+FORCED = {"TILEWIRE_TRANSPORT": "network"}
+
+
+def conformance_bodies(n_pes):
+    """The tests of the conformance suite that run on so many PEs."""
+    paths = sorted((TESTS / "conformance").glob("test_*.py"))
+    modules = [importlib.import_module(f"conformance.{path.stem}") for path in paths]
+    return [
+        test.job_name
+        for module in modules
+        for name, test in vars(module).items()
+        if name.startswith("test")
+        and n_pes in getattr(test, "counts", ())
+        and not any(mark.name == "skipif" and mark.args[0] for mark in test.pytestmark)
+    ]
+
+
+def assert_passed(output, bodies, n_pes):
+    assert len(bodies) > 5
+    assert {name: output.count(f"passed {name}\n") for name in bodies} == dict.fromkeys(
+        bodies, n_pes
+    )
+
+
+def test_the_conformance_suite():
+    bodies = conformance_bodies(2)
+    job = run_job(2, job_runner.__file__, *bodies, **FORCED)
+    assert job.returncode == 0, job.stderr
+    assert_passed(job.stdout, bodies, 2)
+
+
+@pytest.mark.parametrize(
+    ("variables", "mapped"),
+    [
+        (FORCED, ["[0]", "[1]"]),
+        ({"MORI_DISABLE_P2P": "ON"}, ["[0, 1]"] * 2),
+    ],
+)
+def test_what_stays_mapped(variables, mapped):
+    job = run_job(2, PROGRAMS, "greet", **variables)
+    expected = [f"{pe} [0, 1] {mapped[pe]}" for pe in range(2)]
+    assert sorted(job.stdout.splitlines()) == expected, job.stderr
+
+
+def test_a_provider_of_which_nothing_is_assumed():
+    variables = {"TILEWIRE_NETWORK_PATH": "cautious", "TILEWIRE_NETWORK_DEPTH": "4"}
+    job = run_job(3, PROGRAMS, "contend,stream", **FORCED, **variables)
+    assert job.returncode == 0, job.stderr
+
+
+def test_it_listens_on_loopback_only():
+    need("ss")
+    report = "import os, tilewire; tilewire.init(); print(os.getpid(), flush=True); input()"
+    pe = subprocess.Popen(
+        [sys.executable, "-c", report],
+        env=job_environment(**FORCED),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    owner = f"pid={pe.stdout.readline().strip()},"
+    sockets = subprocess.check_output(["ss", "-Htulnp"], text=True).splitlines()
+    pe.communicate("\n")
+    assert {line.split()[4].rpartition(":")[0] for line in sockets if owner in line} == {
+        "127.0.0.1"
+    }
+
+
+def test_the_memory_of_a_pe_that_has_finished_can_still_be_read():
+    job = run_job(2, PROGRAMS, "outlast", **FORCED)
+    assert (job.returncode, job.stdout) == (0, "41\n"), job.stderr
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"FI_PROVIDER": "pigeon"}, "libfabric has no provider"),
+        ({"TILEWIRE_NETWORK_DEPTH": "100"}, "must be a power of two"),
+        ({"TILEWIRE_NETWORK_QUEUES": "0"}, "must be a number from 1 to 64"),
+        (
+            {"TILEWIRE_NETWORK_PATH": "direct", "TILEWIRE_NETWORK_INTERFACE": "pigeon"},
+            "TILEWIRE_NETWORK_PATH=direct, but ",
+        ),
+        ({"TILEWIRE_NETWORK_PATH": "scenic"}, "must be auto, proxy, direct or cautious"),
+    ],
+)
+def test_a_bad_setting_is_an_error(variables, message):
+    job = run_job(1, PROGRAMS, "greet", **FORCED, **variables)
+    assert job.returncode == 1
+    assert re.search(message, job.stderr)
+
+
+@pytest.mark.long
+def test_all_reduce_on_eight_pes_with_p2p_disabled():
+    example = ROOT / "examples" / "communication" / "all_reduce.py"
+    job = finish(start_job(8, example, variables={"MORI_DISABLE_P2P": "ON"}))
+    assert job.stdout.count("both sums match") == 8, job.stderr
