@@ -2,10 +2,12 @@
 
 namespace tilewire::check {
 
-// Twelve bits hold a PE, and one more leaves room for the end of the last.
+// Twelve bits hold a PE, and a target has one more for kEveryPe.
+constexpr int kTargetShift = kSerialBits + 12;
+constexpr int kTargetBits = 13;
+constexpr int kKindShift = kTargetShift + kTargetBits;
+
 uint64_t Clock::keyOf(Fact fact, AgentId agent) {
-  constexpr int kTargetShift = kSerialBits + 12;
-  constexpr int kKindShift = kTargetShift + 13;
   return (uint64_t{fact.kind} << kKindShift) +
          (static_cast<uint64_t>(fact.target + 1) << kTargetShift) + agent;
 }
@@ -41,6 +43,17 @@ void Clock::promote(Fact from, Fact to, int pe) {
     moved.push_back({step->key + shift, step->time});
   moved.push_back({end + shift, 0});
   merge(moved, nullptr);
+}
+
+void Clock::promoteToAll(Fact from, int pe) {
+  const SharedArray<Step> mentioned = steps;
+  uint64_t last = UINT64_MAX;
+  for (const Step &step : mentioned.items()) {
+    if (step.time == 0 || std::exchange(last, step.key >> kTargetShift) == step.key >> kTargetShift)
+      continue;
+    const auto target = static_cast<int>(last % (1 << kTargetBits)) - 1;
+    promote(from, {static_cast<Fact::Kind>(step.key >> kKindShift), target}, pe);
+  }
 }
 
 // The result shares this clock's array or the owner's, if it is equal to either.

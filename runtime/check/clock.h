@@ -57,6 +57,9 @@ public:
   void raise(Fact fact, AgentId first, AgentId end, Time time);
   // For the agents of one PE, makes `to` hold wherever `from` does.
   void promote(Fact from, Fact to, int pe);
+  // The same for every fact that the clock mentions. Raising them keeps it short, where dropping
+  // them would last only until the next join.
+  void promoteToAll(Fact from, int pe);
 
 private:
   // The time holds up to the next step's key.

@@ -38,6 +38,10 @@ void hostBarrier(const TilewireState &state, int team, std::string_view kind) {
   HostActor host(&state, kind);
   host.beginVisit();
   host.settle({Fact::Complete});
+  {
+    const auto guard = host.checker.lock();
+    host.agent.clock.promoteToAll({Fact::Complete}, state.pe);
+  }
   host.meet(host.call, team, kind, 1);
   const auto guard = host.checker.lock();
   host.checker.hasPrivateCopies = false;

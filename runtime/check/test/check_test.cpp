@@ -54,6 +54,22 @@ TEST(Clock, AgreesWithATable) {
   }
 }
 
+TEST(Clock, PromotesOnePeToEveryFactThatItMentions) {
+  const std::shared_ptr<Session> session = Session::alone();
+  const std::scoped_lock guard(*session);
+  Clock clock;
+  clock.raise({Fact::Complete}, agentId(1, 0), agentId(1, 8), 5);
+  clock.raise({Fact::Signalled, 3}, agentId(0, 2), agentId(0, 3), 2);
+  clock.raise({Fact::Fenced}, agentId(1, 2), agentId(1, 3), 9);
+  clock.promoteToAll({Fact::Complete}, 1);
+  EXPECT_EQ(clock.at({Fact::Signalled, 3}, agentId(1, 7)), 5);
+  EXPECT_EQ(clock.at({Fact::Signalled, 3}, agentId(1, 8)), 0);
+  EXPECT_EQ(clock.at({Fact::Signalled, 3}, agentId(0, 2)), 2);
+  EXPECT_EQ(clock.at({Fact::Signalled, 2}, agentId(1, 7)), 0);
+  EXPECT_EQ(clock.at({Fact::Fenced}, agentId(1, 1)), 5);
+  EXPECT_EQ(clock.at({Fact::Fenced}, agentId(1, 2)), 9);
+}
+
 std::array<char, 64> tile;
 
 void touch(TilewireFlow *flow, const char *site, uint32_t flags) {
