@@ -80,7 +80,8 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
           if (!hasArrived(meetings[rank]))
             text += (text.empty() ? "waits for PE " : ", PE ") +
                     std::to_string(device::worldPe(members, rank));
-        return text + " of team " + std::to_string(team);
+        return (text.empty() ? "is leaving the collective" : text) + " of team " +
+               std::to_string(team);
       });
 
   guard.lock();

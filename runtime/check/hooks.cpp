@@ -60,6 +60,7 @@ auto act(const char *function, Action action) {
     program();
   try {
     HostActor host(tilewire_current_program()->state, function);
+    host.beginVisit();
     return action(host, host.call);
   } catch (const std::exception &error) {
     tilewire_program_fail("%s", error.what());

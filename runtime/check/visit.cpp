@@ -1,7 +1,11 @@
 #include "runtime/check/visit.h"
 
+#include <climits>
 #include <cstdio>
 #include <ctime>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 namespace tilewire::check {
 namespace {
@@ -13,6 +17,8 @@ constexpr uint64_t kTimeForThreads = 5000 * kMillisecond;
 // A PE that uses less than the first in the second is blocked on something unknown.
 constexpr uint64_t kSignOfLife = 20 * kMillisecond;
 constexpr uint64_t kPatience = 2000 * kMillisecond;
+// One that computes for this long may be polling memory that the checker does not see.
+constexpr uint64_t kLongestWork = 30'000 * kMillisecond;
 
 std::atomic<int> visitsInProcess = 0;
 
@@ -24,12 +30,30 @@ uint64_t processorTime(pid_t process) {
   return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
 }
 
+uint32_t wakeBitOf(int pe) { return uint32_t{1} << pe % 32; }
+
+void wakeHolder(std::atomic<int> &turn) {
+  syscall(SYS_futex, &turn, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, wakeBitOf(turn));
+}
+
+// Returns by `deadline`, or once the turn may have come to `pe`.
+void sleepUntilTurn(std::atomic<int> &turn, int pe, uint64_t deadline) {
+  constexpr int kSpins = 100;
+  constexpr uint64_t kSecond = 1000 * kMillisecond;
+  for (int spin = 0; spin < kSpins && turn != pe; ++spin)
+    relaxCore();
+  const timespec until{static_cast<time_t>(deadline / kSecond),
+                       static_cast<long>(deadline % kSecond)};
+  if (const int holder = turn; holder != pe)
+    syscall(SYS_futex, &turn, FUTEX_WAIT_BITSET, holder, &until, nullptr, wakeBitOf(pe));
+}
+
 } // namespace
 
 Visit::Visit(Checker &checker, std::function<bool()> interrupt,
              std::function<std::string()> describeWaits)
     : checker(checker), session(checker.session), interrupt(std::move(interrupt)),
-      describeWaits(std::move(describeWaits)) {
+      describeWaits(std::move(describeWaits)), nextCheck(monotonicNanoseconds() + kMillisecond) {
   const auto guard = checker.lock();
   ++visitsInProcess;
   ++checker.member().threads;
@@ -38,14 +62,17 @@ Visit::Visit(Checker &checker, std::function<bool()> interrupt,
 }
 
 Visit::~Visit() {
-  const auto guard = checker.lock();
+  auto guard = checker.lock();
   checker.deliveries.deliverAll(session.random);
   checker.timeline.flush();
   --visitsInProcess;
   --checker.member().threads;
   ++session.progress;
-  if (checker.isSeeded && session.turn == checker.pe)
+  if (checker.isSeeded && session.turn == checker.pe) {
     passTurn();
+    guard.unlock();
+    wakeHolder(session.turn);
+  }
 }
 
 void Visit::begin() {
@@ -70,8 +97,21 @@ void Visit::shuffle() {
 
 void Visit::idle(uint64_t polls) {
   shuffle();
-  if (backoff.pause(polls) && !interrupt())
+  // A pause with the turn in hand holds up every PE, so it waits until none of them is moving.
+  constexpr size_t kRoundsForEachPe = 16;
+  if (const uint64_t progress = session.progress; std::exchange(idleAt, progress) != progress)
+    idleRounds = 0;
+  const bool isEager = checker.isSeeded && ++idleRounds < kRoundsForEachPe * session.members.size();
+  if ((isEager ? isCheckDue() : backoff.pause(polls)) && !interrupt())
     lookForDeadlock();
+}
+
+bool Visit::isCheckDue() {
+  const uint64_t now = monotonicNanoseconds();
+  if (now < nextCheck)
+    return false;
+  nextCheck = now + kMillisecond;
+  return true;
 }
 
 void Visit::passTurn() const {
@@ -81,12 +121,17 @@ void Visit::passTurn() const {
 // The turn goes to a PE wherever it is, so that the order does not depend on who arrives first.
 void Visit::awaitTurn() {
   busyAt = 0;
-  for (Backoff patience; session.turn != checker.pe;) {
-    const bool isTime = patience.pause();
+  while (session.turn != checker.pe) {
+    const Member &holder = session.members[session.turn];
+    const bool isGone = holder.hasLeft || holder.isAbsent;
+    if (!isGone) {
+      wakeHolder(session.turn);
+      sleepUntilTurn(session.turn, checker.pe, nextCheck);
+    }
+    const bool isTime = isCheckDue();
     if (isTime && interrupt())
       return;
-    const Member &holder = session.members[session.turn];
-    if (isTime || holder.hasLeft || holder.isAbsent) {
+    if (isTime || isGone) {
       const auto guard = checker.lock();
       skipIfGone(session.turn);
     }
@@ -101,12 +146,18 @@ void Visit::skipIfGone(int holder) {
     return passTurn();
   const uint64_t now = monotonicNanoseconds();
   const uint64_t used = processorTime(member.process);
-  if (busyAt == 0 || member.threads != 0 || used - busyFor > kSignOfLife) {
+  const bool isNew = busyAt == 0 || member.threads != 0 || watchedAt != session.progress;
+  if (isNew) {
+    watchedAt = session.progress;
+    usedBefore = used;
+  }
+  if (isNew || used - busyFor > kSignOfLife) {
     busyAt = now;
     busyFor = used;
-  } else if (now - busyAt > kPatience) {
+  }
+  if (now - busyAt > kPatience || used > usedBefore + kLongestWork) {
     std::fprintf(stderr,
-                 "tilewire: PE %d is blocked outside Tilewire, so the others go on without it, and "
+                 "tilewire: PE %d stays outside Tilewire, so the others go on without it, and "
                  "this run may not repeat\n",
                  holder);
     member.isAbsent = true;

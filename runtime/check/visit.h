@@ -27,6 +27,8 @@ public:
   void idle(uint64_t polls);
 
 private:
+  // True about once a millisecond.
+  bool isCheckDue();
   void awaitTurn();
   void passTurn() const;
   void skipIfGone(int holder);
@@ -38,6 +40,10 @@ private:
   std::function<std::string()> describeWaits;
   Backoff backoff{Backoff::Scope::ManyWaits};
 
+  uint64_t nextCheck;
+  // How often the thread was idle while `Session::progress` was `idleAt`.
+  uint64_t idleAt = 0, idleRounds = 0;
+
   uint64_t lastProgress = 0;
   uint64_t markedAt = 0;
   uint64_t allStuckSince = 0;
@@ -45,6 +51,8 @@ private:
   // Of the PE whose turn it is: when it was last seen to compute, and how much it had by then.
   uint64_t busyAt = 0;
   uint64_t busyFor = 0;
+  // How much it had computed when `Session::progress` was first seen to be `watchedAt`.
+  uint64_t watchedAt = 0, usedBefore = 0;
 };
 
 } // namespace tilewire::check
