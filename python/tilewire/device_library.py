@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tilewire import checking
+
 _FOLDER = Path(__file__).resolve().parent / "lib"
 
 # One bitcode file serves every target of an architecture.
@@ -62,8 +64,11 @@ def _own_target() -> str:
 def find_bitcode(target: str | None = None, transport: str | None = None) -> str:
     """The path of the device library, for this PE's device or for a named target.
 
-    By default it has the network only if this process's job needs it.
+    By default it has the network only if this process's job needs it. In a checked job the
+    default is the build that reports to the checker.
     """
+    if checking.ENABLED and target is None and transport is None:
+        return checking.BITCODE
     target = target or _own_target()
     transport = transport or os.environ.get("TILEWIRE_TRANSPORT") or "auto"
     for what, name, known in (

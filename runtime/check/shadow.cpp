@@ -19,6 +19,10 @@ size_t leastTelling(std::span<const Access> past) {
   return 0;
 }
 
+bool isPostedSignal(const Access &access) {
+  return access.ends == Ends::WithSignal && (access.use == Use::Signal || access.use == Use::Reset);
+}
+
 } // namespace
 
 const History &Touch::after(const History &before, Location where) {
@@ -36,10 +40,12 @@ void Touch::findRace(std::span<const Access> past, Location where) const {
   for (const Access &earlier : std::views::reverse(past)) {
     const bool matters = conflict(earlier.use, access.use) && !(earlier.isBare && wasRead);
     if (matters && !agent.follows(earlier, access.use)) {
-      const bool isOwnPut = earlier.use == access.use && peOf(earlier.agent) == agent.pe() &&
-                            earlier.ends != Ends::AtOnce &&
-                            agent.knowsOf(earlier.agent, earlier.time);
-      if (!isOwnPut || !isRepeat || !isRepeat())
+      const bool isOwn = peOf(earlier.agent) == agent.pe() && earlier.ends != Ends::AtOnce &&
+                         agent.knowsOf(earlier.agent, earlier.time);
+      // A PE's signals to another arrive in order.
+      const bool isExcused = isOwn && ((isPostedSignal(earlier) && isPostedSignal(access)) ||
+                                       (earlier.use == access.use && isRepeat && isRepeat()));
+      if (!isExcused)
         onRace(access, earlier, where);
     }
     if (earlier.use == Use::AtomicRead && !wasRead)

@@ -1,6 +1,7 @@
 // Starting and ending, queries about the job, and errors.
 
 #include "device/core/address.h"
+#include "runtime/check/options.h"
 #include "runtime/pe/current.h"
 #include "runtime/shmem/call.h"
 #include "runtime/shmem/globals.h"
@@ -69,6 +70,9 @@ void start(const char *function) noexcept {
     shareStaticData(pe);
     processState = &pe.state();
     describeOnRequest(pe.state());
+    // Silence would pass for a clean result.
+    if (check::isEnabled && processState->pe == 0)
+      std::fputs("tilewire: note: --check does not see OpenSHMEM calls\n", stderr);
   } catch (const std::exception &error) {
     fatal(function, error);
   }

@@ -123,6 +123,7 @@ def check_signal(driver, function):
     driver.call(f"tilewire_wait_until_{word}", address=first, compare=0, value=total)
     if "dest" in function.parameters:
         assert_copied(function, driver.remote, driver.left)
+        tilewire.barrier_all()
     copy_all(*buffers, address=second, value=big + driver.me, op=set_)
     complete(driver)
     assert driver.signals.read(word, 4).tolist() == [5, total, big + driver.left, 5]
@@ -230,9 +231,9 @@ def check_wait(driver, function):
 @checks("barrier barrier_all sync sync_all team_sync grid_barrier grid_sync")
 def check_barrier(driver, function):
     """Reused at once, with a different PE late each time."""
-    publish(driver.signals, np.zeros(driver.count, np.uint64))
-    mine = driver.signals.address + 8 * driver.me
+    publish(driver.signals, np.zeros(3 * driver.count, np.uint64))
     for stamp in range(1, 4):
+        mine = driver.signals.address + 8 * ((stamp - 1) * driver.count + driver.me)
         if driver.me == stamp % driver.count:
             time.sleep(0.002)
         for pe in range(driver.count):
@@ -240,7 +241,8 @@ def check_barrier(driver, function):
         if "sync" in function.family:
             driver.call("tilewire_quiet")
         driver.call(function, team=0)
-        assert driver.signals.read(np.uint64, driver.count).min() >= stamp
+        stamps = np.repeat(np.arange(1, stamp + 1), driver.count)
+        assert_equal(driver.signals.read(np.uint64, stamps.size), stamps)
     tilewire.barrier_all()
 
 

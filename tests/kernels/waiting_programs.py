@@ -48,7 +48,7 @@ def look_back_scan(x_ptr, out_ptr, state_ptr, BLOCK: tl.constexpr):
         state = tl.load(state_ptr + other, volatile=True)
         if state != 0:
             before += state >> 2
-            other = tl.where(state & 2, -1, other - 1)
+            other = tl.where((state & 2) != 0, -1, other - 1)
     tl.atomic_xchg(state_ptr + block, (before + tl.sum(x)) * 4 + 2)
     tl.store(out_ptr + offsets, before + tl.cumsum(x, 0))
 
