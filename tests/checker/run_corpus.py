@@ -36,6 +36,8 @@ def be_pe(case, fixed, pe):
     arrays, arguments = arguments_for(case, tilewire.zeros, fixed)
     arrays["src"][:] = source_of(pe)
     tilewire.barrier_all()
+    if case.frees and not fixed:
+        case.frees(arrays["box"])
     is_kernel = isinstance(case.body, triton.JITFunction)
     (case.body[(case.programs,)] if is_kernel else case.body)(**arguments)
     if fixed and case.shift is not None:

@@ -43,3 +43,14 @@ def test_the_fault_is_reported_and_its_twin_is_not(outcomes, name):
     for outcome in outcomes[name, True]:
         assert outcome["errors"] == "", outcome["errors"]
         assert outcome["statuses"] == [0] * case.n_pes
+
+
+def test_each_interface_has_each_fault():
+    faults = """
+        read_before_signal get_read_before_quiet flag_overtakes_put source_reused sync_for_barrier
+        reset_races_with_next_round two_writers poll_without_acquire poll_at_gpu_scope wrong_value
+        put_past_the_end private_destination address_of_a_peer use_after_free ring_does_not_wrap
+        misaligned_atomic collectives_differ
+    """
+    for interface in ("native", "mori_ir", "libshmem"):
+        assert {f"{interface}.{fault}" for fault in faults.split()} <= set(CASES)

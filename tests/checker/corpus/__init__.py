@@ -34,6 +34,8 @@ class Case:
     shift: int | None
     # A kernel whose marked lines count too.
     fault_in: object
+    # The host calls this on `box` before the launch, except in the twin.
+    frees: object
 
     @property
     def function(self):
@@ -47,9 +49,9 @@ class Case:
                     yield f"{inspect.getsourcefile(function)}:{number}"
 
 
-def case(kind, says="", n_pes=2, programs=1, shift=None, fault_in=None):
+def case(kind, says="", n_pes=2, programs=1, shift=None, fault_in=None, frees=None):
     def register(body):
-        made = Case(body, kind, says, n_pes, programs, shift, fault_in)
+        made = Case(body, kind, says, n_pes, programs, shift, fault_in, frees)
         CASES[f"{made.function.__module__.rpartition('.')[2]}.{made.function.__name__}"] = made
         return body
 

@@ -107,12 +107,6 @@ def kernel_after_free(src, out, FIXED):
     move[(1,)](out, src)
 
 
-@case("use after free", "`box`")
-def put_after_free(src, box, FIXED):
-    tilewire.free(tilewire.zeros(8, np.int32) if FIXED else box)  # fault
-    push[(1,)](box, src)
-
-
 @case("collective mismatch", "symmetric allocation")
 def allocation_on_one_pe(FIXED):
     if FIXED or tilewire.my_pe() == 0:

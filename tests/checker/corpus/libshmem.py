@@ -4,6 +4,7 @@ import triton
 import triton.language as tl
 
 from checker.corpus import case, copy, right, row
+from shmem import aclshmem_free_tensor
 from triton_dist.language.extra import libshmem_device as shmem
 
 
@@ -17,7 +18,7 @@ def read_before_signal(src, box, flag, out, FIXED: tl.constexpr):
 
 @case("race", "needs a fence", shift=-1)
 @triton.jit
-def signal_overtakes_put(src, box, flag, out, FIXED: tl.constexpr):
+def flag_overtakes_put(src, box, flag, out, FIXED: tl.constexpr):
     shmem.putmem_nbi(box, src, 32, right())  # fault
     if FIXED:
         shmem.fence()
@@ -69,7 +70,7 @@ def sync_for_barrier(flag, out, FIXED: tl.constexpr):
 
 @case("race", "reset")
 @triton.jit
-def atomic_reset_races_with_next_round(flag, FIXED: tl.constexpr):
+def reset_races_with_next_round(flag, FIXED: tl.constexpr):
     if shmem.my_pe() == 0:
         shmem.signal_op(flag, 1, shmem.ACLSHMEM_SIGNAL_ADD, 1)
     else:
@@ -83,8 +84,44 @@ def atomic_reset_races_with_next_round(flag, FIXED: tl.constexpr):
 
 @case("race", "two writers", programs=2)
 @triton.jit
-def every_program_puts(src, box, FIXED: tl.constexpr):
+def two_writers(src, box, FIXED: tl.constexpr):
     shmem.putmem(box + (8 * tl.program_id(0) if FIXED else 0), src, 32, right())  # fault
+
+
+@case("race", "without acquire", shift=-1)
+@triton.jit
+def poll_without_acquire(src, box, flag, out, FIXED: tl.constexpr):
+    shmem.putmem_signal(box, src, 32, flag, 1, shmem.ACLSHMEM_SIGNAL_SET, right())  # fault
+    while tl.load(flag, volatile=True) == 0:  # fault
+        pass
+    if FIXED:
+        shmem.fence()
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def poll_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
+    shmem.putmem_signal(box, src, 32, flag, 1, shmem.ACLSHMEM_SIGNAL_SET, right())  # fault
+    while tl.atomic_cas(flag, 1, 0, scope="sys" if FIXED else "gpu") == 0:  # fault
+        pass
+    copy(out, box)  # fault
+
+
+@case("deadlock", "waits for > 1 and sees 1")
+@triton.jit
+def wrong_value(flag, FIXED: tl.constexpr):
+    shmem.signal_op(flag, 1, shmem.ACLSHMEM_SIGNAL_ADD, right())
+    shmem.signal_wait_until(flag, shmem.ACLSHMEM_CMP_GT, 0 if FIXED else 1)  # fault
+
+
+@case("collective mismatch", "meet each other")
+@triton.jit
+def collectives_differ(FIXED: tl.constexpr):
+    if FIXED or shmem.my_pe() == 0:
+        shmem.sync_all()  # fault
+    else:
+        shmem.barrier_all()  # fault
 
 
 @case("deadlock", "waits for PE 1")
@@ -105,18 +142,37 @@ def programs_disagree(FIXED: tl.constexpr):
 
 @case("out of bounds", "`flag`")
 @triton.jit
-def signal_past_the_end(flag, FIXED: tl.constexpr):
-    shmem.signal_op(flag + (3 if FIXED else 4), 1, shmem.ACLSHMEM_SIGNAL_SET, right())  # fault
+def put_past_the_end(flag, FIXED: tl.constexpr):
+    shmem.int_p(flag + (3 if FIXED else 4), 1, right())  # fault
 
 
 @case("not symmetric")
 @triton.jit
-def private_signal(flag, out, FIXED: tl.constexpr):
+def private_destination(flag, out, FIXED: tl.constexpr):
     shmem.signal_op(flag if FIXED else out, 1, shmem.ACLSHMEM_SIGNAL_SET, right())  # fault
+
+
+@case("not symmetric", "own pointer")
+@triton.jit
+def address_of_a_peer(src, box, FIXED: tl.constexpr):
+    shmem.putmem(box if FIXED else shmem.remote_ptr(box, right()), src, 32, right())  # fault
+
+
+@case("use after free", "`box`", frees=aclshmem_free_tensor)
+@triton.jit
+def use_after_free(box, out):
+    shmem.getmem(out, box, 32, right())  # fault
+
+
+@case("misaligned")
+@triton.jit
+def misaligned_atomic(flag, FIXED: tl.constexpr):
+    word = (flag + (2 if FIXED else 1)).to(tl.pointer_type(tl.int64))
+    shmem.atomic_op(word, 1, 0, shmem.ACLSHMEM_AMO_ADD)  # fault
 
 
 @case("PE out of range")
 @triton.jit
-def one_pe_too_many(src, out, FIXED: tl.constexpr):
+def ring_does_not_wrap(src, out, FIXED: tl.constexpr):
     for pe in range(shmem.n_pes() + (0 if FIXED else 1)):
         tl.store(out + pe, shmem.g(src, pe))  # fault

@@ -5,6 +5,7 @@ import triton.language as tl
 
 import mori.ir.triton as mori
 from checker.corpus import case, copy, right, row
+from mori import shmem as host
 from mori.ir import SIGNAL_ADD, SIGNAL_SET
 
 SET, ADD = tl.constexpr(SIGNAL_SET), tl.constexpr(SIGNAL_ADD)
@@ -16,6 +17,15 @@ def read_before_signal(src, box, flag64, out, FIXED: tl.constexpr):
     mori.putmem_nbi_signal_block(box, src, 32, flag64, 1, SET, right(), 0)  # fault
     if FIXED:
         mori.uint64_wait_until_equals(flag64, 1)
+    copy(out, box)  # fault
+
+
+@case("race", "until a quiet", shift=1)
+@triton.jit
+def get_read_before_quiet(src, box, out, FIXED: tl.constexpr):
+    mori.getmem_nbi_block(box, src, 32, right(), 0)  # fault
+    if FIXED:
+        mori.quiet_thread()
     copy(out, box)  # fault
 
 
@@ -51,6 +61,38 @@ def source_reused(src, box, FIXED: tl.constexpr):
     tl.store(src + row(), 0)  # fault
 
 
+@case("race", "needs a quiet", shift=-1)
+@triton.jit
+def sync_for_barrier(src, box, flag64, out, FIXED: tl.constexpr):
+    """MORI has no sync, so this one is made of a counter."""
+    mori.putmem_nbi_block(box, src, 32, right(), 0)  # fault
+    if FIXED:
+        mori.barrier_all_block()
+    else:
+        for pe in range(mori.n_pes()):
+            mori.uint64_atomic_add_thread(flag64, 1, pe, 0)
+        mori.uint64_wait_until_equals(flag64, mori.n_pes())
+    copy(out, box)  # fault
+
+
+@case("race", "without acquire", shift=-1)
+@triton.jit
+def poll_without_acquire(src, box, flag64, out, FIXED: tl.constexpr):
+    mori.putmem_nbi_signal_block(box, src, 32, flag64, 1, SET, right(), 0)  # fault
+    while tl.atomic_or(flag64, 0, sem="acquire" if FIXED else "relaxed", scope="sys") == 0:  # fault
+        pass
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def poll_at_gpu_scope(src, box, flag64, out, FIXED: tl.constexpr):
+    mori.putmem_nbi_signal_block(box, src, 32, flag64, 1, SET, right(), 0)  # fault
+    while tl.atomic_add(flag64, 0, scope="sys" if FIXED else None) == 0:  # fault
+        pass
+    copy(out, box)  # fault
+
+
 @case("race", "two writers")
 @triton.jit
 def two_writers(box, FIXED: tl.constexpr):
@@ -70,7 +112,7 @@ def reset_races_with_next_round(src, box, flag64, FIXED: tl.constexpr):
 
 @case("deadlock", "waits for == 2 and sees 1")
 @triton.jit
-def set_for_add(src, box, flag64, FIXED: tl.constexpr):
+def wrong_value(src, box, flag64, FIXED: tl.constexpr):
     op: tl.constexpr = ADD if FIXED else SET
     mori.putmem_nbi_signal_block(box + 8 * mori.my_pe(), src, 32, flag64, 1, op, 0, 0)
     if mori.my_pe() == 0:
@@ -84,15 +126,28 @@ def barrier_in_every_program(FIXED: tl.constexpr):
         mori.barrier_all_block()  # fault
 
 
+@case("collective mismatch", "meet each other")
+def collectives_differ(FIXED):
+    if FIXED or host.shmem_mype() == 0:
+        host.shmem_malloc(64)  # fault
+    host.shmem_barrier_all()  # fault
+
+
+@case("use after free", "`box`", frees=host.mori_shmem_free_tensor)
+@triton.jit
+def use_after_free(box):
+    mori.int32_p(box, 1, right(), 0)  # fault
+
+
 @case("out of bounds", "`src`")
 @triton.jit
-def bytes_for_elements(src, box, FIXED: tl.constexpr):
+def put_past_the_end(src, box, FIXED: tl.constexpr):
     mori.put_uint32_nbi_thread(box, src, 8 if FIXED else 32, right(), 0)  # fault
 
 
 @case("not symmetric", "tilewire.zeros")
 @triton.jit
-def pointer_to_private_memory(box, out, FIXED: tl.constexpr):
+def private_destination(box, out, FIXED: tl.constexpr):
     address = mori.ptr_p2p((box if FIXED else out).to(tl.uint64), mori.my_pe(), right())
     tl.store(address.to(box.dtype) + row(), 1)  # fault
 

@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+import tilewire
 import tilewire.language as tw
 from checker.corpus import case, copy, left, right, row
 
@@ -142,6 +143,36 @@ def lock_released_over_a_put(box, flag, FIXED: tl.constexpr):
     tw.atomic_xchg(flag, 0, 0)
 
 
+@case("race", "without acquire", shift=-1)
+@triton.jit
+def poll_without_acquire(src, box, flag, out, FIXED: tl.constexpr):
+    tw.put_signal(box, src, 8, flag, 1, right())  # fault
+    while tl.load(flag, volatile=True) == 0:  # fault
+        pass
+    if FIXED:
+        tl.atomic_add(flag, 0, sem="acquire", scope="sys")
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def poll_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
+    copy(tw.remote_ptr(box, right()), src)  # fault
+    tl.atomic_xchg(tw.remote_ptr(flag, right()), 1, sem="release", scope="sys")
+    while tl.atomic_add(flag, 0, sem="acquire", scope="sys" if FIXED else "gpu") == 0:  # fault
+        pass
+    copy(out, box)  # fault
+
+
+@case("race", "GPU scope", shift=-1)
+@triton.jit
+def release_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
+    copy(tw.remote_ptr(box, right()), src)  # fault
+    tl.atomic_add(tw.remote_ptr(flag, right()), 1, scope="sys" if FIXED else "gpu")
+    tw.wait_until(flag, "==", 1)
+    copy(out, box)  # fault
+
+
 @case("deadlock", "waits for == 2 and sees 1")
 @triton.jit
 def wrong_value(flag, FIXED: tl.constexpr):
@@ -176,7 +207,7 @@ def grid_barrier_in_one_program(FIXED: tl.constexpr):
 
 @case("collective mismatch", "meet each other")
 @triton.jit
-def barrier_meets_sync(FIXED: tl.constexpr):
+def collectives_differ(FIXED: tl.constexpr):
     if FIXED or tw.my_pe() == 0:
         tw.barrier_all()  # fault
     else:
@@ -207,6 +238,12 @@ def address_of_a_peer(src, box, FIXED: tl.constexpr):
     tw.put(box if FIXED else tw.remote_ptr(box, right()), src, 8, right())  # fault
 
 
+@case("use after free", "`box`", frees=tilewire.free)
+@triton.jit
+def use_after_free(src, box):
+    tw.put(box, src, 8, right())  # fault
+
+
 @case("PE out of range", "PE 2 is out of range")
 @triton.jit
 def ring_does_not_wrap(flag, FIXED: tl.constexpr):
@@ -218,3 +255,13 @@ def ring_does_not_wrap(flag, FIXED: tl.constexpr):
 def misaligned_atomic(flag, FIXED: tl.constexpr):
     word = (flag + (2 if FIXED else 1)).to(tl.pointer_type(tl.int64))
     tw.atomic_add(word, 1, 0)  # fault
+
+
+@case("race", "may not have arrived")
+@triton.jit
+def reset_overtakes_own_signal(flag, FIXED: tl.constexpr):
+    tw.signal(flag, 1, tw.my_pe(), "add")  # fault
+    if FIXED:
+        tw.signal(flag, 0, tw.my_pe())
+    else:
+        tl.atomic_xchg(flag, 0)  # fault

@@ -3,8 +3,7 @@
 import triton
 import triton.language as tl
 
-import tilewire.language as tw
-from checker.corpus import case, copy, right, row
+from checker.corpus import case, copy, row
 
 
 @case("out of bounds", "bytes 0 to 35 of `out`, which has 32", n_pes=1)
@@ -90,36 +89,6 @@ def last_program_without_release(box, flag, out, FIXED: tl.constexpr):
     tl.store(box + tl.program_id(0) * 8 + row(), 1)  # fault
     if tl.atomic_add(flag, 1, sem="acq_rel" if FIXED else "acquire") == 3:
         tl.store(out, tl.sum(tl.load(box + tl.arange(0, 32))))  # fault
-
-
-@case("race", "without acquire", shift=-1)
-@triton.jit
-def volatile_poll(src, box, flag, out, FIXED: tl.constexpr):
-    tw.put_signal(box, src, 8, flag, 1, right())  # fault
-    while tl.load(flag, volatile=True) == 0:  # fault
-        pass
-    if FIXED:
-        tl.atomic_add(flag, 0, sem="acquire", scope="sys")
-    copy(out, box)  # fault
-
-
-@case("race", "GPU scope", shift=-1)
-@triton.jit
-def poll_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
-    copy(tw.remote_ptr(box, right()), src)  # fault
-    tl.atomic_xchg(tw.remote_ptr(flag, right()), 1, sem="release", scope="sys")
-    while tl.atomic_add(flag, 0, sem="acquire", scope="sys" if FIXED else "gpu") == 0:  # fault
-        pass
-    copy(out, box)  # fault
-
-
-@case("race", "GPU scope", shift=-1)
-@triton.jit
-def release_at_gpu_scope(src, box, flag, out, FIXED: tl.constexpr):
-    copy(tw.remote_ptr(box, right()), src)  # fault
-    tl.atomic_add(tw.remote_ptr(flag, right()), 1, scope="sys" if FIXED else "gpu")
-    tw.wait_until(flag, "==", 1)
-    copy(out, box)  # fault
 
 
 @case("deadlock", "polls and sees 1", n_pes=1, programs=3)
