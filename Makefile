@@ -22,6 +22,7 @@ lint: setup
 
 bench: setup
 	$(RUN) python -m benchmarks.compute
+	$(RUN) python -m benchmarks.checker
 	$(RUN) python -m benchmarks.rvv
 
 clean:

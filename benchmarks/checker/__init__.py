@@ -1,0 +1,1 @@
+"""What `tilewire run --check` costs."""
