@@ -46,6 +46,7 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
   const TilewireTeam members = checker.state->reserved->teams[team];
   auto guard = checker.lock();
   std::vector<Meeting *> meetings;
+  meetings.reserve(members.size);
   for (int rank = 0; rank < members.size; ++rank)
     meetings.push_back(&session.members[device::worldPe(members, rank)]
                             .meetings[{team, members.start, members.stride, members.size}]);

@@ -6,7 +6,7 @@
 namespace tilewire::check {
 namespace {
 
-std::string_view variable(const char *name) {
+std::string_view variable(const char *name) noexcept {
   const char *text = std::getenv(name);
   return text != nullptr ? text : "";
 }

@@ -43,7 +43,9 @@ struct PoolAllocator {
   PoolAllocator(const PoolAllocator<Other> &) {}
 
   T *allocate(size_t count) { return static_cast<T *>(Pool::current->allocate(count * sizeof(T))); }
-  void deallocate(T *block, size_t count) { Pool::current->release(block, count * sizeof(T)); }
+  void deallocate(T *block, size_t count) {
+    Pool::current->release(static_cast<void *>(block), count * sizeof(T));
+  }
   bool operator==(const PoolAllocator &) const = default;
 };
 
