@@ -94,16 +94,37 @@ TILEWIRE_INLINE T *remotePointerOrNull(Platform platform, T *address, int pe) {
   return symmetric ? remotePointer(platform, address, pe) : nullptr;
 }
 
+// As offsetOf, where only mapped PEs can be reached.
+template <class Platform>
+TILEWIRE_INLINE int64_t mappedOffsetOf(Platform platform, const void *address, size_t bytes,
+                                       int pe) {
+  if constexpr (requires { Platform::uncheckedOffset(pe); }) {
+    // One branch stands for all the faults, since on a GPU each would add to a signal's latency.
+    const bool isKnown = isPe(platform, pe);
+    const bool inHeap = contains(platform.state().heap, address, bytes);
+    const int64_t offset = Platform::uncheckedOffset(pe);
+    if (isKnown && inHeap && offset != TILEWIRE_UNMAPPED) [[likely]]
+      return offset;
+    offsetOf(platform, address, bytes, pe);
+    platform.fail(Fault::Unreachable, pe, 0);
+  } else {
+    const int64_t offset = offsetOf(platform, address, bytes, pe);
+    check(platform, offset != TILEWIRE_UNMAPPED, Fault::Unreachable, pe);
+    return offset;
+  }
+}
+
 // Calls `mapped` with the object's address on `pe`, or else `network` with the network's type.
 template <class Platform, class T, class Mapped, class Networked>
 TILEWIRE_INLINE auto reach(Platform platform, T *address, size_t bytes, int pe, Mapped mapped,
                            Networked network) {
-  const int64_t offset = offsetOf(platform, address, bytes, pe);
+  int64_t offset = 0;
   if constexpr (Platform::Network::kPresent) {
+    offset = offsetOf(platform, address, bytes, pe);
     if (offset == TILEWIRE_UNMAPPED)
       return network(typename Platform::Network{});
   } else {
-    check(platform, offset != TILEWIRE_UNMAPPED, Fault::Unreachable, pe);
+    offset = mappedOffsetOf(platform, address, bytes, pe);
   }
   return mapped(advance(address, offset));
 }

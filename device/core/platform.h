@@ -15,6 +15,7 @@
 //
 //   leads<S>()                    true in exactly one thread of the scope
 //   sync<S>()                     a barrier among the scope's threads that orders their accesses
+//   gather<S>()                   the same, or a cheaper one, where only the leader acts next
 //   broadcast<S>(value)           the leader's value; it is also a sync<S>()
 //   copy<S>(dest, source, bytes)  shared among the scope's threads, at any alignment
 //   load<O>(address), store<O>(address, value), fence<O>()
@@ -49,7 +50,7 @@ enum class AtomicOp : uint8_t { Swap, Add, And, Or, Xor, CompareSwap, Fetch };
 // their later ones. Every thread gets the result.
 template <Scope S, class Platform, class Action>
 TILEWIRE_INLINE auto once(Platform, Action act) {
-  Platform::template sync<S>();
+  Platform::template gather<S>();
   if constexpr (__is_same(decltype(act()), void)) {
     if (Platform::template leads<S>())
       act();

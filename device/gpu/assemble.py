@@ -22,8 +22,9 @@ def portable(line: str) -> str:
         return UNWANTED.sub("", line)
     if line.startswith("!llvm."):
         return ""
-    # The runtime fills these in, so no pass may fold their zeros.
-    line = line.replace("addrspace(4) global", "addrspace(4) externally_initialized global")
+    # The runtime fills these in before any launch. No pass may fold their zeros, but one may move a
+    # load of them past a barrier, and so take a call's checks out of a loop.
+    line = line.replace("addrspace(4) global", "addrspace(4) externally_initialized constant")
     # Only an intrinsic may have this, and it gets it back when it is read under its own name.
     line = line.replace(" immarg", "")
     return re.sub(r"@llvm\.(?=[\w.]+\()", f"@{DISGUISE}", line)

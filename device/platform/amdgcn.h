@@ -67,12 +67,16 @@ protected:
 
   // A block's waves share their caches, so the leader's release also writes back the others'
   // stores.
-  static TILEWIRE_INLINE void syncBlock(bool leads) {
-    if (leads)
-      tilewireAlive = 1;
+  static TILEWIRE_INLINE void gatherBlock() {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
     __builtin_amdgcn_s_barrier();
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+  }
+
+  static TILEWIRE_INLINE void syncBlock(bool leads) {
+    if (leads)
+      tilewireAlive = 1;
+    gatherBlock();
     if (__builtin_amdgcn_readfirstlane(tilewireAlive) == 0)
       __builtin_amdgcn_endpgm();
   }

@@ -20,6 +20,9 @@ struct CpuMemory {
   template <Scope>
   static void sync() {}
 
+  template <Scope>
+  static void gather() {}
+
   template <Scope, class T>
   static T broadcast(T value) {
     return value;

@@ -51,6 +51,11 @@ public:
     return block;
   }
 
+  // Safe to read before `pe` has been checked.
+  static TILEWIRE_INLINE int64_t uncheckedOffset(uint32_t pe) {
+    return globalGpuStates.offsets[pe % kMostGpuPes];
+  }
+
   static TILEWIRE_INLINE GpuCounters *counters() { return asGlobal(globalGpuStates.counters); }
   static TILEWIRE_INLINE CopyRequest *copyRing() { return asGlobal(tilewireCopyRing); }
 
@@ -65,6 +70,15 @@ public:
       syncWarp(leads<S>());
     else if constexpr (S != Scope::Thread)
       syncBlock(leads<S>());
+  }
+
+  // If the leader has failed nobody acts, and the sync that ends the call finds that out.
+  template <Scope S>
+  static TILEWIRE_INLINE void gather() {
+    if constexpr (S == Scope::Block || S == Scope::Program)
+      gatherBlock();
+    else
+      sync<S>();
   }
 
   // One slot is enough, since the leader writes it only after the sync that starts its next call.

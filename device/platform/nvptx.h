@@ -95,8 +95,12 @@ protected:
 
   static constexpr uint32_t warpSize() { return 32; }
 
-  // Threads that have exited do not hold a barrier up, so its vote tells whether the leader has.
   // In a kernel with tensor descriptors, tilewire/gpu/linking.py puts fences in the two comments.
+  static TILEWIRE_INLINE void gatherBlock() {
+    asm volatile("/*before sync*/ bar.sync 0; /*after sync*/" ::: "memory");
+  }
+
+  // Threads that have exited do not hold a barrier up, so its vote tells whether the leader has.
   static TILEWIRE_INLINE void syncBlock(bool leads) {
     asm volatile("{ /*before sync*/ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, 0, p;"
                  " @!p exit; /*after sync*/ }" ::"r"(uint32_t{leads})

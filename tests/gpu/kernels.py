@@ -99,6 +99,15 @@ def wait_then_store(signal, value, out):
 
 
 @triton.jit
+def signal_after_failure(remote, out):
+    """The first thread, which acts for its program, is the only one to fail."""
+    lanes = tl.arange(0, 128)
+    tw.put_value(remote + 0 * lanes, 0, tl.where(lanes == 0, 77, 0))
+    tw.signal(remote, 1, tw.my_pe())
+    tl.store(out + lanes % 4, 1)
+
+
+@triton.jit
 def meet(out):
     tw.barrier_all()
     tl.store(out, 1)

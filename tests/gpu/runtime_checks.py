@@ -181,6 +181,9 @@ def misuse():
         test_language.misuse[(1,)](case, remote, local, pe, count)
         with pytest.raises(RuntimeError, match=message):
             tilewire.synchronize()
+    kernels.signal_after_failure[(1,)](remote, local)
+    with pytest.raises(RuntimeError, match="PE 77 is out of range"):
+        tilewire.synchronize()
     with pytest.raises(ValueError, match=r"`meet` has a barrier .* of its 100000 can run at once"):
         kernels.meet[(100_000,)](local)
     tilewire.barrier_all()

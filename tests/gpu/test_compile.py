@@ -102,8 +102,8 @@ def test_tiles_stay_vectors_and_signals_have_system_scope():
     # The launch of a MORI kernel names a library, which here is the CPU's.
     libraries = mori.get_extern_libs()
     ptx = compile_for("sm_90a", send_tile, "*i32 *i32", {}, extern_libs=libraries).asm["ptx"]
-    steps = re.findall(r"st\.global\.v4\.b32 \[|bar\.red|st\.release\.sys|ld\.acquire\.sys", ptx)
-    assert steps[:4] == ["st.global.v4.b32 ["] * 2 + ["bar.red", "st.release.sys"]
+    steps = re.findall(r"st\.global\.v4\.b32 \[|bar\.sync|st\.release\.sys|ld\.acquire\.sys", ptx)
+    assert steps[:4] == ["st.global.v4.b32 ["] * 2 + ["bar.sync", "st.release.sys"]
     assert "ld.acquire.sys" in steps
     assert not re.search(r"tilewireCopyRing|fence\.proxy|async\.bulk", ptx)
 
