@@ -53,7 +53,7 @@ def softmax(x: Tensor, *, rows: int = 8) -> Tensor:
     return out
 
 
-def softmax_backward(dy: Tensor, y: Tensor, *, rows: int = 2) -> Tensor:
+def softmax_backward(dy: Tensor, y: Tensor, *, rows: int = 1) -> Tensor:
     m, n = y.shape
     dx = torch.empty_like(y)
     softmax_backward_kernel[(cdiv(m, rows),)](dy, y, dx, m, n, rows, block_for(n))
