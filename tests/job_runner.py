@@ -85,11 +85,12 @@ def main():
     for name in sys.argv[1:]:
         tilewire.init()
         module, function = name.split("::")
-        print("started", name)
+        # One write for each line, since other launchers mix the PEs' output as it comes.
+        sys.stdout.write(f"started {name}\n")
         getattr(importlib.import_module(module), function).body()
         if tilewire.is_initialized():
             tilewire.barrier_all()
-        print("passed", name)
+        sys.stdout.write(f"passed {name}\n")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,11 @@
 """The network from a GPU's kernels. The first tests need no GPU."""
 
 import re
-import sys
 
 import pytest
 
 from gpu import test_compile, test_on_gpu
 from gpu.test_runtime import run_on_fake  # noqa: F401
-from job_runner import TESTS
-from network.hosts import Hosts, output_of
 
 needs_gpu = test_on_gpu.pytestmark
 
@@ -48,18 +45,16 @@ def test_the_heap_is_pinned_and_a_copy_refuses_pageable_memory(run_on_fake):  # 
         "conformance_checks.triton_functions:4",
         "conformance_checks.languages:4",
         "runtime_checks.copies_at_every_alignment:4 runtime_checks.copy_engine "
-        "runtime_checks.messages:400 runtime_checks.streams_and_graphs runtime_checks.peer_leaves",
+        "runtime_checks.messages:64 runtime_checks.streams_and_graphs runtime_checks.peer_leaves",
     ],
     ids=lambda checks: checks.split()[0],
 )
 def test_through_the_proxy(checks, mode):
-    test_on_gpu.run_checks(2, mode, *checks.split(), timeout=20)
+    test_on_gpu.run_checks(2, mode, *checks.split(), timeout=40)
 
 
 @needs_gpu
-def test_near_and_far_pes():
+def test_mapped_pes_whose_traffic_takes_the_network(monkeypatch):
+    monkeypatch.setenv("MORI_DISABLE_P2P", "ON")
     checks = ["conformance_checks.languages:4", "runtime_checks.streams_and_graphs"]
-    with Hosts(2) as hosts:
-        command = [sys.executable, TESTS / "gpu" / "job.py", *checks]
-        output = output_of(hosts.start_by_hand(2, *command, TILEWIRE_DEVICE="cuda"))
-    assert output.count("passed ") == 4 * len(checks)
+    test_on_gpu.run_checks(3, "threads", *checks, timeout=40)

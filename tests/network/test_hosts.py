@@ -103,9 +103,17 @@ def test_no_signal_overtakes_its_payload(hosts, path, loss, delay, jitter):
 
 @pytest.mark.long
 @pytest.mark.parametrize("launcher", ["torchrun", "mpirun"])
-def test_the_conformance_suite_on_four_hosts(launcher):
-    bodies = conformance_bodies(8)
-    with Hosts(4) as hosts:
+@pytest.mark.parametrize(("machines", "pes_each"), [(4, 2), (3, 1), (2, 1)])
+def test_the_conformance_suite_across_hosts(launcher, machines, pes_each):
+    """Some of its tests are written for 2 or 3 PEs, and some for torchrun's variables."""
+    n_pes = machines * pes_each
+    bodies = [
+        name
+        for name in conformance_bodies(n_pes)
+        if launcher == "torchrun" or "test_host_names" not in name
+    ]
+    with Hosts(machines) as hosts:
         start = getattr(hosts, f"start_{launcher}")
-        processes = start(2, sys.executable, job_runner.__file__, *bodies, TILEWIRE_NUM_THREADS="1")
-        assert_passed(output_of(processes, patience=1500), bodies, 8)
+        command = [sys.executable, job_runner.__file__, *bodies]
+        processes = start(pes_each, *command, TILEWIRE_NUM_THREADS="1")
+        assert_passed(output_of(processes, patience=1500), bodies, n_pes)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import job_runner
-from job_runner import ROOT, TESTS, finish, job_environment, run_job, start_job
+from job_runner import ROOT, TESTS, job_environment, run_job
 from network.hosts import need
 
 PROGRAMS = Path(__file__).with_name("programs.py")
@@ -37,11 +37,14 @@ def assert_passed(output, bodies, n_pes):
     )
 
 
-def test_the_conformance_suite():
-    bodies = conformance_bodies(2)
-    job = run_job(2, job_runner.__file__, *bodies, **FORCED)
+@pytest.mark.parametrize(
+    "n_pes", [2, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 3, 8))]
+)
+def test_the_conformance_suite(n_pes):
+    bodies = conformance_bodies(n_pes)
+    job = run_job(n_pes, job_runner.__file__, *bodies, **FORCED)
     assert job.returncode == 0, job.stderr
-    assert_passed(job.stdout, bodies, 2)
+    assert_passed(job.stdout, bodies, n_pes)
 
 
 @pytest.mark.parametrize(
@@ -105,8 +108,16 @@ def test_a_bad_setting_is_an_error(variables, message):
     assert re.search(message, job.stderr)
 
 
-@pytest.mark.long
-def test_all_reduce_on_eight_pes_with_p2p_disabled():
-    example = ROOT / "examples" / "communication" / "all_reduce.py"
-    job = finish(start_job(8, example, variables={"MORI_DISABLE_P2P": "ON"}))
+def test_moris_all_reduce_on_eight_pes_with_p2p_disabled():
+    job = run_job(8, PROGRAMS.with_name("mori_all_reduce.py"), MORI_DISABLE_P2P="ON")
     assert job.stdout.count("both sums match") == 8, job.stderr
+
+
+@pytest.mark.long
+def test_sixty_four_pes_pass_a_barrier_and_an_all_to_all():
+    need("gcc")
+    command = [sys.executable, "-m", "benchmarks.network", "--scale", "64"]
+    table = subprocess.check_output(command, cwd=ROOT, env=job_environment(), text=True)
+    after_barrier, after_all = (float(row.split("|")[5]) for row in table.splitlines()[-2:])
+    # These count descriptors, so connections are made on first use, and a barrier makes few.
+    assert after_barrier < 64 < after_all
