@@ -138,7 +138,7 @@ private:
     completions.push_back(ownVerbs(ibv_cq_ex_to_cq(ibv_create_cq_ex(port.context.get(), &ring)),
                                    verbs().destroyCompletions, "make a completion queue"));
 
-    ibv_qp_init_attr_ex pair{};
+    ibv_qp_init_attr_ex pair{}; // NOLINT(bugprone-invalid-enum-*): unused fields are zero.
     pair.qp_type = IBV_QPT_RC;
     pair.send_cq = pair.recv_cq = completions.back().get();
     // rdma-core leaves room for entries of about four blocks.
@@ -146,7 +146,7 @@ private:
     pair.comp_mask = IBV_QP_INIT_ATTR_PD;
     pair.pd = domain.get();
     // Otherwise a short read's data could be left in its completion.
-    mlx5dv_qp_init_attr direct{};
+    mlx5dv_qp_init_attr direct{}; // NOLINT(bugprone-invalid-enum-*): unused fields are zero.
     direct.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS;
     direct.create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE;
     pairs.push_back(ownVerbs(verbs().createPair(port.context.get(), &pair, &direct),
@@ -155,7 +155,7 @@ private:
   }
 
   void connectPair(ibv_qp *pair, const PortAddress &theirs, uint32_t number) const {
-    ibv_qp_attr state{};
+    ibv_qp_attr state{}; // NOLINT(bugprone-invalid-enum-*): unused fields are zero.
     auto enter = [&](ibv_qp_state next, int fields) {
       state.qp_state = next;
       checkVerbs(verbs().modifyPair(pair, &state, IBV_QP_STATE | fields), "connect a queue pair");

@@ -32,7 +32,7 @@ public:
 
   // Runs `action` while nothing else uses the fabric or the liveness.
   template <class Action>
-  auto exclusively(Action action) {
+  auto exclusively(const Action &action) {
     const Turn turn(*this);
     return action();
   }

@@ -22,6 +22,7 @@ std::optional<ibv_gid_entry> chooseGid(const VerbsPort &port) {
 
 // The NIC's first port that can carry a job.
 std::optional<VerbsPort> openPort(ibv_device *device) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-*): the queries below fill it in.
   VerbsPort port{{verbs().open(device), verbs().close}, 1, {}, {}, {}};
   // A NIC reports atomics only if it does them in the host's byte order.
   if (!port.context || verbs().queryDevice(port.context.get(), &port.device) != 0 ||

@@ -318,7 +318,7 @@ private:
 
   bool isEthernet;
   Verbs real = verbs();
-  std::array<ibv_device, 2> devices{};
+  std::array<ibv_device, 2> devices{}; // NOLINT(bugprone-invalid-enum-*): a C structure.
   std::array<ibv_device *, 3> list{};
   std::atomic<int> objects = 0;
   std::mutex mutex;
