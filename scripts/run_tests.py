@@ -7,14 +7,16 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import IO
 from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parent.parent
 
 # A suite's command and its variables. It writes JUnit files into the folder `{reports}`.
 SUITES: dict[str, tuple[str, dict[str, str]]] = {
-    "lint": ("scripts/lint.sh", {}),
+    "lint": ("nice scripts/lint.sh", {}),
     "lit": ("lit --succinct --verbose --xunit-xml-output={reports}/lit.xml compiler", {}),
     "googletest": (
         "ctest --test-dir build --output-on-failure",
@@ -38,9 +40,9 @@ def outcomes(reports: Path) -> Iterator[str]:
                 yield "skipped" if "skipped" in tags else "passed"
 
 
-def run_suite(name: str) -> Counter[str]:
+def run_suite(name: str, output: IO[str] = sys.stdout) -> Counter[str]:
     command, variables = SUITES[name]
-    print(f"== {name}", flush=True)
+    print(f"== {name}", file=output, flush=True)
     start = time.monotonic()
     with tempfile.TemporaryDirectory() as reports:
         # An empty cache, so that every kernel is compiled by the compiler under test.
@@ -48,13 +50,16 @@ def run_suite(name: str) -> Counter[str]:
         status = subprocess.call(
             [word.format(reports=reports) for word in command.split()],
             cwd=ROOT,
+            stdout=output,
+            stderr=subprocess.STDOUT,
             env=os.environ | {key: text.format(reports=reports) for key, text in variables.items()},
         )
         counts = Counter(outcomes(Path(reports)))
     # A linter writes no report, and neither does a suite that crashed.
     if status != 0 and not counts["failed"]:
         counts["failed"] = 1
-    print(f"== {name} {'FAILED' if status else 'passed'} in {time.monotonic() - start:.0f} s")
+    verdict = "FAILED" if status else "passed"
+    print(f"== {name} {verdict} in {time.monotonic() - start:.0f} s", file=output, flush=True)
     return counts
 
 
@@ -64,7 +69,13 @@ def main() -> int:
         sys.exit(f"error: there is no suite `{min(unknown)}`; the suites are {', '.join(SUITES)}")
     # Tests start hundreds of processes, each of which would compile Tilewire's Python afresh.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    total = sum(map(run_suite, names), Counter[str]())
+    # The linters take the time that the tests leave idle, and report after them.
+    with ThreadPoolExecutor() as pool, tempfile.TemporaryFile("a+") as findings:
+        lint = [pool.submit(run_suite, name, findings) for name in names if name == "lint"]
+        counts = [run_suite(name) for name in names if name != "lint"]
+        total = sum([*counts, *(future.result() for future in lint)], Counter[str]())
+        findings.seek(0)
+        print(findings.read(), end="")
     print(f"{total['skipped']} skipped")
     print(f"{total['passed']} passed, {total['failed']} failed")
     return 1 if total["failed"] else 0
