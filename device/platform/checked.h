@@ -14,6 +14,7 @@ namespace tilewire::device {
 struct Checked : Platform<NoNetwork> {
   TILEWIRE_INLINE explicit Checked(const char *function) : Platform(function), name(function) {}
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the core takes this very type.
   [[noreturn]] TILEWIRE_INLINE void fail(Fault fault, long long a, long long b) const {
     tilewire_check_fail(name, static_cast<int32_t>(fault), a, b);
   }
