@@ -5,6 +5,7 @@ Nothing here happens until the CPU is chosen. Kernels for a GPU then still take 
 
 import functools
 import importlib
+import sys
 from types import SimpleNamespace
 from typing import Any
 
@@ -83,7 +84,12 @@ def _hide_kernels_from_gpus(kernel_class: Any) -> None:
     if (unload := getattr(kernel_class, "__del__", None)) is None:
         return
 
+    # This module's names may be gone by the time that the last kernels are.
+    is_finalizing = sys.is_finalizing
+
     def unload_if_its_own(kernel: Any) -> None:
+        if is_finalizing():
+            return
         if not (isinstance(getattr(kernel, "module", None), LoadedKernel) and _gpu_is_active()):
             unload(kernel)
 
