@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tilewire import _runtime, device_library, teams
+from tilewire import _runtime, device_library, pe_locals, teams
 from tilewire.gpu import attachment
 
 
@@ -62,7 +62,9 @@ def finalize() -> None:
         try:
             if attachment.current_gpu() is not None:
                 _runtime.gpu.finish()
+                pe_locals.raise_if_failed()
         finally:
+            pe_locals.release()
             device_library.release_modules()
             _runtime.finalize()
 

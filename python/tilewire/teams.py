@@ -1,6 +1,6 @@
 """Teams on the host. A team is an integer that means the same in its members' kernels."""
 
-from tilewire import _runtime
+from tilewire import _runtime, pe_locals
 
 TEAM_INVALID = -1
 TEAM_WORLD = 0
@@ -18,6 +18,7 @@ def team_split_strided(parent: int, start: int, stride: int, size: int) -> int:
 
 def team_destroy(team: int) -> None:
     """Called by all the team's PEs."""
+    pe_locals.repeats.clear()
     _runtime.team_destroy(team)
 
 
@@ -39,3 +40,4 @@ def team_translate_pe(from_team: int, pe: int, to_team: int) -> int:
 def barrier(team: int = TEAM_WORLD) -> None:
     """Completes this PE's communication, and waits for the team."""
     _runtime.barrier(team)
+    pe_locals.raise_if_failed()

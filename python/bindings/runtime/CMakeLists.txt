@@ -7,5 +7,6 @@ tilewire_python_extension(_runtime
     kernel_arguments.cpp
     launcher.cpp
     module.cpp
+    repeats.cpp
   DEPENDS tilewire
 )

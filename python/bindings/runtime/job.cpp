@@ -80,6 +80,9 @@ void bindLifetime(nb::module_ &module) {
   module.def("is_initialized", [] { return currentPe() != nullptr; });
   module.def("my_pe", [] { return requirePe("my_pe").myPe(); });
   module.def("n_pes", [] { return requirePe("n_pes").nPes(); });
+  module.def(
+      "pe_key", [] { return reinterpret_cast<uintptr_t>(currentPe()); },
+      "Tells the process's live PEs apart. It is 0 outside a job.");
   module.def("state_block", [](const char *function) {
     return nb::bytes(&requirePe(function).state(), sizeof(TilewireState));
   });

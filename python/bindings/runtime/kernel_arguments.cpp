@@ -175,6 +175,11 @@ void KernelArguments::append(const Parameter &parameter, nb::handle value) {
   }
 }
 
+void KernelArguments::append(const KernelArguments &others) {
+  packed.insert(packed.end(), others.packed.begin(), others.packed.end());
+  integerHash += others.integerHash;
+}
+
 void KernelArguments::appendTuple(const Parameter &parameter, nb::handle value) {
   if (!nb::isinstance<nb::tuple>(value) && !nb::isinstance<nb::list>(value))
     refuseType(parameter, value, "a tuple");

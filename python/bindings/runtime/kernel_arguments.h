@@ -39,6 +39,11 @@ public:
   ~KernelArguments();
 
   void append(const Parameter &parameter, nanobind::handle value);
+  // The buffers stay with `others`.
+  void append(const KernelArguments &others);
+  void appendAddresses(std::initializer_list<uint64_t> addresses) {
+    packed.insert(packed.end(), addresses);
+  }
 
   [[nodiscard]] const uint64_t *slots() const { return packed.data(); }
 

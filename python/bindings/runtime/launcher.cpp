@@ -1,8 +1,8 @@
 #include "python/bindings/runtime/launcher.h"
 
-#include "python/bindings/runtime/kernel_arguments.h"
 #include "runtime/launch/launch_request.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 #include <unistd.h>
@@ -13,6 +13,7 @@ namespace nb = nanobind;
 namespace tilewire::python {
 namespace {
 
+// It reads the environment, which only the interpreter lock keeps still.
 int threadCount() {
   const int threads = tilewire_launch_threads();
   if (threads == 0)
@@ -41,53 +42,6 @@ int32_t gridExtent(nb::handle value) {
   return static_cast<int32_t>(extent);
 }
 
-class Launcher {
-public:
-  Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names)
-      : kernel(reinterpret_cast<const TilewireKernel *>(descriptor)) {
-    if (kernel == nullptr)
-      throw nb::value_error("the kernel's address is null");
-    for (const nb::handle type : signature) {
-      const size_t index = parameters.size();
-      const std::string name = names.is_none()
-                                   ? std::to_string(index)
-                                   : "`" + std::string(nb::str(names[index]).c_str()) + "`";
-      parameters.push_back(Parameter::parse(type, name));
-    }
-  }
-
-  void call(nb::handle x, nb::handle y, nb::handle z, const nb::args &values) const {
-    if (values.size() != parameters.size())
-      nb::raise_type_error("kernel `%s` takes %zu arguments, but got %zu", kernel->name,
-                           parameters.size(), values.size());
-    KernelArguments arguments;
-    for (size_t index = 0; index < parameters.size(); ++index)
-      arguments.append(parameters[index], values[index]);
-    // The thread count reads the environment, which only the interpreter lock keeps still.
-    const LaunchRequest request{.kernel = kernel,
-                                .grid = {gridExtent(x), gridExtent(y), gridExtent(z)},
-                                .arguments = arguments.slots(),
-                                .threads = threadCount(),
-                                .workload = arguments.workload(),
-                                .interrupted = signalHandlerRaised};
-    const TilewireLaunchStatus status = [&] {
-      const nb::gil_scoped_release unlocked;
-      return launch(request);
-    }();
-    if (status == TILEWIRE_LAUNCH_OK)
-      return;
-    if (PyErr_Occurred() != nullptr)
-      throw nb::python_error();
-    if (status == TILEWIRE_LAUNCH_INVALID)
-      throw nb::value_error(tilewire_launch_error());
-    throw std::runtime_error(tilewire_launch_error());
-  }
-
-private:
-  const TilewireKernel *kernel;
-  std::vector<Parameter> parameters;
-};
-
 nb::dict kernelSymbols() {
   nb::dict symbols;
 #define TILEWIRE_ADD_SYMBOL(name) symbols[#name] = reinterpret_cast<uintptr_t>(&(name))
@@ -102,6 +56,79 @@ nb::dict kernelSymbols() {
 
 } // namespace
 
+Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names)
+    : kernel(reinterpret_cast<const TilewireKernel *>(descriptor)) {
+  if (kernel == nullptr)
+    throw nb::value_error("the kernel's address is null");
+  for (const nb::handle type : signature) {
+    const size_t index = parameters.size();
+    const std::string name = names.is_none()
+                                 ? std::to_string(index)
+                                 : "`" + std::string(nb::str(names[index]).c_str()) + "`";
+    parameters.push_back(Parameter::parse(type, name));
+  }
+}
+
+void Launcher::call(nb::handle x, nb::handle y, nb::handle z, const nb::args &values) const {
+  if (values.size() != parameters.size())
+    nb::raise_type_error("kernel `%s` takes %zu arguments, but got %zu", kernel->name,
+                         parameters.size(), values.size());
+  KernelArguments arguments;
+  for (size_t index = 0; index < parameters.size(); ++index)
+    arguments.append(parameters[index], values[index]);
+  run({gridExtent(x), gridExtent(y), gridExtent(z)}, threadCount(), arguments);
+}
+
+void Launcher::run(std::array<int32_t, 3> grid, int threads,
+                   const KernelArguments &arguments) const {
+  const LaunchRequest request{.kernel = kernel,
+                              .grid = grid,
+                              .arguments = arguments.slots(),
+                              .threads = threads,
+                              .workload = arguments.workload(),
+                              .interrupted = signalHandlerRaised};
+  const TilewireLaunchStatus status = [&] {
+    const nb::gil_scoped_release unlocked;
+    return launch(request);
+  }();
+  if (status == TILEWIRE_LAUNCH_OK)
+    return;
+  if (PyErr_Occurred() != nullptr)
+    throw nb::python_error();
+  if (status == TILEWIRE_LAUNCH_INVALID)
+    throw nb::value_error(tilewire_launch_error());
+  throw std::runtime_error(tilewire_launch_error());
+}
+
+BoundLaunch::BoundLaunch(Launcher whole, nb::handle programs, nb::tuple values)
+    : launcher(std::move(whole)), programs(gridExtent(programs)), last(std::move(values)) {
+  if (last.size() > launcher.parameters.size())
+    throw nb::type_error("there are more arguments to bind than the kernel takes");
+  open = launcher.parameters.size() - last.size();
+  for (size_t index = 0; index < last.size(); ++index)
+    packed.append(launcher.parameters[open + index], last[index]);
+}
+
+void BoundLaunch::call(const nb::args &first) const {
+  KernelArguments arguments;
+  for (size_t index = 0; index < std::min(open, first.size()); ++index)
+    arguments.append(launcher.parameters[index], first[index]);
+  finish(arguments, first.size());
+}
+
+void BoundLaunch::callOn(std::initializer_list<uint64_t> addresses) const {
+  KernelArguments arguments;
+  arguments.appendAddresses(addresses);
+  finish(arguments, addresses.size());
+}
+
+void BoundLaunch::finish(KernelArguments &arguments, size_t given) const {
+  if (given != open)
+    nb::raise_type_error("the launch lacks %zu arguments, but got %zu", open, given);
+  arguments.append(packed);
+  launcher.run({programs, 1, 1}, programs > 1 ? threadCount() : 1, arguments);
+}
+
 void bindLauncher(nb::module_ &module) {
   nb::class_<Launcher>(module, "Launcher", "Launches one compiled kernel.")
       .def(nb::init<uintptr_t, const nb::iterable &, const nb::object &>(),
@@ -110,6 +137,10 @@ void bindLauncher(nb::module_ &module) {
            "The kernel's code must outlive the launcher.")
       .def("__call__", &Launcher::call,
            "Takes the grid's three sizes, then the arguments. Returns when the grid has run.");
+  nb::class_<BoundLaunch>(module, "BoundLaunch", "A launch with its last arguments fixed.")
+      .def(nb::init<Launcher, nb::handle, nb::tuple>(), nb::arg("launcher"), nb::arg("programs"),
+           nb::arg("last"))
+      .def("__call__", &BoundLaunch::call, "Takes the first arguments.");
   module.def("kernel_symbols", kernelSymbols,
              "The addresses of the runtime's functions that compiled kernels call, by name.");
   module.def("num_threads", threadCount, "The most threads that a launch from this thread uses.");

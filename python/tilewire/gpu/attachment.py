@@ -6,7 +6,7 @@ import os
 import sys
 from dataclasses import dataclass
 
-from tilewire import _runtime
+from tilewire import _runtime, pe_locals
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,7 @@ def synchronize() -> None:
     """
     if current_gpu() is not None:
         _runtime.gpu.synchronize()
+        pe_locals.raise_if_failed()
 
 
 @functools.cache
@@ -77,7 +78,7 @@ def _check_at_exit() -> None:
             _runtime.gpu.wait_stopper()("its program has raised an exception")
         try:
             synchronize()
-        except RuntimeError as error:
-            print(f"RuntimeError: {error}", file=sys.stderr, flush=True)
+        except (RuntimeError, ValueError) as error:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
             sys.stdout.flush()
             os._exit(1)

@@ -36,6 +36,13 @@ def _busy(activity: Any) -> Iterator[None]:
         _runtime.gpu.set_activity(_Activity.OTHER)
 
 
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """One thread at a time, so that all but the first find the result in Triton's cache."""
+    with _busy(_Activity.COMPILING), _compiling:
+        yield
+
+
 def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., None]:
     symbols = set(re.findall(r'symbol = "(\w+)"', kernel.asm["ttgir"]))
     called = [device_functions()[symbol] for symbol in symbols & device_functions().keys()]
@@ -103,8 +110,7 @@ def _wrap_loading(load: Callable[[Any], None]) -> Callable[[Any], None]:
 def _wrap_compiling(compile_kernel: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(compile_kernel)
     def do_compile(*arguments: Any, **options: Any) -> Any:
-        # One at a time, so that all but the first find the result in Triton's cache.
-        with _busy(_Activity.COMPILING), _compiling:
+        with compiling():
             return compile_kernel(*arguments, **options)
 
     return do_compile

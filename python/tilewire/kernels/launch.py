@@ -1,0 +1,113 @@
+"""Launches of the library's kernels, with the arguments that repeat bound once.
+
+Triton's own dispatch takes several times as long as a small collective, and would compile a kernel
+again for rank 1, or for a hash that 16 divides.
+"""
+
+import contextlib
+import fcntl
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import triton
+from triton.compiler import ASTSource
+from triton.runtime import driver
+
+from tilewire import _runtime, checking
+from tilewire.cache import cache_directory
+from tilewire.gpu import launching
+from tilewire.kernels.operands import TRITON_TYPES, type_name
+from tilewire.kernels.wire import Wire
+
+Path = tuple[int, ...]
+
+WIRE_TYPES = Wire("*i8", "*i64", "*i64", "*i64", "*i32", "i32", "i32", "i64", "i64", "i64")
+_compiled: dict[Any, Any] = {}
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, Wire):
+        return WIRE_TYPES
+    if isinstance(value, tuple):
+        return tuple(map(_type_of, value))
+    if isinstance(value, int):
+        return "i64"
+    if hasattr(value, "block_shape"):
+        return f"tensordesc<{_type_of(value.base)[1:]}{list(value.block_shape)}>"
+    return f"*{TRITON_TYPES[type_name(value.dtype)]}"
+
+
+def _aligned(value: Any, path: Path) -> Iterator[Path]:
+    """The arguments that 16 divides, which a GPU needs to know for its widest accesses."""
+    if isinstance(value, Wire):
+        yield (*path, 0)
+    elif isinstance(value, tuple):
+        if all(item % 16 == 0 for item in value):
+            yield from ((*path, index) for index in range(len(value)))
+    elif not hasattr(value, "block_shape"):
+        number = value if isinstance(value, int) else value.data_ptr()
+        if number % 16 == 0:
+            yield path
+
+
+def build(
+    kernel: Any, types: Sequence[Any], aligned: Sequence[Path], options: dict[str, Any], target: Any
+) -> Any:
+    """`options` are the kernel's constants, and those of a launch such as `num_warps`."""
+    constants = {name: options[name] for name in kernel.arg_names[len(types) :]}
+    signature = dict(zip(kernel.arg_names, [*types, *["constexpr"] * len(constants)], strict=True))
+    attributes = {path: [["tt.divisibility", 16]] for path in aligned}
+    rest = {name: value for name, value in options.items() if name not in constants}
+    return triton.compile(ASTSource(kernel, signature, constants, attributes), target, rest)
+
+
+@contextlib.contextmanager
+def _turn(name: str) -> Iterator[None]:
+    """All PEs want a kernel at the same moment. One compiles it, and the rest find it cached."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError):
+            (folder := cache_directory() / "locks").mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context((folder / name).open("w")), fcntl.LOCK_EX)
+        yield
+
+
+def _find(kernel: Any, types: tuple[Any, ...], aligned: tuple[Path, ...], options: Any) -> Any:
+    device = driver.active.get_current_device()
+    key = (kernel.fn, types, aligned, *options.items(), device, _runtime.uses_network())
+    if key not in _compiled:
+        name = f"{kernel.__name__}.{zlib.crc32(repr(key[1:]).encode()) % 64}"
+        with launching.compiling() if device >= 0 else contextlib.nullcontext(), _turn(name):
+            if key not in _compiled:
+                target = driver.active.get_current_target()
+                _compiled[key] = build(kernel, types, aligned, options, target)
+    return _compiled[key]
+
+
+def launch(kernel: Any, programs: int, *arguments: Any, **options: Any) -> None:
+    if programs:
+        bind(kernel, programs, tuple(map(_type_of, arguments)), **options)(*arguments)
+
+
+def bind(
+    kernel: Any, programs: int, leading: Sequence[Any], *bound: Any, **options: Any
+) -> Callable[..., None]:
+    """Gives a function of the kernel's first arguments, whose Triton types are `leading`."""
+    types = (*leading, *map(_type_of, bound))
+    rest = (*bound, *(options[name] for name in kernel.arg_names[len(types) :]))
+    if _runtime.gpu.describe() is not None:
+
+        def launch_on_gpu(*first: Any) -> None:
+            values = enumerate((*first, *bound))
+            aligned = tuple(path for index, value in values for path in _aligned(value, (index,)))
+            _find(kernel, types, aligned, options)[programs, 1, 1](*first, *rest)
+
+        return launch_on_gpu
+
+    compiled = _find(kernel, types, (), options)
+    run = compiled[programs, 1, 1]
+    if checking.ENABLED:
+        return lambda *first: run(*first, *rest)
+    names = kernel.arg_names[: len(types)]
+    launcher = _runtime.Launcher(compiled.function, types, names)
+    return _runtime.BoundLaunch(launcher, programs, bound)

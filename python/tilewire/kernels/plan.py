@@ -1,0 +1,104 @@
+"""From a call to its launch. All that depends only on shapes and types is worked out once."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilewire import checking, memory, pe_locals
+from tilewire.kernels import operands
+from tilewire.kernels.wire import Wire
+from tilewire.kernels.workspace import Group, Team, group_of
+
+
+@dataclass
+class Plan:
+    wire: Wire
+    lanes: int
+    # Takes the source and the result.
+    launch: Callable[[Any, Any], None]
+    shape: tuple[int, ...]
+    # Where the result may start, in bytes after the source, if they overlap.
+    in_place_at: int | None = None
+    # Comes first, where lanes could otherwise wait for ones that a peer does not run.
+    greeting: Callable[[], None] | None = None
+
+
+Planner = Callable[..., Plan]
+
+_repeat = pe_locals.repeats.run
+
+
+def block_options(group: Group, itemsize: int) -> dict[str, int]:
+    if group.workspace.on_gpu:
+        return {"BLOCK": (32 << 10) // max(itemsize, 2), "num_warps": 16}
+    return {"BLOCK": 4096 // itemsize}
+
+
+def _check_out(group: Group, plan: Plan, source: Any, out: Any) -> None:
+    operands.check_operand("out", out, group.workspace.device)
+    if out.dtype != source.dtype or math.prod(out.shape) != math.prod(plan.shape):
+        wanted = f"{operands.type_name(source.dtype)}{list(plan.shape)}"
+        raise ValueError(f"`out` must hold {wanted}, and is {operands.describe(out)}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("the array for the result is read-only")
+
+
+def _collides(plan: Plan, source: Any, out: Any) -> bool:
+    distance = memory.address_of(out) - memory.address_of(source)
+    return -out.nbytes < distance < source.nbytes and distance != plan.in_place_at
+
+
+def _remember(group: Group, plan: Plan, call: tuple[Any, ...], source: Any) -> None:
+    # These can be contiguous, and yet stand for their own negation or conjugate.
+    if not isinstance(source, np.ndarray) and (source.numel() == 1 or source.is_complex()):
+        return
+    pe_locals.repeats.add(
+        *call,
+        source,
+        plan.launch,
+        plan.greeting,
+        math.prod(plan.shape) * source.itemsize,
+        plan.in_place_at,
+        group.workspace.status_address,
+        lambda like: operands.empty(like, plan.shape),
+        group.check,
+    )
+
+
+def run(planner: Planner, team: Team, source: Any, out: Any, options: tuple[Any, ...]) -> Any:
+    """Carries out a collective, whose planner takes the group, the source and the options."""
+    result = _repeat(planner, team, options, source, out)
+    return _run_anew(planner, team, source, out, options) if result is None else result
+
+
+def _run_anew(planner: Planner, team: Team, source: Any, out: Any, options: tuple[Any, ...]) -> Any:
+    function = planner.__name__.removeprefix("_plan_")
+    group = group_of(function, team)
+    workspace = group.workspace
+    try:
+        operands.check_operand("tensor", source, workspace.device)
+        key = (planner, group, source.shape, source.dtype, options)
+        if (plan := workspace.plans.get(key)) is None:
+            plan = workspace.plans[key] = planner(group, source, *options)
+            if plan.lanes > 1 and not workspace.on_gpu:
+                plan.greeting = group.greeting(plan.wire)
+        out = operands.empty(source, plan.shape) if out is None else out
+        _check_out(group, plan, source, out)
+    except (TypeError, ValueError) as error:
+        group.refuse(function, error)
+    if not workspace.on_gpu and not checking.ENABLED:
+        _remember(group, plan, (planner, team, options), source)
+
+    result = out if operands.is_plain(out) else operands.empty(out, out.shape)
+    source = operands.plain(source)
+    if _collides(plan, source, result):
+        source = operands.assign(operands.empty(source, source.shape), source)
+    if plan.greeting is not None:
+        plan.greeting()
+        group.check()
+    plan.launch(source, result)
+    group.check()
+    return out if result is out else operands.assign(out, result)

@@ -1,0 +1,23 @@
+"""What Python keeps for each PE, of which a process may hold several."""
+
+import atexit
+from typing import Any
+
+from tilewire import _runtime
+
+# Those of `tilewire.kernels`, by `_runtime.pe_key`.
+workspaces: dict[int, Any] = {}
+# Calls that can be made again quickly. They name PEs and teams by numbers that may be reused.
+repeats = _runtime.Repeats()
+atexit.register(repeats.clear)
+
+
+def raise_if_failed() -> None:
+    """A collective on a GPU can report a failure only after its call has returned."""
+    if workspace := workspaces.get(_runtime.pe_key()):
+        workspace.raise_if_failed()
+
+
+def release() -> None:
+    repeats.clear()
+    workspaces.pop(_runtime.pe_key(), None)
