@@ -1,0 +1,107 @@
+"""Runs `checks.py` on each device and transport. `pytest -m long` has every size of job."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from job_runner import finish, job_environment, start_job
+
+HERE = Path(__file__).parent
+# For each, the options of `tilewire run`, its variables, and a count that outgrows
+# its slots even when divided among the PEs.
+WAYS = {
+    "shared memory": ([], {}, 900_000),
+    "several lanes": ([], {"TILEWIRE_NUM_THREADS": "3"}, 1_400_000),
+    "network": ([], {"TILEWIRE_TRANSPORT": "network"}, 2_700_000),
+    "checked": (["--check"], {}, 600_000),
+    "checked lanes": (["--seed", "1"], {"TILEWIRE_NUM_THREADS": "2"}, 600_000),
+    "gpu": (["--device", "cuda", "--one-process"], {"TILEWIRE_TIMEOUT": "60"}, 18_000_000),
+    "gpu processes": (["--device", "cuda"], {"TILEWIRE_TIMEOUT": "60"}, 600_000),
+}
+needs_gpu = pytest.mark.skipif(not os.path.exists("/dev/nvidiactl"), reason="there is no GPU")
+
+
+def run_checks(way, n_pes, checks):
+    options, variables, large = WAYS[way]
+    names = checks.format(large=large // n_pes | 1).split()
+    if n_pes == 1 and "mismatches" in names:
+        names.remove("mismatches")
+    job = finish(start_job(n_pes, *options, HERE / "checks.py", *names, variables=variables), 1800)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("passed ") == n_pes * len(names)
+
+
+def everything(rounds):
+    return (
+        f"sizes:{{large}} layouts teams back_to_back:{rounds} mismatches bad_arguments "
+        f"experts:3 products:2 layers_back_to_back:{rounds}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("way", "n_pes", "checks"),
+    [
+        ("shared memory", 1, "sizes:5000 experts:1"),
+        ("shared memory", 3, everything(1000) + " types"),
+        ("shared memory", 8, "sizes:{large} teams back_to_back:20"),
+        ("several lanes", 2, everything(100)),
+        ("network", 3, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
+        ("checked", 3, "sizes:{large} back_to_back:3 experts:1 products:0"),
+    ],
+    ids=lambda value: value if value in WAYS or isinstance(value, int) else "",
+)
+def test_collectives(way, n_pes, checks):
+    run_checks(way, n_pes, checks)
+
+
+@pytest.mark.oldest_triton
+def test_the_oldest_triton_takes_the_kernels():
+    run_checks("shared memory", 2, "back_to_back:2")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize("way", [way for way in WAYS if "gpu" not in way])
+def test_every_size_of_job(way, n_pes):
+    run_checks(way, n_pes, everything(10 if "checked" in way else 1000) + " types")
+
+
+@needs_gpu
+@pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
+def test_on_a_gpu(n_pes):
+    run_checks("gpu", n_pes, everything(1000) + " types graphs")
+
+
+@needs_gpu
+def test_on_a_gpu_from_processes():
+    run_checks("gpu processes", 2, "sizes:{large} mismatches experts:1 products:0 graphs")
+
+
+def test_a_team_cannot_be_first(tmp_path):
+    script = tmp_path / "first.py"
+    script.write_text(
+        "import numpy, tilewire\nfrom tilewire import kernels\ntilewire.init()\n"
+        "kernels.all_reduce(numpy.ones(3), team=[tilewire.my_pe()])\n"
+    )
+    assert "Call tilewire.kernels.prepare() on all PEs" in finish(start_job(2, script)).stderr
+
+
+def test_torch_distributed_under_torchrun():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=3"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    job = subprocess.run(
+        [*torchrun, *meeting, HERE / "torch_program.py"],
+        env=job_environment(GLOO_SOCKET_IFNAME="lo"),
+        capture_output=True,
+        text=True,
+    )
+    assert job.stdout.count("agrees with Gloo") == 3, job.stderr
+
+
+@pytest.mark.parametrize("seconds", [2, pytest.param(3600, marks=pytest.mark.long)])
+def test_nothing_grows(seconds):
+    job = finish(start_job(2, HERE / "endurance.py", seconds), seconds + 300)
+    assert job.returncode == 0, job.stdout + job.stderr
