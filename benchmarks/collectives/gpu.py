@@ -1,0 +1,144 @@
+"""The fused products and the exchange of experts, on PEs that are threads and share one GPU.
+
+Each figure is from replays of a CUDA graph, so that no side pays for Python.
+"""
+
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import tilewire
+from tilewire import _runtime, kernels
+
+CALLS = 10
+ROUNDS = 7
+DTYPE = torch.bfloat16
+# All the tokens, the model's width, and the width that is split among the PEs.
+LAYERS = {
+    "GPT-2 XL, attention": (8192, 1600, 1600),
+    "GPT-2 XL, MLP": (8192, 1600, 6400),
+    "Llama 3 8B, attention": (8192, 4096, 4096),
+    "Llama 3 8B, MLP": (8192, 4096, 14336),
+}
+
+
+def say(text: str) -> None:
+    if tilewire.my_pe() == 0:
+        print(text)
+
+
+def draw(*shape: int) -> Any:
+    return torch.randn(shape, dtype=DTYPE, device="cuda")
+
+
+def microseconds(**calls: Callable[[], Any]) -> dict[str, float]:
+    """For each, the median over rounds that alternate, of the slowest PE."""
+    graphs = {name: torch.cuda.CUDAGraph() for name in calls}
+    for name, call in calls.items():
+        call()
+        tilewire.barrier_all()
+        graphs[name].capture_begin(capture_error_mode="thread_local")
+        for _ in range(CALLS):
+            call()
+        graphs[name].capture_end()
+        tilewire.barrier_all()
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(ROUNDS):
+        for name, graph in graphs.items():
+            # The first replay brings the PEs into step.
+            graph.replay()
+            start.record()
+            graph.replay()
+            end.record()
+            tilewire.barrier_all()
+            own = start.elapsed_time(end) * 1e3 / CALLS
+            samples[name].append(max(_runtime.all_gather("timing", tilewire.TEAM_WORLD, own)))
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def compare(label: str, results: tuple[Any, Any], **calls: Callable[[], Any]) -> None:
+    times = microseconds(**calls)
+    ours, theirs = (each.float() for each in results)
+    assert (ours - theirs).abs().max() < 0.02 * theirs.abs().max(), label
+    ratio = min(times["direct"], times["staged"]) / times["fused"]
+    say(f"{label:48} " + " ".join(f"{k} {v:7.1f}" for k, v in times.items()) + f"  {ratio:.2f}x")
+
+
+def all_gather_gemm(name: str, tokens: int, width: int, split: int) -> None:
+    n = tilewire.n_pes()
+    b, private = draw(split // n, width).T, draw(tokens, width)
+    shared = tilewire.zeros((tokens, width), DTYPE).copy_(private)
+    # In place, which spares the collective a copy.
+    a, own = (each.chunk(n)[tilewire.my_pe()] for each in (shared, private))
+    ours, theirs = draw(tokens, split // n), draw(tokens, split // n)
+    fused = kernels.AllGatherGemm(tokens // n, width, DTYPE)
+    compare(
+        f"all-gather + GEMM, {name}",
+        (ours, theirs),
+        fused=lambda: fused(a, b, out=ours),
+        direct=lambda: torch.mm(kernels.all_gather(a, out=shared), b, out=theirs),
+        staged=lambda: torch.mm(kernels.all_gather(own, out=private), b, out=theirs),
+        cuBLAS=lambda: torch.mm(shared, b, out=theirs),
+    )
+    fused.free()
+    tilewire.free(shared)
+
+
+def gemm_reduce_scatter(name: str, tokens: int, width: int, split: int) -> None:
+    n = tilewire.n_pes()
+    a, b = draw(tokens, split // n), draw(width, split // n).T
+    private, shared = draw(tokens, width), tilewire.zeros((tokens, width), DTYPE)
+    ours, theirs = draw(tokens // n, width), draw(tokens // n, width)
+    fused = kernels.GemmReduceScatter(tokens // n, width, DTYPE)
+    compare(
+        f"GEMM + reduce-scatter, {name}",
+        (ours, theirs),
+        fused=lambda: fused(a, b, out=ours),
+        direct=lambda: kernels.reduce_scatter(torch.mm(a, b, out=shared), out=theirs),
+        staged=lambda: kernels.reduce_scatter(torch.mm(a, b, out=private), out=theirs),
+        cuBLAS=lambda: torch.mm(a, b, out=private),
+    )
+    fused.free()
+    tilewire.free(shared)
+
+
+def experts(
+    fp8: bool, tokens: int = 128, hidden: int = 7168, count: int = 256, top: int = 8
+) -> None:
+    exchange = kernels.ExpertExchange(tokens, hidden, count, top, DTYPE, fp8=fp8)
+    values, out = draw(tokens, hidden), draw(tokens, hidden)
+    weights, chosen = torch.rand(tokens, count, device="cuda").topk(top)
+    results = draw(*exchange.dispatch(values, chosen).tokens.shape)
+    times = microseconds(
+        dispatch=lambda: exchange.dispatch(values, chosen),
+        combine=lambda: exchange.combine(results, weights, out=out),
+    )
+    label = f"{tokens} x {hidden}, top {top} of {count}, {'fp8' if fp8 else 'bf16'}"
+    say(f"{label:48} " + " ".join(f"{name} {time:7.1f}" for name, time in times.items()))
+    exchange.free()
+
+
+def all_reduce(size: int) -> None:
+    private, shared = draw(size // 2).zero_(), tilewire.zeros(size // 2, DTYPE)
+    times = microseconds(
+        private=lambda: kernels.all_reduce(private), symmetric=lambda: kernels.all_reduce(shared)
+    )
+    label = f"all-reduce of {size >> 10} KiB"
+    say(f"{label:48} " + " ".join(f"{name} {time:7.1f}" for name, time in times.items()))
+    tilewire.free(shared)
+
+
+def report() -> None:
+    each = tilewire.current_gpu().multiprocessors
+    say(f"Microseconds on {tilewire.n_pes()} PEs, each with {each} multiprocessors of one")
+    say(torch.cuda.get_device_name())
+    for product in (all_gather_gemm, gemm_reduce_scatter):
+        for name, sizes in LAYERS.items():
+            product(name, *sizes)
+    for fp8 in (True, False):
+        experts(fp8)
+    for size in (1 << 10, 1 << 18, 1 << 26):
+        all_reduce(size)
