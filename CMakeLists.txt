@@ -3,6 +3,7 @@ project(tilewire VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWIRE_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22" ON)
 option(TILEWIRE_BUILD_PYTHON "Build the Python extension modules" ON)
+option(TILEWIRE_STATIC_LLVM "Link LLVM and MLIR in, so that the result needs neither" OFF)
 option(TILEWIRE_BUILD_TESTS "Build the C++ unit tests" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -3,7 +3,7 @@
 
 SHELL := bash
 .NOTPARALLEL:
-.PHONY: setup demo test lint bench clean
+.PHONY: setup demo test lint bench wheel clean
 
 RUN := source .deps/env.sh &&
 
@@ -23,7 +23,14 @@ lint: setup
 bench: setup
 	$(RUN) python -m benchmarks.compute
 	$(RUN) python -m benchmarks.checker
+	$(RUN) python -m benchmarks.collectives
 	$(RUN) python -m benchmarks.rvv
+
+wheel:
+	@scripts/setup.sh base
+	$(RUN) python -m pip install -q --group wheel
+	$(RUN) python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
+	$(RUN) auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 clean:
 	rm -rf build python/tilewire/*.so python/tilewire/{bin,include,lib}

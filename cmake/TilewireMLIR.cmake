@@ -6,7 +6,19 @@ find_program(TILEWIRE_TBLGEN mlir-tblgen HINTS "${LLVM_TOOLS_BINARY_DIR}" REQUIR
 add_library(tilewire_llvm INTERFACE)
 target_include_directories(tilewire_llvm SYSTEM INTERFACE
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} "${PROJECT_BINARY_DIR}")
-target_link_libraries(tilewire_llvm INTERFACE MLIR LLVM)
+if(TILEWIRE_STATIC_LLVM)
+  # MLIR's own targets would bring in the shared LLVM. The linker takes only what is used.
+  file(GLOB archives "${LLVM_LIBRARY_DIR}/libMLIR*.a" "${LLVM_LIBRARY_DIR}/libLLVM*.a")
+  if(NOT archives MATCHES "libMLIRIR" OR NOT archives MATCHES "libLLVMCore")
+    message(FATAL_ERROR "${LLVM_LIBRARY_DIR} has no static LLVM and MLIR. "
+      "Build with -DTILEWIRE_STATIC_LLVM=OFF, or pip's -Ccmake.define.TILEWIRE_STATIC_LLVM=OFF.")
+  endif()
+  target_link_libraries(tilewire_llvm INTERFACE
+    "$<LINK_GROUP:RESCAN,${archives}>" ZLIB::ZLIB zstd::libzstd_shared)
+  target_link_options(tilewire_llvm INTERFACE LINKER:--gc-sections)
+else()
+  target_link_libraries(tilewire_llvm INTERFACE MLIR LLVM)
+endif()
 # Compiling a kernel spends its time inside LLVM, so our own passes favour a quick build.
 target_compile_options(tilewire_llvm INTERFACE $<$<CONFIG:Release>:-O1>)
 
