@@ -105,13 +105,9 @@ def test_no_signal_overtakes_its_payload(hosts, path, loss, delay, jitter):
 @pytest.mark.parametrize("launcher", ["torchrun", "mpirun"])
 @pytest.mark.parametrize(("machines", "pes_each"), [(4, 2), (3, 1), (2, 1)])
 def test_the_conformance_suite_across_hosts(launcher, machines, pes_each):
-    """Some of its tests are written for 2 or 3 PEs, and some for torchrun's variables."""
+    """Some of its tests are written for 2 or 3 PEs. Those of the host's names start new jobs."""
     n_pes = machines * pes_each
-    bodies = [
-        name
-        for name in conformance_bodies(n_pes)
-        if launcher == "torchrun" or "test_host_names" not in name
-    ]
+    bodies = [name for name in conformance_bodies(n_pes) if "test_host_names" not in name]
     with Hosts(machines) as hosts:
         start = getattr(hosts, f"start_{launcher}")
         command = [sys.executable, job_runner.__file__, *bodies]
