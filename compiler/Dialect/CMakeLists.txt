@@ -14,6 +14,7 @@ function(tilewire_dialect name namespace)
   tilewire_tablegen(${source} ${namespace}.md -gen-dialect-doc -dialect=${namespace})
 endfunction()
 
+add_subdirectory(MosaicGPU)
 add_subdirectory(Triton)
 add_subdirectory(VIR)
 

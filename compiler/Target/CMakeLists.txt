@@ -1,4 +1,4 @@
-tilewire_compiler_library(tilewire_source SOURCES Source.cpp)
+tilewire_compiler_library(tilewire_source SOURCES Source.cpp DEPENDS tilewire_mosaic_plain)
 
 tilewire_compiler_library(tilewire_codegen
   SOURCES CodeGen.cpp KernelEntry.cpp Libcalls.cpp Loader.cpp SystemFunctions.cpp Target.cpp
@@ -7,3 +7,5 @@ tilewire_compiler_library(tilewire_codegen
 tilewire_compiler_library(tilewire_compile PCH
   SOURCES Compile.cpp
   DEPENDS tilewire_codegen tilewire_pipelines tilewire_source)
+
+add_subdirectory(Mosaic)

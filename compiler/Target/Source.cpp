@@ -1,5 +1,7 @@
 #include "compiler/Target/Source.h"
 
+#include "compiler/Dialect/MosaicGPU/Versions.h"
+
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/MLIRContext.h"
 #include "llvm/ADT/StringExtras.h"
@@ -224,6 +226,7 @@ Expected<std::unique_ptr<MemoryBuffer>> prepareSource(StringRef contents, String
   Expected<std::string> text = decode(contents, name);
   if (!text)
     return text.takeError();
+  mosaic::reconcileVersions(*text);
   SourceChecker checker(*text, name);
   if (Error error = checker.checkNesting())
     return error;

@@ -1,6 +1,7 @@
 // MLIR's usual driver, with its own dialects and passes and all of ours.
 
 #include "compiler/Conversion/Pipelines.h"
+#include "compiler/Target/Mosaic/Compile.h"
 #include "compiler/Target/Source.h"
 
 #include "mlir/IR/MLIRContext.h"
@@ -27,6 +28,7 @@ int main(int argc, char **argv) {
   registerAllExtensions(registry);
   registerAllPasses();
   tilewire::registerDialects(registry);
+  tilewire::mosaic::registerDialect(registry);
   tilewire::registerPasses();
   auto [inputName, outputName] =
       registerAndParseCLIOptions(argc, argv, "Tilewire's optimizer driver\n", registry);

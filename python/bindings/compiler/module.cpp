@@ -3,6 +3,7 @@
 #include "compiler/Link/Link.h"
 #include "compiler/Target/Compile.h"
 #include "compiler/Target/Loader.h"
+#include "compiler/Target/Mosaic/Compile.h"
 #include "compiler/Target/Source.h"
 
 #include "llvm/Config/llvm-config.h"
@@ -80,6 +81,15 @@ void bindCompile(nb::module_ &module) {
       },
       "source"_a, "name"_a, "target"_a, "emit"_a, "libraries"_a, "fuse_multiply_add"_a,
       "check"_a = false);
+
+  module.def(
+      "compile_mosaic",
+      [](const nb::bytes &source, const std::string &name, const std::string &target) {
+        const llvm::StringRef text = view(source);
+        return toBytes(
+            valueOrThrow(withoutGIL([&] { return mosaic::compile(text, name, target); })));
+      },
+      "source"_a, "name"_a, "target"_a);
 }
 
 void bindLink(nb::module_ &module) {

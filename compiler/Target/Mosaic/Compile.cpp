@@ -1,0 +1,59 @@
+#include "compiler/Target/Mosaic/Compile.h"
+
+#include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Target/Mosaic/Kernel.h"
+#include "compiler/Target/Source.h"
+
+#include "mlir/InitAllDialects.h"
+#include "mlir/Parser/Parser.h"
+#include "llvm/Support/SourceMgr.h"
+
+using namespace mlir;
+
+namespace tilewire::mosaic {
+namespace {
+
+const DialectRegistry &dialects() {
+  static const DialectRegistry registry = [] {
+    DialectRegistry all;
+    registerAllDialects(all);
+    registerDialect(all);
+    return all;
+  }();
+  return registry;
+}
+
+} // namespace
+
+void registerDialect(DialectRegistry &registry) { registry.insert<MosaicGPUDialect>(); }
+
+llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef target) {
+  if (target != "cpu")
+    return llvm::createStringError(
+        "error: Mosaic GPU kernels cannot be compiled for `" + target +
+        "`. The only target is `cpu`, which is reference execution: there is no lowering to PTX.");
+  MLIRContext context(dialects(), MLIRContext::Threading::DISABLED);
+  context.printOpOnDiagnostic(false);
+  auto source = prepareSource(text, name, context);
+  if (!source)
+    return source.takeError();
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(std::move(*source), llvm::SMLoc());
+
+  std::string errors;
+  const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    const std::string place = placeOf(diagnostic.getLocation());
+    errors += (place.empty() ? name.str() : place) + ": error: " + diagnostic.str() + "\n";
+    for (const Diagnostic &note : diagnostic.getNotes())
+      errors += "  " + placeOf(note.getLocation()) + ": " + note.str() + "\n";
+  });
+  if (const OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context)) {
+    FailureOr<Kernel> kernel = extractKernel(*module);
+    if (succeeded(kernel) && succeeded(placeMemory(*kernel)))
+      if (FailureOr<std::string> program = writeProgram(*kernel); succeeded(program))
+        return *program;
+  }
+  return llvm::createStringError(StringRef(errors).rtrim());
+}
+
+} // namespace tilewire::mosaic
