@@ -7,6 +7,7 @@ tilewire_python_extension(_runtime
     kernel_arguments.cpp
     launcher.cpp
     module.cpp
+    mosaic.cpp
     repeats.cpp
   DEPENDS tilewire
 )

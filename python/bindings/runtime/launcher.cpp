@@ -21,15 +21,6 @@ int threadCount() {
   return threads;
 }
 
-// A handler's exception stays pending on this thread until the launch has ended.
-bool signalHandlerRaised() {
-  // Only the main thread runs handlers, and another may outlive the interpreter.
-  if (gettid() != getpid())
-    return false;
-  const nb::gil_scoped_acquire lock;
-  return PyErr_CheckSignals() != 0;
-}
-
 int32_t gridExtent(nb::handle value) {
   const Py_ssize_t extent = PyNumber_AsSsize_t(value.ptr(), nullptr);
   if (extent == -1 && PyErr_Occurred() != nullptr) {
@@ -55,6 +46,14 @@ nb::dict kernelSymbols() {
 }
 
 } // namespace
+
+bool signalHandlerRaised() {
+  // Only the main thread runs handlers, and another may outlive the interpreter.
+  if (gettid() != getpid())
+    return false;
+  const nb::gil_scoped_acquire lock;
+  return PyErr_CheckSignals() != 0;
+}
 
 Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names)
     : kernel(reinterpret_cast<const TilewireKernel *>(descriptor)) {

@@ -46,6 +46,10 @@ private:
 };
 
 // Adds Launcher, BoundLaunch, kernel_symbols and num_threads.
+// For a launch's `interrupted`. A handler's exception stays pending on this thread until it has
+// ended.
+bool signalHandlerRaised();
+
 void bindLauncher(nanobind::module_ &module);
 
 } // namespace tilewire::python

@@ -5,6 +5,7 @@
 #include "python/bindings/runtime/host_streams.h"
 #include "python/bindings/runtime/job.h"
 #include "python/bindings/runtime/launcher.h"
+#include "python/bindings/runtime/mosaic.h"
 #include "python/bindings/runtime/repeats.h"
 
 #include <nanobind/nanobind.h>
@@ -16,5 +17,6 @@ NB_MODULE(_runtime, module) {
   tilewire::python::bindHostStreams(module);
   tilewire::python::bindJob(module);
   tilewire::python::bindLauncher(module);
+  tilewire::python::bindMosaic(module);
   tilewire::python::bindRepeats(module);
 }

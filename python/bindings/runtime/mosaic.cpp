@@ -1,0 +1,64 @@
+#include "python/bindings/runtime/mosaic.h"
+
+#include "python/bindings/runtime/launcher.h"
+#include "runtime/mosaic/arguments.h"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace nb = nanobind;
+
+namespace tilewire::python {
+namespace {
+
+using mosaic::Program;
+
+// An address, an element type, a shape, and whether it may be written.
+using Array = std::tuple<uintptr_t, std::string, mosaic::Integers, bool>;
+
+void call(const Program &program, const std::vector<Array> &given) {
+  std::vector<TilewireMosaicArray> arrays;
+  arrays.reserve(given.size());
+  for (const auto &[address, element, shape, isWritable] : given)
+    arrays.push_back({reinterpret_cast<void *>(address), element.c_str(), shape.data(),
+                      static_cast<int32_t>(shape.size()), isWritable ? 1 : 0});
+  try {
+    const nb::gil_scoped_release unlocked;
+    mosaic::call(program, arrays, signalHandlerRaised);
+  } catch (const mosaic::WrongType &error) {
+    throw nb::type_error(error.what());
+  } catch (const std::runtime_error &) {
+    if (PyErr_Occurred() != nullptr)
+      throw nb::python_error();
+    throw;
+  }
+}
+
+nb::list parametersOf(const Program &program) {
+  nb::list parameters;
+  for (const mosaic::Value &each : program.parameters())
+    parameters.append(
+        each.type->kind == mosaic::ValueKind::Unknown
+            ? nb::object(nb::none())
+            : nb::make_tuple(std::string(each.type->element->name), each.type->shape));
+  return parameters;
+}
+
+} // namespace
+
+void bindMosaic(nb::module_ &module) {
+  nb::module_ inner = module.def_submodule("mosaic");
+  inner.attr("xla_handler") = nb::capsule(reinterpret_cast<void *>(tilewire_mosaic_xla_handler));
+  nb::class_<Program>(inner, "Program")
+      .def("__init__",
+           [](Program *self, const nb::bytes &text) {
+             new (self) Program(std::string_view(text.c_str(), text.size()));
+           })
+      .def("__call__", call)
+      .def("parameters", parametersOf)
+      .def("attribute",
+           [](const Program &self, const std::string &name) { return self.kernel.numbers(name); });
+}
+
+} // namespace tilewire::python
