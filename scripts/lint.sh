@@ -27,7 +27,8 @@ mapfile -t groups < <(sed -n 's|^ *"file": "\(.*/Unity/.*\)",$|\1|p' build/compi
 # `make setup` does not install MPI's.
 tilewire compile examples/board/softmax.py:softmax --signature '*fp32,*fp32,i32,i32' -D BLOCK=1024 \
   --header build/softmax.h -o /dev/null || status=1
-c_flags=(-I. -isystem build -isystem python/tilewire/include)
+llvm=$(dirname "$(readlink -f "$(command -v clang-tidy)")")/..
+c_flags=(-I. -isystem build -isystem python/tilewire/include -idirafter "$llvm/include")
 sources '*.c' ':!benchmarks/rvv' ':!*_mpi.c' | tidy -- "${c_flags[@]}" || status=1
 sources 'benchmarks/rvv/*.c' | tidy -- "${c_flags[@]}" --target=riscv64-linux-gnu -march=rv64gcv ||
   status=1
