@@ -31,15 +31,12 @@ public:
     ~Waiter() { device::noteProgress(state); }
 
     void pause(TilewireWait &wait) {
-      if (verdict != nullptr || backoff.pause(state.network != nullptr ? kNetworkPolls : 1))
+      if (verdict != nullptr || backoff.pause())
         check(wait);
       Network::poll(state);
     }
 
   private:
-    // A poll of the network takes as long as this many of memory.
-    static constexpr uint64_t kNetworkPolls = 16;
-
     void check(TilewireWait &wait);
 
     const char *function;

@@ -17,8 +17,6 @@ constexpr uint64_t kStandBy = 500 * kMicrosecond;
 constexpr uint64_t kSpin = 200 * kMicrosecond;
 constexpr uint64_t kShortestNap = 20 * kMicrosecond, kLongestNap = 2 * kMillisecond;
 constexpr uint64_t kLongSleep = 50 * kMillisecond;
-// A poll of the fabric takes as long as this many of memory.
-constexpr uint64_t kPollWeight = 16;
 constexpr uint64_t kPollsBeforeNaps = 20'000;
 
 Progress &ownerOf(TilewireNetwork *network) { return *static_cast<Progress *>(network->owner); }
@@ -91,7 +89,7 @@ const char *Progress::pause(uint64_t polls) {
   if (polls > kPollsBeforeNaps)
     std::this_thread::sleep_for(std::chrono::nanoseconds(kShortestNap));
   else if (polls > 0)
-    backoff.pause(kPollWeight);
+    backoff.pause();
   poll();
   return failure();
 }
