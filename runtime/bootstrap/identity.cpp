@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <stdexcept>
@@ -101,6 +100,16 @@ Identity identityFrom(const Launcher &launcher) {
   return identity;
 }
 
+// Has the job meet at this address, unless `port` is no number.
+void meetAt(Identity &identity, std::string_view host, std::string_view port) {
+  const char *end = port.data() + port.size();
+  if (const auto read = std::from_chars(port.data(), end, identity.address.port);
+      read.ec == std::errc() && read.ptr == end) {
+    identity.meeting = Meeting::Hub;
+    identity.address.host = host;
+  }
+}
+
 } // namespace
 
 void checkInRange(const Identity &identity) {
@@ -135,10 +144,16 @@ std::string makeJobId(std::string host) {
 
 Identity identityFromJobId(const std::string &id, int pe, int nPes) {
   Identity identity{id, pe, nPes};
-  std::array<char, 64> host{};
-  if (std::sscanf(id.c_str(), "%*32[0-9a-f]@%d@%63s", &identity.address.port, host.data()) == 2) {
-    identity.meeting = Meeting::Hub;
-    identity.address.host = host.data();
+  constexpr std::string_view kScheme = "tcp://";
+  constexpr size_t kDigits = 32;
+  const std::string_view text = id;
+  if (const size_t colon = text.rfind(':'); text.starts_with(kScheme) && colon > kScheme.size()) {
+    // On one machine the address is only a name, so it may be that of a cluster elsewhere.
+    const std::string host = id.substr(kScheme.size(), colon - kScheme.size());
+    if (findLauncher() != nullptr ? launcherSpansMachines() : !isLoopback(host))
+      meetAt(identity, host, text.substr(colon + 1));
+  } else if (const size_t at = text.rfind('@'); text.find('@') == kDigits && at > kDigits) {
+    meetAt(identity, text.substr(at + 1), text.substr(kDigits + 1, at - kDigits - 1));
   }
   return identity;
 }

@@ -35,6 +35,7 @@ std::string makeUniqueId();
 // address of PE 0's machine, they may be on other machines. If it is empty, this machine's is used
 // when the launcher's job spans machines or TILEWIRE_NETWORK_INTERFACE is set.
 std::string makeJobId(std::string host);
+// `id` is one of those, or `tcp://host:port` where PE 0 is to listen, or any name on one machine.
 Identity identityFromJobId(const std::string &id, int pe, int nPes);
 
 } // namespace tilewire

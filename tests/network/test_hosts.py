@@ -37,6 +37,17 @@ def test_a_unique_id_joins_machines_whose_pes_are_not_evenly_spaced(hosts):
     assert output_of(processes).splitlines() == expected
 
 
+def test_aclshmems_address_joins_machines(hosts):
+    script = (
+        "import sys, shmem; pe, address = int(sys.argv[1]), sys.argv[2];"
+        "shmem.aclshmem_init(shmem.InitAttr(pe, 2, 1 << 20, address));"
+        "shmem.aclshmem_barrier_all(); print(shmem.my_pe(), shmem.pe_count())"
+    )
+    address = f"tcp://{hosts.addresses[0]}:8666"
+    processes = [hosts.start(pe, sys.executable, "-c", script, str(pe), address) for pe in (0, 1)]
+    assert output_of(processes).splitlines() == ["0 2", "1 2"]
+
+
 def test_p2p_is_refused(hosts):
     for process in hosts.start_by_hand(1, *PROGRAM, "greet", TILEWIRE_TRANSPORT="p2p"):
         assert "TILEWIRE_TRANSPORT=p2p, but this job spans machines" in process.finish().stderr

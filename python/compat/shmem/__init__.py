@@ -57,7 +57,7 @@ class InitAttr:
     my_rank: int = 0
     n_ranks: int = 1
     local_mem_size: int = 0
-    # Only names the job. Nothing listens there.
+    # `tcp://host:port`, where PE 0 listens if the job may span machines. It also names the job.
     ip_port: str = ""
     option_attr: OptionalAttr = field(default_factory=OptionalAttr)
 
