@@ -46,12 +46,8 @@ void applyFormula(Step &step, Formula formula) {
   }
 }
 
-template <Formula Function>
-void each(Step &step) {
-  applyFormula(step, Function);
-}
-
-#define BITS(expression) each<[](const Element &e) -> Word { return expression; }>
+#define BITS(expression)                                                                           \
+  [](Step &step) { applyFormula(step, [](const Element &e) -> Word { return expression; }); }
 #define REAL(expression) BITS(e.real(expression))
 #define COMBINE(combiner) BITS(combine(Combiner::combiner, e.type, e.a, e.b))
 

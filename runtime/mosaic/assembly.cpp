@@ -135,12 +135,12 @@ void ptxCombine(const Execution &e) {
   e[0] = combine(e.instruction.combiner, e.type(), e.value(1), e.value(2));
 }
 
-template <double (*Function)(double)>
-void ptxMaths(const Execution &e) {
-  e[0] = e.type().encode(Function(e.type().decode(e.value(1))));
+void ptxMaths(const Execution &e, double (*function)(double)) {
+  e[0] = e.type().encode(function(e.type().decode(e.value(1))));
 }
 
-#define MATHS(expression) ptxMaths<[](double x) -> double { return expression; }>
+#define MATHS(expression)                                                                          \
+  [](const Execution &e) { ptxMaths(e, [](double x) -> double { return expression; }); }
 
 struct Opcode {
   std::string_view name;

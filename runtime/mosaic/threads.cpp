@@ -16,16 +16,17 @@ Coordinates inClusters(const Step &step, Coordinates blocks) {
 }
 
 // Each of `gpu` takes the dimension as an attribute, and each of `nvvm` has it in its name.
-template <Query Function>
-void answer(Step &step) {
+void answer(Step &step, Query query) {
   const std::string &dimension = step.op.text("dimension");
   const int axis = (dimension.empty() ? step.op.name : dimension).back() - 'x';
   for (const int thread : step.threads())
-    *step.out(thread) = Function(step, thread)[axis];
+    *step.out(thread) = query(step, thread)[axis];
 }
 
 #define QUERY(expression)                                                                          \
-  answer<[](const Step &step, int thread) -> Coordinates { return expression; }>
+  [](Step &asked) {                                                                                \
+    answer(asked, [](const Step &step, int thread) -> Coordinates { return expression; });         \
+  }
 #define REGISTER(name)                                                                             \
   " nvvm.read.ptx.sreg." name ".x nvvm.read.ptx.sreg." name ".y nvvm.read.ptx.sreg." name ".z"
 
