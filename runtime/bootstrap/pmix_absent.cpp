@@ -9,6 +9,7 @@ std::string describePmix() {
                            "machines needs under mpirun or srun");
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it.
 std::unique_ptr<Rendezvous> meetThroughPmix(const Identity &, Bootstrap::Check) {
   describePmix();
   return nullptr;

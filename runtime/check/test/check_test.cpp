@@ -24,7 +24,7 @@ TEST(Clock, AgreesWithATable) {
   const std::scoped_lock guard(*session);
   std::array<Clock, 3> clocks;
   std::array<std::array<Time, kCells>, 3> tables{};
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
   for (Time step = 1; step < 3000; ++step) {
     const size_t own = random() % 3;
     const size_t other = random() % 3;

@@ -142,13 +142,13 @@ TEST_P(Queue, AFailureEndsEveryThreadThatWaitsForRoom) {
   });
 }
 
-const FabricTraits kOrdered{"", 1 << 20, 64, true, true, true, false};
-const FabricTraits kStrict{"", 5000, 0, false, false, false, true};
+FabricTraits ordered() { return {"", 1 << 20, 64, true, true, true, false}; }
+FabricTraits strict() { return {"", 5000, 0, false, false, false, true}; }
 
 INSTANTIATE_TEST_SUITE_P(, Queue,
-                         testing::Values(Case{"Ordered", kOrdered, Proxy::Producers::Call, 21'000},
-                                         Case{"Strict", kStrict, Proxy::Producers::Call, 2'500},
-                                         Case{"Watched", kOrdered, Proxy::Producers::AreWatched,
+                         testing::Values(Case{"Ordered", ordered(), Proxy::Producers::Call, 21'000},
+                                         Case{"Strict", strict(), Proxy::Producers::Call, 2'500},
+                                         Case{"Watched", ordered(), Proxy::Producers::AreWatched,
                                               2'500}),
                          [](const auto &info) { return info.param.name; });
 

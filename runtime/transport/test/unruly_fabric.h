@@ -119,7 +119,7 @@ private:
   }
 
   FabricTraits features;
-  std::minstd_rand random{7};
+  std::minstd_rand random{7}; // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::deque<std::span<char>> regions;
   std::vector<Operation> pending;
 };
