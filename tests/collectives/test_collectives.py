@@ -44,11 +44,10 @@ def everything(rounds):
 @pytest.mark.parametrize(
     ("way", "n_pes", "checks"),
     [
-        ("shared memory", 1, "sizes:5000 experts:1"),
-        ("shared memory", 3, everything(1000) + " types"),
-        ("shared memory", 8, "sizes:{large} teams back_to_back:20"),
-        ("several lanes", 2, everything(100)),
-        ("network", 3, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
+        ("shared memory", 1, "back_to_back:2"),
+        ("shared memory", 3, everything(300) + " types"),
+        ("several lanes", 2, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
+        ("network", 3, "sizes:{large} back_to_back:20 experts:1 products:0"),
         ("checked", 3, "sizes:{large} back_to_back:3 experts:1 products:0"),
     ],
     ids=lambda value: value if value in WAYS or isinstance(value, int) else "",

@@ -4,8 +4,8 @@ import re
 import subprocess
 
 import pytest
-import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
 
 from tilewire.kernels import experts, gemm, launch, movement, reduction
 
@@ -65,7 +65,7 @@ def test_accesses_are_wide_on_hopper(kernel, tmp_path):
     assert not re.search(r"(ld\.global\.b(8|16) |st\.global\.b(8|16) \[.*\], )\{", code)
     if "gemm" in kernel.__name__:
         (source := tmp_path / "kernel.ptx").write_text(code)
-        command = [triton.knobs.nvidia.ptxas.path, "-v", "--gpu-name=sm_90a", source, "-o", "cubin"]
+        command = [get_ptxas(90).path, "-v", "--gpu-name=sm_90a", source, "-o", "cubin"]
         log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
         assert "wgmma" in code
         assert "serialized" not in log.stderr
