@@ -9,7 +9,6 @@ import triton
 import triton.language as tl
 from examples import demo
 from triton.backends.compiler import GPUTarget
-from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler import ASTSource
 
 import mori.ir.triton as mori
@@ -64,18 +63,6 @@ def assert_no_call_or_spill_on_amd(assembly):
 def resources(compiled, folder):
     cubin = folder / "kernel.cubin"
     cubin.write_bytes(compiled.asm["cubin"])
-    return resources_of(cubin)
-
-
-def resources_with(registers, compiled, target, folder):
-    ptx, cubin = folder / "kernel.ptx", folder / "kernel.cubin"
-    ptx.write_text(compiled.asm["ptx"].replace(".reqntid", f".maxnreg {registers}\n.reqntid"))
-    ptxas = get_ptxas(TARGETS[target].arch).path
-    subprocess.run([ptxas, f"-arch={target}", ptx, "-o", cubin], check=True)
-    return resources_of(cubin)
-
-
-def resources_of(cubin):
     command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin]
     text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     return {name: int(value) for name, value in re.findall(r"([A-Z]+):(\d+)", text)}
@@ -99,10 +86,6 @@ def test_a_kernel_of_the_suite_has_no_call_and_no_spill(target, name, tmp_path):
     assert "globalGpuStates" in compiled.asm["ptx"]
     assert not re.search(r"^\s*(call[. ]|\.extern \.func)", compiled.asm["ptx"], re.MULTILINE)
     used = resources(compiled, tmp_path)
-    # Left to itself, ptxas may keep a few words on the stack so that one more block fits on a
-    # multiprocessor. The next step of registers must then be enough.
-    if 0 < used["STACK"] <= 16:
-        used = resources_with(used["REG"] + 8, compiled, target, tmp_path)
     assert used["STACK"] == used["LOCAL"] == 0
     # Triton's own shared memory comes next, and must stay aligned.
     assert used["SHARED"] % 1024 == 0

@@ -11,6 +11,7 @@ from tilewire.device_library import DeviceFunction, find_bitcode
 # By the name of a back end's options: its name in Triton, and a target of its architecture.
 _BACK_ENDS = {"cuda": ("nvidia", "sm_90a"), "hip": ("amd", "gfx942")}
 _LIBRARY_NAMES = ("libtilewire_device.", "libmori_shmem_device.")
+_STEPS = ("linking.py", "spills.py")
 
 
 def link_for(options: Any, function: DeviceFunction) -> None:
@@ -46,7 +47,9 @@ def _digest(target: str) -> str:
 
 def _add_to_cache_key(compiler: Any, target: str) -> None:
     own = compiler.hash
-    compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}"
+    # These files change the code too.
+    steps = "".join(_digest_of(str(Path(__file__).with_name(name))) for name in _STEPS)
+    compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}-{steps}"
 
 
 def _order_bulk_copies(ptx: str) -> str:
@@ -67,6 +70,8 @@ def install() -> None:
     """Triton computes a kernel's cache key before it knows that the kernel needs the library."""
     from triton.backends import backends
 
+    from tilewire.gpu.spills import without_chosen_spills
+
     for name, target in _BACK_ENDS.values():
         if name in backends:
             _add_to_cache_key(backends[name].compiler, target)
@@ -74,6 +79,7 @@ def install() -> None:
         compiler = backends["nvidia"].compiler
         make_ptx = compiler.make_ptx
         compiler.make_ptx = lambda *arguments: _order_bulk_copies(make_ptx(*arguments))
+        compiler.make_cubin = without_chosen_spills(compiler.make_cubin)
     if any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):
         from tilewire.gpu import launching
 

@@ -1,0 +1,44 @@
+"""Keeps ptxas from spilling a communicating kernel only to fit more blocks on a multiprocessor."""
+
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+from triton import knobs
+
+# ptxas gives up this much stack to stay under a step of registers. More means real pressure.
+_MOST_BYTES = 16
+_STEP = 8
+_REGISTERS_OF_A_THREAD = 255
+_REGISTERS_OF_A_BLOCK = 65536
+
+
+def _registers_and_stack(cubin: bytes) -> tuple[int, int]:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [knobs.nvidia.cuobjdump.path, "-res-usage", file.name]
+        usage = subprocess.check_output(command, text=True)
+    registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", usage)[0]
+    return int(registers), int(stack)
+
+
+def without_chosen_spills(make_cubin: Callable[..., bytes]) -> Callable[..., bytes]:
+    """Wraps Triton's step from PTX to a cubin. A user's own `maxnreg` stands."""
+
+    def assemble(backend: Any, ptx: str, metadata: Any, options: Any, *rest: Any) -> bytes:
+        cubin = make_cubin(backend, ptx, metadata, options, *rest)
+        if "globalGpuStates" not in ptx or ".maxnreg" in ptx:
+            return cubin
+        registers, stack = _registers_and_stack(cubin)
+        limit = (registers // _STEP + 1) * _STEP
+        most = min(_REGISTERS_OF_A_THREAD, _REGISTERS_OF_A_BLOCK // (32 * options.num_warps))
+        if not 0 < stack <= _MOST_BYTES or limit > most:
+            return cubin
+        roomy = ptx.replace(".reqntid", f".maxnreg {limit}\n.reqntid")
+        other = make_cubin(backend, roomy, metadata, options, *rest)
+        return cubin if _registers_and_stack(other)[1] else other
+
+    return assemble
