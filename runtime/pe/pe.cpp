@@ -26,7 +26,7 @@ size_t heapBytes(const Settings &settings, int nPes) {
 }
 
 // Machines differ, so the smallest heap decides.
-size_t heapBytes(Settings settings, Placement &placement, const Network *network) {
+size_t heapBytes(const Settings &settings, Placement &placement, const Network *network) {
   if (network == nullptr)
     return heapBytes(settings, placement.nPes());
   constexpr size_t kPinnedDefault = size_t{1} << 30;
