@@ -9,3 +9,4 @@ tilewire_compiler_library(tilewire_compile PCH
   DEPENDS tilewire_codegen tilewire_pipelines tilewire_source)
 
 add_subdirectory(Mosaic)
+add_subdirectory(MosaicPTX)

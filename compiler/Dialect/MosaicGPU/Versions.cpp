@@ -27,9 +27,30 @@ void addPeerOperands(std::string &text) {
   }
 }
 
+// JAX 0.11 writes `#gpu.dim<x>` for `#gpu<dim x>`.
+void respellEnumerations(std::string &text) {
+  for (const std::string_view name : {"#gpu.dim<", "#nvvm.shfl_kind<", "#nvvm.vote_sync_kind<"}) {
+    for (size_t at = 0; (at = text.find(name, at)) != std::string::npos;) {
+      text[at + name.find('.')] = '<';
+      text[at + name.size() - 1] = ' ';
+    }
+  }
+}
+
+// Its `gpu.launch` has a twelfth group of operands, which it leaves empty.
+void dropLaunchOperands(std::string &text) {
+  const size_t sizes = text.find("SegmentSizes", text.find("\"gpu.launch\""));
+  const size_t end = text.find('>', sizes);
+  if (end != std::string::npos && std::count(&text[sizes], &text[end], ',') == 11 &&
+      text.compare(end - 3, 3, ", 0") == 0)
+    text.replace(end - 3, 3, 3, ' ');
+}
+
 } // namespace
 
 void reconcileVersions(std::string &text) {
+  respellEnumerations(text);
+  dropLaunchOperands(text);
   dropBarrierScopes(text);
   addPeerOperands(text);
 }

@@ -11,7 +11,11 @@ void tilewire_mosaic_register_dialect(MlirDialectRegistry registry) {
 
 int tilewire_mosaic_compile(const char *text, size_t bytes, const char *name, const char *target,
                             char **output) {
-  llvm::Expected<std::string> program = tilewire::mosaic::compile({text, bytes}, name, target);
+  tilewire::mosaic::Toolkit toolkit;
+  if (const char *home = std::getenv("CUDA_HOME"))
+    toolkit.libdevice = std::string(home) + "/nvvm/libdevice/libdevice.10.bc";
+  llvm::Expected<std::string> program =
+      tilewire::mosaic::compile({text, bytes}, name, target, toolkit);
   const int status = program ? 0 : 1;
   *output = strdup(program ? program->c_str() : llvm::toString(program.takeError()).c_str());
   return status;

@@ -2,6 +2,7 @@
 
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
 #include "compiler/Target/Mosaic/Kernel.h"
+#include "compiler/Target/MosaicPTX/Compile.h"
 #include "compiler/Target/Source.h"
 
 #include "mlir/InitAllDialects.h"
@@ -27,11 +28,12 @@ const DialectRegistry &dialects() {
 
 void registerDialect(DialectRegistry &registry) { registry.insert<MosaicGPUDialect>(); }
 
-llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef target) {
-  if (target != "cpu")
-    return llvm::createStringError(
-        "error: Mosaic GPU kernels cannot be compiled for `" + target +
-        "`. The only target is `cpu`, which is reference execution: there is no lowering to PTX.");
+llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef target,
+                                    const Toolkit &toolkit) {
+  const auto *gpu = std::ranges::find(ptx::kArchitectures, target, &ptx::Architecture::name);
+  if (target != "cpu" && gpu == ptx::kArchitectures.end())
+    return llvm::createStringError("error: Mosaic GPU kernels cannot be compiled for `" + target +
+                                   "`. The targets are cpu, sm_80, sm_90a and sm_100a.");
   MLIRContext context(dialects(), MLIRContext::Threading::DISABLED);
   context.printOpOnDiagnostic(false);
   auto source = prepareSource(text, name, context);
@@ -49,9 +51,13 @@ llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef ta
   });
   if (const OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context)) {
     FailureOr<Kernel> kernel = extractKernel(*module);
-    if (succeeded(kernel) && succeeded(placeMemory(*kernel)))
-      if (FailureOr<std::string> program = writeProgram(*kernel); succeeded(program))
-        return *program;
+    FailureOr<std::string> program = failure();
+    if (succeeded(kernel) && target != "cpu")
+      program = ptx::compileKernel(*kernel, *gpu, toolkit);
+    else if (succeeded(kernel) && succeeded(placeMemory(*kernel)))
+      program = writeProgram(*kernel);
+    if (succeeded(program))
+      return *program;
   }
   return llvm::createStringError(StringRef(errors).rtrim());
 }

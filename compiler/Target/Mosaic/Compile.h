@@ -13,9 +13,16 @@ namespace tilewire::mosaic {
 
 void registerDialect(mlir::DialectRegistry &registry);
 
-// For "cpu", a program in the form of device/mosaic_program.h. Errors call the text `name`.
+// The paths of two files of CUDA's. Without the first a kernel has only PTX, which the driver
+// compiles. Without the second it cannot have exact mathematical functions.
+struct Toolkit {
+  std::string ptxas, libdevice;
+};
+
+// For "cpu", a program in the form of device/mosaic_program.h, and for a GPU in that of
+// device/mosaic_gpu_kernel.h. Errors call the text `name`.
 llvm::Expected<std::string> compile(llvm::StringRef text, llvm::StringRef name,
-                                    llvm::StringRef target);
+                                    llvm::StringRef target, const Toolkit &toolkit = {});
 
 } // namespace tilewire::mosaic
 

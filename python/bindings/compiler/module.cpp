@@ -84,12 +84,14 @@ void bindCompile(nb::module_ &module) {
 
   module.def(
       "compile_mosaic",
-      [](const nb::bytes &source, const std::string &name, const std::string &target) {
+      [](const nb::bytes &source, const std::string &name, const std::string &target,
+         const std::string &ptxas, const std::string &libdevice) {
         const llvm::StringRef text = view(source);
+        const mosaic::Toolkit toolkit{ptxas, libdevice};
         return toBytes(
-            valueOrThrow(withoutGIL([&] { return mosaic::compile(text, name, target); })));
+            valueOrThrow(withoutGIL([&] { return mosaic::compile(text, name, target, toolkit); })));
       },
-      "source"_a, "name"_a, "target"_a);
+      "source"_a, "name"_a, "target"_a, "ptxas"_a = "", "libdevice"_a = "");
 }
 
 void bindLink(nb::module_ &module) {

@@ -2,6 +2,7 @@
 
 #include "python/bindings/runtime/launcher.h"
 #include "runtime/mosaic/arguments.h"
+#include "runtime/mosaic_gpu/gpu_kernel.h"
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -12,17 +13,48 @@ namespace nb = nanobind;
 namespace tilewire::python {
 namespace {
 
+using mosaic::GpuKernel;
 using mosaic::Program;
 
 // An address, an element type, a shape, and whether it may be written.
 using Array = std::tuple<uintptr_t, std::string, mosaic::Integers, bool>;
 
-void call(const Program &program, const std::vector<Array> &given) {
+std::vector<TilewireMosaicArray> arraysOf(const std::vector<Array> &given) {
   std::vector<TilewireMosaicArray> arrays;
   arrays.reserve(given.size());
   for (const auto &[address, element, shape, isWritable] : given)
     arrays.push_back({reinterpret_cast<void *>(address), element.c_str(), shape.data(),
                       static_cast<int32_t>(shape.size()), isWritable ? 1 : 0});
+  return arrays;
+}
+
+void launch(const GpuKernel &kernel, const std::vector<Array> &given, uintptr_t stream) {
+  try {
+    const nb::gil_scoped_release unlocked;
+    kernel.launch(arraysOf(given), reinterpret_cast<gpu::Stream>(stream));
+  } catch (const mosaic::WrongType &error) {
+    throw nb::type_error(error.what());
+  }
+}
+
+nb::dict describe(const GpuKernel &kernel) {
+  const mosaic::SavedKernel &saved = kernel.saved;
+  nb::dict fields;
+  nb::list shapes;
+  for (const mosaic::SavedKernel::Parameter &each : saved.parameters)
+    shapes.append(each.shape);
+  fields["shapes"] = shapes;
+  fields["target"] = saved.target;
+  fields["inputs"] = saved.inputs;
+  fields["semaphores"] = saved.semaphores;
+  fields["shared_bytes"] = saved.sharedBytes;
+  fields["ptx"] = saved.ptx;
+  fields["cubin"] = nb::bytes(saved.cubin.data(), saved.cubin.size());
+  return fields;
+}
+
+void call(const Program &program, const std::vector<Array> &given) {
+  const std::vector<TilewireMosaicArray> arrays = arraysOf(given);
   try {
     const nb::gil_scoped_release unlocked;
     mosaic::call(program, arrays, signalHandlerRaised);
@@ -50,6 +82,13 @@ nb::list parametersOf(const Program &program) {
 void bindMosaic(nb::module_ &module) {
   nb::module_ inner = module.def_submodule("mosaic");
   inner.attr("xla_handler") = nb::capsule(reinterpret_cast<void *>(tilewire_mosaic_xla_handler));
+  nb::class_<GpuKernel>(inner, "GpuKernel")
+      .def("__init__",
+           [](GpuKernel *self, const nb::bytes &file) {
+             new (self) GpuKernel(std::string_view(file.c_str(), file.size()));
+           })
+      .def("launch", launch)
+      .def("describe", describe);
   nb::class_<Program>(inner, "Program")
       .def("__init__",
            [](Program *self, const nb::bytes &text) {

@@ -8,11 +8,11 @@ from tilewire import _compiler, compiler
 from tilewire.cli import CommandError
 from tilewire.cli.files import read_input, write_output
 
-_GPU_FORMS = ("ptx", "cubin")
+_GPU_FORMS = ("ptx", "cubin", "kernel")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="Triton IR or vir, or a Triton kernel as FILE.py:KERNEL")
+    parser.add_argument("file", help="Triton IR, vir, a Triton kernel as FILE.py:KERNEL, or a Mosaic GPU module")
     parser.add_argument("--target", default="native", choices=_compiler.TARGETS)
     parser.add_argument("--emit", default="asm", choices=[*_compiler.Emit.__members__, *_GPU_FORMS])
     parser.add_argument("-o", dest="output", help="default: standard output, or NAME.o")
@@ -48,7 +48,30 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _compile_for_gpu(arguments: argparse.Namespace) -> None:
+    from tilewire import mosaic
+
+    path, emit = arguments.file, "ptx" if arguments.emit == "asm" else arguments.emit
+    if emit not in _GPU_FORMS:
+        raise CommandError(f"error: for {arguments.target}, --emit is ptx, cubin or kernel")
+    source = read_input(path, _compiler.MAX_SOURCE_BYTES + 1)
+    kernel = mosaic.compile(source, arguments.target, name=path, assemble=emit != "ptx")
+    assert isinstance(kernel, mosaic.GpuKernel)
+    if emit == "cubin" and not kernel.cubin:
+        raise CommandError("error: a cubin needs ptxas. Install Triton or CUDA's toolkit.")
+    name = "kernel" if path == "-" else Path(path).stem
+    output = arguments.output or ("-" if emit == "ptx" else f"{name}.{emit}")
+    forms = {"ptx": kernel.ptx.encode(), "cubin": kernel.cubin, "kernel": kernel.program}
+    write_output(output, forms[emit], path)
+
+
 def _compile(arguments: argparse.Namespace) -> None:
+    # Stock Triton compiles its own kernels for GPUs, and `Target` says so.
+    if arguments.target.startswith("sm_") and not arguments.file.endswith(".ttir") and (
+        ".py" not in Path(arguments.file).name
+    ):
+        _compile_for_gpu(arguments)
+        return
     compiler.Target(arguments.target, arguments.cpu, arguments.features)
     if arguments.emit in _GPU_FORMS:
         raise CommandError(f"error: {arguments.emit} is for GPUs, and {arguments.target} is a CPU")

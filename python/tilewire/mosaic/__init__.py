@@ -1,7 +1,18 @@
-"""Kernels in the Mosaic GPU dialect. docs/mosaic.md is the manual."""
+"""Kernels in the Mosaic GPU dialect. docs/mosaic.md and docs/mosaic-gpu.md are the manual."""
 
-from tilewire._compiler import CompileError
+from typing import Any
+
+from tilewire.mosaic.gpu_kernel import GpuKernel, load
 from tilewire.mosaic.kernel import Kernel, compile
 from tilewire.mosaic.pallas import LaneSemanticsError, from_pallas
 
-__all__ = ["CompileError", "Kernel", "LaneSemanticsError", "compile", "from_pallas"]
+__all__ = ["GpuKernel", "Kernel", "LaneSemanticsError", "compile", "from_pallas", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """A machine that only launches saved kernels need not have the compiler."""
+    if name == "CompileError":
+        from tilewire import _compiler
+
+        return _compiler.CompileError
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,6 +21,10 @@ _ELEMENTS = {name: element for element, name in DTYPES.items()}
 _NARROW_BITS = {"i2": 2, "i4": 4, "f4E2M1FN": 4}
 
 
+def element_named(dtype: str) -> str:
+    return _ELEMENTS.get(dtype.removeprefix("u"), dtype)
+
+
 class Argument:
     """NumPy gives even a narrow element a byte, so such an array is packed for the run."""
 
@@ -35,7 +39,7 @@ class Argument:
         if not (value.flags.c_contiguous if is_numpy else value.is_contiguous()):
             raise ValueError(f"argument {index} must be contiguous, in row-major order")
         name = str(value.dtype).removeprefix("torch.")
-        element = _ELEMENTS.get(name.removeprefix("u"), name)
+        element = element_named(name)
         self._value = self._memory = value
         self._is_writable = not is_numpy or value.flags.writeable
         self._bits = _NARROW_BITS.get(element, 0) if is_numpy else 0

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import tilewire
-from tilewire import _compiler, _runtime
+from tilewire import _runtime
+from tilewire.mosaic import toolkit
 from tilewire.mosaic.arrays import DTYPES, Argument
+from tilewire.mosaic.gpu_kernel import GpuKernel
 
 XLA_TARGET = "tilewire_mosaic"
 
@@ -88,12 +90,24 @@ class Kernel:
         return results[0] if len(results) == 1 else tuple(results)
 
 
-def compile(text: str | bytes, target: str = "cpu", *, name: str = "<module>") -> Kernel:
-    """Compiles the text of a module. Errors call it `name`, unless it has its own locations."""
+def compile(
+    text: str | bytes, target: str = "cpu", *, name: str = "<module>", assemble: bool = True
+) -> Kernel | GpuKernel:
+    """Compiles the text of a module. Errors call it `name`, unless it has its own locations.
+
+    A kernel for a GPU has PTX, and with `assemble` also a cubin if ptxas is installed.
+    """
+    from tilewire import _compiler
+
     if not isinstance(text, str | bytes):
         raise TypeError(f"a module must be given as text, not as {type(text).__name__}")
     source = text.encode(errors="replace") if isinstance(text, str) else text
     try:
-        return Kernel(_compiler.compile_mosaic(source, name, target))
+        if target == "cpu":
+            return Kernel(_compiler.compile_mosaic(source, name, target))
+        ptxas = toolkit.find_ptxas(target) if assemble else ""
+        return GpuKernel(
+            _compiler.compile_mosaic(source, name, target, ptxas, toolkit.find_libdevice())
+        )
     except ValueError as error:
         raise _compiler.CompileError(f"error: {error}") from None

@@ -5,6 +5,7 @@ JAX has no public way to do this. So its lowering runs with a few of its own fun
 
 import contextlib
 import dataclasses
+import inspect
 import re
 import sys
 import threading
@@ -87,14 +88,16 @@ def _lower(traced: Any, architecture: tuple[int, int]) -> list[str]:
 
     modules = []
     semaphores = 0
-    lower_kernel = lowering.lower_pipelined_jaxpr_to_module
+    lower_kernel = lowering.lower_jaxpr_to_module
 
-    def lower_for_warpgroups(grid, mesh, devices, jaxpr, params, *rest, **options):
+    def lower_for_warpgroups(*arguments, **options):
         nonlocal semaphores
+        bound = inspect.signature(lower_kernel).bind(*arguments, **options).arguments
+        jaxpr, params = bound["jaxpr"], bound["params"]
 
         def lower_with(semantics):
             chosen = dataclasses.replace(params, lowering_semantics=semantics)
-            return lower_kernel(grid, mesh, devices, jaxpr, chosen, *rest, **options)
+            return lower_kernel(**{**bound, "params": chosen})
 
         try:
             result = lower_with(gpu.LoweringSemantics.Warpgroup)
@@ -118,13 +121,16 @@ def _lower(traced: Any, architecture: tuple[int, int]) -> list[str]:
     def skip(*_, **__):
         pass
 
+    # JAX 0.11 has moved these three.
+    is_new = hasattr(gpu.core, "lower_mgpu_module")
     with (
-        _replaced(lowering, lower_pipelined_jaxpr_to_module=lower_for_warpgroups),
-        _replaced(gpu, infer_layout=skip, lower_mgpu_dialect=skip),
+        _replaced(lowering, lower_jaxpr_to_module=lower_for_warpgroups),
+        _replaced(gpu.layout_inference if is_new else gpu, infer_layout=skip),
+        _replaced(gpu.dialect_lowering if is_new else gpu, lower_mgpu_dialect=skip),
+        _replaced(gpu.utils if is_new else gpu.core, _infer_arch=lambda: architecture),
         # With these answers a kernel finds its peers through NVSHMEM's calls, which are ours too.
         _replaced(
             gpu.core,
-            _infer_arch=lambda: architecture,
             _mosaic_gpu_lowering_rule=keep,
             is_nvshmem_available=lambda: True,
             is_single_process_multi_device_topology=lambda: False,

@@ -1,0 +1,23 @@
+tilewire_compiler_library(tilewire_mosaic_assemble SOURCES Assemble.cpp DEPENDS tilewire_link)
+
+tilewire_compiler_library(tilewire_mosaic_ptx PCH
+  SOURCES
+    Compile.cpp
+    CopyPlan.cpp
+    Emitter.cpp
+    Layouts.cpp
+    LowerAccesses.cpp
+    LowerBarriers.cpp
+    LowerControl.cpp
+    LowerCopies.cpp
+    LowerElementwise.cpp
+    LowerMovements.cpp
+    LowerProducts.cpp
+    LowerReferences.cpp
+    Lowering.cpp
+    OperandPlan.cpp
+    ThreadLayout.cpp
+    Transforms.cpp
+    View.cpp
+  DEPENDS tilewire_mosaic_assemble tilewire_mosaic_dialect)
+set_target_properties(tilewire_mosaic_ptx PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

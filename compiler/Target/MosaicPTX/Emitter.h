@@ -1,0 +1,74 @@
+// Builds one thread's code: integer arithmetic, inline PTX, and what a thread knows of its place.
+
+#ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_EMITTER_H
+#define TILEWIRE_COMPILER_TARGET_MOSAICPTX_EMITTER_H
+
+#include "compiler/Dialect/MosaicGPU/Layout.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/Builders.h"
+
+namespace tilewire::mosaic::ptx {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+inline constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+
+class Emitter : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  template <typename Op, typename... Arguments>
+  mlir::Value make(Arguments &&...arguments) {
+    return Op::create(*this, getLoc(), std::forward<Arguments>(arguments)...);
+  }
+  // For the operations of dialects whose headers are slow to compile.
+  mlir::Operation *named(llvm::StringRef name, mlir::ValueRange operands, mlir::TypeRange results,
+                         llvm::ArrayRef<mlir::NamedAttribute> attributes = {});
+
+  mlir::Value integer(mlir::Type type, int64_t value);
+  mlir::Value i32(int64_t value) { return integer(getI32Type(), value); }
+  // With the operand's sign, and also from `index`.
+  mlir::Value resize(mlir::Value value, mlir::Type type);
+  mlir::Value reinterpret(mlir::Value value, mlir::Type type);
+  mlir::Value add(mlir::Value a, mlir::Value b) { return make<mlir::LLVM::AddOp>(a, b); }
+  mlir::Value add(mlir::Value a, int64_t b) { return b == 0 ? a : add(a, integer(a.getType(), b)); }
+  mlir::Value times(mlir::Value a, int64_t b);
+  mlir::Value masked(mlir::Value a, int64_t bits);
+  mlir::Value shiftedRight(mlir::Value a, int64_t places);
+  mlir::Value equals(mlir::Value a, int64_t b);
+  // The second may be null.
+  mlir::Value both(mlir::Value a, mlir::Value b);
+  mlir::Value evaluate(const IndexMap &map, mlir::Value index);
+  // The sum of the weights whose bits are set.
+  mlir::Value weighBits(mlir::Value bits, llvm::ArrayRef<int64_t> weights, mlir::Type type);
+
+  mlir::Value advance(mlir::Value pointer, mlir::Value bytes);
+  mlir::Value addressOf(mlir::Value sharedPointer);
+  mlir::Value pointerTo(mlir::Value address, unsigned space);
+
+  // Puts equal scalars side by side in one value of `type`, and takes them out again.
+  mlir::Value pack(mlir::ValueRange elements, mlir::Type type);
+  Values unpack(mlir::Value packed, mlir::Type element, int64_t count);
+
+  // `$0` is the first result, and the operands follow the last. The first `tied` operands are also
+  // the results' first values, and the text does not name them. It keeps its place among effects.
+  Values assemble(const llvm::Twine &text, mlir::ValueRange operands, mlir::TypeRange results = {},
+                  size_t tied = 0);
+  // One instruction with no effects.
+  mlir::Value compute(const llvm::Twine &text, mlir::ValueRange operands, mlir::Type result);
+  // The same values, which nothing computed later can use earlier.
+  Values pin(mlir::ValueRange values);
+  // Such as "tid.x".
+  mlir::Value special(const llvm::Twine &name);
+  // `mode` is "idx" or "bfly", and the value any scalar.
+  mlir::Value shuffle(llvm::StringRef mode, mlir::Value value, int64_t lane);
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
+};
+
+// "{$first, ..., $(first + count - 1)}"
+std::string operandList(size_t first, size_t count);
+
+} // namespace tilewire::mosaic::ptx
+
+#endif // TILEWIRE_COMPILER_TARGET_MOSAICPTX_EMITTER_H

@@ -1,0 +1,164 @@
+// Elementwise operations, one element at a time, or two where the GPU has 16-bit pairs.
+
+#include "compiler/Target/MosaicPTX/Lowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace tilewire::mosaic::ptx {
+namespace {
+
+// With `afn`. The instruction's operand, and then its result, are scaled.
+struct Approximation {
+  StringLiteral function, instruction;
+  float before = 1, after = 1;
+};
+
+constexpr auto kApproximations = std::to_array<Approximation>({
+    {"exp2", "ex2.approx.ftz"},
+    {"exp", "ex2.approx.ftz", std::numbers::log2e_v<float>},
+    {"log2", "lg2.approx.ftz"},
+    {"log", "lg2.approx.ftz", 1, std::numbers::ln2_v<float>},
+    {"sin", "sin.approx"},
+    {"cos", "cos.approx"},
+    {"tanh", "tanh.approx"},
+    {"rsqrt", "rsqrt.approx"},
+});
+
+// libdevice's name for a function of f64, or nothing if LLVM has an instruction.
+StringRef libraryName(Operation *op) {
+  if (isa<arith::RemFOp>(op))
+    return "fmod";
+  if (isa<math::PowFOp>(op))
+    return "pow";
+  return isa<math::ExpOp, math::Exp2Op, math::ExpM1Op, math::LogOp, math::Log2Op, math::Log10Op,
+             math::Log1pOp, math::SinOp, math::CosOp, math::TanOp, math::AsinOp, math::AcosOp,
+             math::AtanOp, math::Atan2Op, math::SinhOp, math::CoshOp, math::TanhOp, math::AsinhOp,
+             math::AcoshOp, math::AtanhOp, math::ErfOp, math::ErfcOp, math::CbrtOp, math::RsqrtOp>(
+             op)
+             ? op->getName().stripDialect()
+             : "";
+}
+
+Value callLibrary(Emitter &emit, const std::string &name, ValueRange operands) {
+  auto module = emit.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    const OpBuilder::InsertionGuard guard(emit);
+    emit.setInsertionPointToStart(module.getBody());
+    callee = LLVM::LLVMFuncOp::create(
+        emit, name,
+        LLVM::LLVMFunctionType::get(operands[0].getType(), llvm::to_vector(operands.getTypes())));
+  }
+  return LLVM::CallOp::create(emit, callee, operands).getResult();
+}
+
+Value applyFunction(Emitter &emit, Operation *op, Values operands) {
+  const Type type = operands[0].getType();
+  const bool isNarrow = type.getIntOrFloatBitWidth() < 32;
+  for (Value &operand : operands)
+    operand = isNarrow ? emit.make<LLVM::FPExtOp>(emit.getF32Type(), operand) : operand;
+  const auto scaled = [&](Value value, float factor) {
+    if (factor == 1)
+      return value;
+    return emit.make<LLVM::FMulOp>(value, emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(factor)));
+  };
+  const auto flags = op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
+  const StringRef name = libraryName(op);
+  const auto *fast =
+      llvm::find_if(kApproximations, [&](const auto &each) { return each.function == name; });
+  Value result;
+  if (flags && bitEnumContainsAny(flags.getValue(), arith::FastMathFlags::afn) && !type.isF64() &&
+      fast != kApproximations.end())
+    result = scaled(emit.compute(fast->instruction + ".f32 $0, $1;",
+                                 scaled(operands[0], fast->before), emit.getF32Type()),
+                    fast->after);
+  else
+    result = callLibrary(emit, ("__nv_" + name + (type.isF64() ? "" : "f")).str(), operands);
+  return isNarrow ? emit.make<LLVM::FPTruncOp>(type, result) : result;
+}
+
+// The converter is slow. As bf16, the bytes 0x43 and x are 128 plus x's low seven bits; with those
+// cleared instead they are 128, or 256 if x is negative.
+Value bytesToBFloats(Emitter &emit, Value pair, Type type) {
+  const Value word = emit.make<LLVM::ZExtOp>(emit.getI32Type(),
+                                             emit.reinterpret(pair, emit.getI16Type()));
+  const Value spread = emit.compute("prmt.b32 $0, $1, 0x43, 0x4140;", word, emit.getI32Type());
+  return emit.make<LLVM::FSubOp>(emit.reinterpret(emit.masked(spread, 0xff7fff7f), type),
+                                 emit.reinterpret(emit.masked(spread, 0xff80ff80), type));
+}
+
+Value applyOnce(Emitter &emit, Operation *op, const Values &operands, Type type) {
+  if (!libraryName(op).empty())
+    return applyFunction(emit, op, operands);
+  if (isa<arith::SIToFPOp>(op) && type == VectorType::get(2, emit.getBF16Type()) &&
+      getElementTypeOrSelf(operands[0]).isInteger(8))
+    return bytesToBFloats(emit, operands[0], type);
+  Operation *fresh =
+      emit.named(op->getName().getStringRef(), operands, type, op->getAttrDictionary().getValue());
+  // As in JAX and CUDA, a product and a sum may round once.
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op))
+    fresh->setAttr("fastmath",
+                   emit.getAttr<arith::FastMathFlagsAttr>(
+                       op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath").getValue() |
+                       arith::FastMathFlags::contract));
+  return fresh->getResult(0);
+}
+
+} // namespace
+
+LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
+  Emitter &emit = lowering.emit;
+  if (op->getNumResults() != 1 || isa<MemRefType>(op->getResult(0).getType()) ||
+      op->getName().getStringRef() == "vector.fma")
+    return notLowered(op);
+  const Value result = op->getResult(0);
+  const Type element = Lowering::carrier(getElementTypeOrSelf(result));
+  const auto isCarried = [](Value value) {
+    return Lowering::carrier(getElementTypeOrSelf(value)) != getElementTypeOrSelf(value);
+  };
+  if ((isCarried(result) || llvm::any_of(op->getOperands(), isCarried)) &&
+      !isa<arith::SelectOp, arith::BitcastOp>(op))
+    return notLowered(op, "on tf32, or floats of 8 bits or fewer,");
+
+  // A thread's own vector is as a tile that it holds alone.
+  const bool isOwn = isa<VectorType>(result.getType()) && !isTile(result);
+  if (isOwn && cast<VectorType>(result.getType()).getRank() != 1)
+    return notLowered(op, "on a register of several dimensions");
+  const size_t count = isOwn                       ? elementsOf(result)
+                       : lowering.isSpread(result) ? lowering.layoutOf(result).held(elementsOf(result)).size()
+                                                   : 1;
+  SmallVector<Values> inputs;
+  for (const Value operand : op->getOperands()) {
+    if (lowering.isSpread(operand))
+      inputs.push_back(lowering.tile(operand).values);
+    else if (isOwn && isa<VectorType>(operand.getType()))
+      inputs.push_back(emit.unpack(lowering.scalar(operand),
+                                   Lowering::carrier(getElementTypeOrSelf(operand)), count));
+    else
+      inputs.emplace_back(count, lowering.scalar(operand));
+  }
+  const bool isPaired = count % 2 == 0 && (element.isF16() || element.isBF16()) &&
+                        isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::TruncFOp,
+                            arith::SIToFPOp, arith::MaximumFOp, arith::MinimumFOp>(op) &&
+                        !op->hasAttr("roundingmode");
+  Values values;
+  while (values.size() < count) {
+    Values operands;
+    for (const Values &input : inputs)
+      operands.push_back(isPaired ? emit.pack(ValueRange(input).slice(values.size(), 2),
+                                              VectorType::get(2, input[0].getType()))
+                                  : input[values.size()]);
+    const Value value =
+        applyOnce(emit, op, operands, isPaired ? VectorType::get(2, element) : element);
+    values.append(isPaired ? emit.unpack(value, element, 2) : Values{value});
+  }
+  lowering.define(result, isOwn ? Values{emit.pack(values, VectorType::get(count, element))} : values);
+  return success();
+}
+
+} // namespace tilewire::mosaic::ptx

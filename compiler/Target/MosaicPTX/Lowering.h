@@ -1,0 +1,130 @@
+// Rewrites a kernel for warpgroups as a function for one thread. A tile becomes the scalars that the
+// thread holds, and a memref a pointer and a position. What is left is `scf`, `arith`, `math`,
+// `llvm` and `nvvm` on scalars, with inline PTX for what `nvvm` lacks.
+
+#ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_LOWERING_H
+#define TILEWIRE_COMPILER_TARGET_MOSAICPTX_LOWERING_H
+
+#include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Target/MosaicPTX/Compile.h"
+#include "compiler/Target/MosaicPTX/Emitter.h"
+#include "compiler/Target/MosaicPTX/Layouts.h"
+#include "compiler/Target/MosaicPTX/Plans.h"
+
+namespace tilewire::mosaic::ptx {
+
+inline constexpr int64_t kMaxSharedBytes = 227 * 1024;
+
+struct Tile {
+  [[nodiscard]] mlir::Value at(int64_t position) const {
+    return values[llvm::lower_bound(positions, position) - positions.begin()];
+  }
+
+  ThreadLayout layout;
+  std::vector<int64_t> positions;
+  Values values;
+};
+
+struct Reference {
+  [[nodiscard]] unsigned space() const {
+    return mlir::cast<mlir::LLVM::LLVMPointerType>(base.getType()).getAddressSpace();
+  }
+
+  View view;
+  // The buffer's first byte, and the position in it of the view's first element.
+  mlir::Value base, start;
+};
+
+class Lowering {
+public:
+  Lowering(Kernel &kernel, const Architecture &architecture, Layouts layouts);
+
+  mlir::FailureOr<mlir::OwningOpRef<mlir::ModuleOp>> run();
+  // Appends its operations at the insertion point, all but a `return` of the dialect.
+  mlir::LogicalResult lowerBlock(mlir::Block &block);
+
+  // LLVM has no fp8 and no tf32, so integers and f32 carry them.
+  [[nodiscard]] static mlir::Type carrier(mlir::Type scalar);
+  // What a value of the kernel has become. A splat is one scalar.
+  const Values &partsOf(mlir::Value value) const { return lowered.at(value); }
+  void define(mlir::Value value, Values parts) { lowered[value] = std::move(parts); }
+  mlir::Value scalar(mlir::Value value) const { return value ? partsOf(value)[0] : value; }
+  [[nodiscard]] bool isSpread(mlir::Value value) const { return layouts.threads.contains(value); }
+  [[nodiscard]] ThreadLayout layoutOf(mlir::Value value) const;
+  // A splat or a scalar takes on `layout`. Any other tile must already have it.
+  Tile tile(mlir::Value value, const ThreadLayout &layout);
+  Tile tile(mlir::Value value) { return tile(value, layoutOf(value)); }
+  // The same for a value that is only handed on, and so may be a product that is still running.
+  Values handOn(mlir::Value value, mlir::Value destination) const;
+  [[nodiscard]] Reference reference(mlir::Value ref) const;
+
+  // One thread of those that run `op` together: a warpgroup, or inside `warp_map` a warp.
+  mlir::Value leader(mlir::Operation *op);
+  void syncWarpgroup();
+  // Row-major shared memory that is this warpgroup's until the current operation ends.
+  Reference scratch(int64_t elements, mlir::Type element);
+  mlir::Value tensorMap(const TensorMap &map);
+
+  Kernel &kernel;
+  const Architecture &architecture;
+  Emitter emit;
+  // Within the block.
+  mlir::Value thread, warp, sharedMemory;
+  std::vector<TensorMap> tensorMaps;
+
+private:
+  void startFunction(mlir::ModuleOp module);
+  mlir::LogicalResult finishFunction();
+  mlir::LogicalResult lowerOperation(mlir::Operation *op);
+
+  const Layouts layouts;
+  llvm::DenseMap<mlir::Value, Values> lowered;
+  mlir::LLVM::LLVMFuncOp function;
+  mlir::LLVM::ConstantOp scratchSize;
+  int64_t scratchBytes = 0;
+  mlir::Operation *current = nullptr, *neediest = nullptr;
+};
+
+struct Rule {
+  // Apart by spaces.
+  llvm::StringLiteral names;
+  mlir::LogicalResult (*lower)(Lowering &, mlir::Operation *);
+};
+
+template <typename Op, mlir::LogicalResult (*Function)(Lowering &, Op)>
+constexpr Rule ruleFor() {
+  return {Op::getOperationName(), [](Lowering &lowering, mlir::Operation *op) {
+            return Function(lowering, mlir::cast<Op>(op));
+          }};
+}
+
+llvm::ArrayRef<Rule> accessRules();
+llvm::ArrayRef<Rule> barrierRules();
+llvm::ArrayRef<Rule> controlRules();
+llvm::ArrayRef<Rule> copyRules();
+llvm::ArrayRef<Rule> movementRules();
+llvm::ArrayRef<Rule> productRules();
+llvm::ArrayRef<Rule> referenceRules();
+
+// For an operation with the `Elementwise` trait, on scalars or on tiles.
+mlir::LogicalResult lowerElementwise(Lowering &lowering, mlir::Operation *op);
+
+// `what` says which use of the operation is meant, if others are lowered.
+mlir::LogicalResult notLowered(mlir::Operation *op, const llvm::Twine &what = "");
+
+// Of the element `position` places after the start, before and after the swizzle.
+mlir::Value linearPointer(Emitter &emit, const Reference &ref, mlir::Value position = {});
+mlir::Value swizzled(Emitter &emit, const Reference &ref, mlir::Value pointer);
+// A block's number in its cluster. A null coordinate is this block's own.
+mlir::Value rankInCluster(Lowering &lowering, std::array<mlir::Value, 3> coordinates);
+// The same place in that block's shared memory.
+mlir::Value addressInBlock(Emitter &emit, mlir::Value pointer, mlir::Value rank);
+
+// Neither waits for the other threads.
+Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
+                mlir::Type element);
+void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile);
+
+} // namespace tilewire::mosaic::ptx
+
+#endif // TILEWIRE_COMPILER_TARGET_MOSAICPTX_LOWERING_H

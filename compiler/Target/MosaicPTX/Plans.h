@@ -1,0 +1,60 @@
+// How the copy engine and the tensor cores can reach a view of shared memory. Transforms are chosen
+// by trying these plans, so what is inferred is what the lowering can do.
+
+#ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
+#define TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
+
+#include "compiler/Target/MosaicPTX/View.h"
+#include "device/mosaic_gpu_kernel.h"
+
+namespace tilewire::mosaic::ptx {
+
+// A slice of global memory. A length of -1 drops the axis.
+struct Slice {
+  // Of an `async_load`, an `async_store` or an `async_prefetch`.
+  static Slice of(mlir::Operation *op, const Kernel &kernel);
+
+  View global;
+  mlir::ValueRange indices;
+  llvm::ArrayRef<int64_t> lengths;
+  // The blocks that share the work of loading it.
+  int64_t blocks = 1;
+};
+
+struct CopyPlan {
+  // `count` places, each `step` indices along a global axis and `bytes` of shared memory on.
+  struct Run {
+    int64_t axis, count, step, bytes;
+  };
+
+  // Where a dimension of the tensor map gets its coordinate: the sum of these, or 0.
+  struct Term {
+    int64_t axis, factor, divisor;
+  };
+
+  TensorMap map;
+  std::vector<std::vector<Term>> coordinates;
+  // What one box cannot cover takes an instruction for each place.
+  std::vector<Run> repeats;
+  // Each block of a multicast takes one place. With a count of 1 the first block loads it all.
+  Run share{0, 1, 0, 0};
+};
+
+llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared);
+
+// A matrix descriptor of `wgmma`, less its address.
+struct OperandPlan {
+  uint64_t descriptor;
+  bool isTransposed;
+};
+
+// One instruction reads 32 bytes along `contracting`, and `width` places along the other axis.
+llvm::Expected<OperandPlan> planOperand(const View &view, int contracting, int64_t width);
+
+// States, with `with_transforms`, a tiling and a swizzle for each buffer that has none, if `wgmma`
+// needs them. It is the widest swizzle that suits every use.
+void inferTransforms(Kernel &kernel);
+
+} // namespace tilewire::mosaic::ptx
+
+#endif // TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H

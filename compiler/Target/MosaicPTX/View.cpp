@@ -1,0 +1,162 @@
+#include "compiler/Target/MosaicPTX/View.h"
+
+#include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Target/MosaicPTX/ThreadLayout.h"
+#include "device/mosaic_gpu_kernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace tilewire::mosaic::ptx {
+namespace {
+
+constexpr unsigned kMaxZeros = 30, kMaxDepth = 12;
+constexpr int64_t kSharedAlignment = 1024;
+
+// Low zero bits survive overflow, which other factors do not.
+unsigned lowZeros(Value integer, unsigned depth) {
+  APInt constant;
+  if (matchPattern(integer, m_ConstantInt(&constant)))
+    return constant.isZero() ? kMaxZeros : std::min(constant.countr_zero(), kMaxZeros);
+  if (depth == kMaxDepth)
+    return 0;
+  if (const auto argument = dyn_cast<BlockArgument>(integer)) {
+    Operation *owner = argument.getOwner()->getParentOp();
+    if (isa<WarpMapOp, CustomPrimitiveOp>(owner))
+      return lowZeros(owner->getOperand(argument.getArgNumber()), depth + 1);
+    auto loop = dyn_cast<scf::ForOp>(owner);
+    if (!loop || loop.getInductionVar() != integer)
+      return 0;
+    return std::min(lowZeros(loop.getLowerBound(), depth + 1), lowZeros(loop.getStep(), depth + 1));
+  }
+  Operation *op = integer.getDefiningOp();
+  const auto of = [&](unsigned index) { return lowZeros(op->getOperand(index), depth + 1); };
+  if (auto promise = dyn_cast<AssumeMultipleOp>(op))
+    return std::max<unsigned>(of(0), std::countr_zero(promise.getMultiple()));
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp, arith::ExtUIOp,
+          arith::TruncIOp>(op))
+    return of(0);
+  if (isa<arith::AddIOp, arith::SubIOp, arith::OrIOp, arith::XOrIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp>(op))
+    return std::min(of(0), of(1));
+  if (isa<arith::SelectOp>(op))
+    return std::min(of(1), of(2));
+  if (isa<arith::AndIOp>(op))
+    return std::max(of(0), of(1));
+  if (isa<arith::MulIOp>(op))
+    return std::min(of(0) + of(1), kMaxZeros);
+  if (op->getNumOperands() != 2 || !matchPattern(op->getOperand(1), m_ConstantInt(&constant)))
+    return 0;
+  if (isa<arith::ShLIOp>(op))
+    return std::min<uint64_t>(of(0) + constant.getLimitedValue(kMaxZeros), kMaxZeros);
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(op) && constant.isPowerOf2())
+    return std::max(of(0), constant.logBase2()) - constant.logBase2();
+  return 0;
+}
+
+void addSubview(View &view, OffsetSizeAndStrideOpInterface subview) {
+  const Value source = subview->getOperand(0);
+  for (const auto [start, length, size, stride] :
+       llvm::zip(subview.getMixedOffsets(), subview.getStaticSizes(),
+                 cast<MemRefType>(source.getType()).getShape(), stridesOf(source))) {
+    if (const std::optional<int64_t> constant = getConstantIntValue(start)) {
+      view.offset += *constant * stride;
+    } else {
+      const int64_t step = knownMultiple(cast<Value>(start));
+      view.unknowns.push_back({std::max<int64_t>(size - length, 0) / step + 1, step * stride});
+    }
+  }
+}
+
+} // namespace
+
+int64_t knownMultiple(Value integer) { return int64_t{1} << lowZeros(integer, 0); }
+
+SmallVector<int64_t> stridesOf(Value ref) {
+  return cast<MemRefType>(ref.getType()).getStridesAndOffset().first;
+}
+
+bool keepsStart(Operation *op) {
+  return isa<WithTransformsOp, ReinterpretCastOp>(op) ||
+         llvm::is_contained<std::initializer_list<StringRef>>(
+             {"memref.cast", "memref.transpose", "memref.expand_shape", "memref.collapse_shape",
+              "memref.assume_alignment"},
+             op->getName().getStringRef());
+}
+
+View View::of(Value ref, const Kernel &kernel) {
+  View view;
+  const auto type = cast<MemRefType>(ref.getType());
+  view.bufferAlignment = view.elementBytes = storageBits(type.getElementType()) / 8;
+  for (const auto [size, stride] : llvm::zip(type.getShape(), stridesOf(ref)))
+    view.axes.digits.push_back({size, stride});
+
+  while (true) {
+    Operation *op = ref.getDefiningOp();
+    Operation *owner = ref.getParentRegion()->getParentOp();
+    if (op == nullptr && isa<WarpMapOp, CustomPrimitiveOp>(owner)) {
+      ref = owner->getOperand(cast<BlockArgument>(ref).getArgNumber());
+    } else if (op != nullptr && op->getName().getStringRef() == "memref.subview") {
+      addSubview(view, cast<OffsetSizeAndStrideOpInterface>(op));
+      ref = op->getOperand(0);
+    } else if (op != nullptr && (keepsStart(op) || isa<GetClusterRefOp>(op))) {
+      ref = op->getOperand(0);
+    } else if (op == nullptr ? isa<RunScopedOp>(owner) : isa<SliceSmemOp, AllocSmemOp>(op)) {
+      view.buffer = ref;
+      view.placement = kernel.placements.lookup(ref);
+      if (auto slice = dyn_cast_if_present<SliceSmemOp>(op))
+        view.placement.address = slice.getOffset();
+      view.bufferAlignment = std::gcd(view.placement.address, kSharedAlignment);
+      return view;
+    } else {
+      if (op == nullptr && ref.getParentBlock() == kernel.body) {
+        view.buffer = ref;
+        view.bufferAlignment = kArgumentAlignment;
+      }
+      return view;
+    }
+  }
+}
+
+int64_t View::bytesTo(int64_t position) const {
+  return (placement.order.digits.empty() ? position : evaluate(placement.order, position)) *
+         elementBytes;
+}
+
+// Positions add up if no digit of the buffer's order can carry into the next.
+bool View::isSeparable() const {
+  if (placement.order.digits.empty())
+    return true;
+  int64_t weight = 1;
+  for (const Digit &digit : llvm::reverse(llvm::drop_begin(placement.order.digits))) {
+    int64_t reach = offset / weight % digit.size;
+    for (const Digit &term : llvm::concat<const Digit>(unknowns, axes.digits)) {
+      int64_t most = 0;
+      for (int64_t index = 1; index < term.size; ++index)
+        most = std::max(most, index * term.stride / weight % digit.size);
+      reach += most;
+    }
+    if (reach >= digit.size)
+      return false;
+    weight *= digit.size;
+  }
+  return true;
+}
+
+int64_t View::alignment() const {
+  int64_t common = std::gcd(bufferAlignment, bytesTo(offset));
+  for (const Digit &term : unknowns) {
+    const int64_t count = placement.order.digits.empty() ? std::min<int64_t>(term.size, 2) : term.size;
+    for (int64_t index = 1; index < count; ++index)
+      common = std::gcd(common, bytesTo(index * term.stride));
+  }
+  return common;
+}
+
+} // namespace tilewire::mosaic::ptx

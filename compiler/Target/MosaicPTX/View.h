@@ -1,0 +1,50 @@
+// What is known, before a kernel runs, of where a memref's elements lie.
+
+#ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_VIEW_H
+#define TILEWIRE_COMPILER_TARGET_MOSAICPTX_VIEW_H
+
+#include "compiler/Target/Mosaic/Kernel.h"
+
+namespace tilewire::mosaic::ptx {
+
+// A power of two that surely divides the integer.
+int64_t knownMultiple(mlir::Value integer);
+
+// Positions count the elements of the buffer in row-major order. Its placement turns them into
+// bytes, which the swizzle then permutes.
+struct View {
+  // The reference needs a static shape and static strides.
+  static View of(mlir::Value ref, const Kernel &kernel);
+
+  [[nodiscard]] int64_t bytesTo(int64_t position) const;
+  // Whether `bytesTo` of an element is that of the view's start plus that of each of its indices,
+  // wherever the view starts. It is not for a view that may start inside a tile and leave it.
+  [[nodiscard]] bool isSeparable() const;
+  // Of the first element's address, for a separable view.
+  [[nodiscard]] int64_t alignment() const;
+  // What the copy engine and the tensor cores need: a swizzle repeats after eight rows.
+  [[nodiscard]] int64_t asyncAlignment() const {
+    return placement.swizzle == 16 ? 128 : 8 * placement.swizzle;
+  }
+  [[nodiscard]] bool isTransformed() const {
+    return !placement.order.digits.empty() || placement.swizzle != 16;
+  }
+
+  // A parameter or an allocation, or null for a reference that was made of a pointer.
+  mlir::Value buffer;
+  int64_t bufferAlignment = 1;
+  Placement placement;
+  int64_t elementBytes = 1;
+  // The view starts at `offset`, plus a digit times its stride for each of the `unknowns`.
+  int64_t offset = 0;
+  std::vector<Digit> unknowns;
+  IndexMap axes;
+};
+
+// Whether the result is the first operand's elements, from the same one on.
+bool keepsStart(mlir::Operation *op);
+llvm::SmallVector<int64_t> stridesOf(mlir::Value ref);
+
+} // namespace tilewire::mosaic::ptx
+
+#endif // TILEWIRE_COMPILER_TARGET_MOSAICPTX_VIEW_H
