@@ -1,12 +1,13 @@
-// The form in which the compiler hands a Mosaic GPU kernel to the runtime, and in which it is saved.
-// It is text up to the last image. A space ends each number.
+// The form in which the compiler hands a Mosaic GPU kernel to the runtime, and in which it is
+// saved. It is text up to the last image. A space ends each number.
 //
 //   file       = magic, version, checksum of the rest, text name, text target, compute capability,
 //                3 x grid, 3 x cluster, 3 x block, bytes of shared memory, is open-ended,
 //                list<parameter>, inputs, semaphores, list<alias>, list<tensor map>,
 //                text PTX, text cubin
 //   parameter  = text element, bits, list<size>
-//   tensor map = parameter, byte offset, data type, swizzle, list<size>, list<stride>, list<box>
+//   tensor map = parameter, byte offset, data type, swizzle, list<size>, list<stride>, list<box>,
+//                list<lower bound>, list<upper bound>, list<step>
 //
 // A list or a text starts with its length. The cubin may be empty, as is the element of a parameter
 // that the module does not describe. The kernel takes each tensor map by value, after a pointer for
@@ -39,6 +40,8 @@ struct TensorMap {
   CopyType type = CopyType::U8;
   int64_t swizzle = 16;
   std::vector<int64_t> sizes, strides, box;
+  // Of the windows along each spatial dimension, for im2col. The box is then channels by pixels.
+  std::vector<int64_t> lowerBounds, upperBounds, steps;
 };
 
 } // namespace tilewire::mosaic

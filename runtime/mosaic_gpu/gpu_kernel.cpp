@@ -28,8 +28,8 @@ struct LaunchCalls {
 
   const gpu::Driver &driver = gpu::cudaDriver();
   int (*currentDevice)(int *) = require<int *>("cuCtxGetDevice");
-  int (*contextId)(void *, unsigned long long *) =
-      require<void *, unsigned long long *>("cuCtxGetId");
+  int (*contextId)(void *,
+                   unsigned long long *) = require<void *, unsigned long long *>("cuCtxGetId");
   int (*encode)(EncodedMap *, int, uint32_t, void *, const int64_t *, const int64_t *,
                 const uint32_t *, const uint32_t *, int, int, int, int) =
       require<EncodedMap *, int, uint32_t, void *, const int64_t *, const int64_t *,
@@ -42,14 +42,24 @@ const LaunchCalls &launchCalls() {
 }
 
 int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array) {
-  std::array<uint32_t, kTensorMapMaxRank> box{}, steps{};
+  std::array<uint32_t, kTensorMapMaxRank> box{}, steps{1, 1, 1, 1, 1};
   std::ranges::copy(map.box, box.begin());
-  steps.fill(1);
-  return launchCalls().encode(&encoded, static_cast<int>(map.type), map.sizes.size(),
-                              static_cast<char *>(array) + map.offset, map.sizes.data(),
-                              map.strides.data() + 1, box.data(), steps.data(), 0,
-                              std::countr_zero(static_cast<uint64_t>(map.swizzle / 16)),
-                              kPromoteTo128Bytes, 0);
+  const auto type = static_cast<int>(map.type);
+  const auto rank = static_cast<uint32_t>(map.sizes.size());
+  void *first = static_cast<char *>(array) + map.offset;
+  const int swizzle = std::countr_zero(static_cast<uint64_t>(map.swizzle / 16));
+  if (map.steps.empty())
+    return launchCalls().encode(&encoded, type, rank, first, map.sizes.data(),
+                                map.strides.data() + 1, box.data(), steps.data(), 0, swizzle,
+                                kPromoteTo128Bytes, 0);
+  std::array<int, kTensorMapMaxRank> lower{}, upper{};
+  std::ranges::copy(map.lowerBounds, lower.begin());
+  std::ranges::copy(map.upperBounds, upper.begin());
+  std::ranges::copy(map.steps, steps.begin() + 1);
+  return launchCalls().driver.call("cuTensorMapEncodeIm2col", &encoded, type, rank, first,
+                                   map.sizes.data(), map.strides.data() + 1, lower.data(),
+                                   upper.data(), box[0], box[1], steps.data(), 0, swizzle,
+                                   kPromoteTo128Bytes, 0);
 }
 
 } // namespace

@@ -94,10 +94,15 @@ SavedKernel::SavedKernel(std::string_view file) {
   for (TensorMap &map : tensorMaps) {
     map = {reader.number(), reader.number(), static_cast<CopyType>(reader.number()),
            reader.number(), reader.list(),   reader.list(),
+           reader.list(),   reader.list(),   reader.list(),
            reader.list()};
+    const size_t spatial = map.steps.size();
     requireIntact(map.parameter >= 0 && map.parameter < count && !map.sizes.empty() &&
                   std::ssize(map.sizes) <= kTensorMapMaxRank &&
-                  map.strides.size() == map.sizes.size() && map.box.size() == map.sizes.size());
+                  map.strides.size() == map.sizes.size() && map.lowerBounds.size() == spatial &&
+                  map.upperBounds.size() == spatial &&
+                  (spatial == 0 ? map.box.size() == map.sizes.size()
+                                : map.box.size() == 2 && map.sizes.size() == spatial + 2));
   }
   ptx = reader.text();
   cubin = reader.text();

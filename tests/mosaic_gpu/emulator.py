@@ -16,7 +16,7 @@ from mosaic_gpu import hardware
 from mosaic_gpu.scalars import LANES, compute, to_bits
 
 PARAMETERS = 1 << 50
-CONVERGENT = ("bar", "barrier", "shfl", "elect", "vote", "wgmma", "mma", "ldmatrix", "stmatrix")
+CONVERGENT = ("bar", "shfl", "elect", "wgmma", "mma", "ldmatrix", "stmatrix", "mbarrier.try_wait")
 IGNORED = ("fence", "setmaxnreg", "prefetch", "commit_group", "wait_group")
 
 
@@ -34,7 +34,7 @@ class Saved:
         self._numbers(2)
         self.aliases = self._list()
         self.maps = [
-            hardware.TensorMap(*self._numbers(4), self._list(), self._list(), self._list())
+            hardware.TensorMap(*self._numbers(4), *(self._list() for _ in range(6)))
             for _ in range(*self._numbers(1))
         ]
         self.ptx = self._text().decode()
@@ -63,7 +63,11 @@ class Instruction:
 
 def _operand(text):
     if text[0] in "[{":
-        return [_operand(each.strip()) for each in re.findall(r"\{.*?\}|[^,{]+", text[1:-1]) if each.strip()]
+        return [
+            _operand(each.strip())
+            for each in re.findall(r"\{.*?\}|[^,{]+", text[1:-1])
+            if each.strip()
+        ]
     return text
 
 
@@ -117,7 +121,9 @@ class Warp:
             return np.full(32, 0xDEADBEEFDEADBEEF, np.uint64)
         if "_param_" in operand:
             return np.full(32, PARAMETERS + int(operand.rpartition("_")[2]), np.uint64)
-        number = int(operand[2:], 16) if operand[:2] in ("0f", "0d") else int(operand.rstrip("U"), 0)
+        number = (
+            int(operand[2:], 16) if operand[:2] in ("0f", "0d") else int(operand.rstrip("U"), 0)
+        )
         return self.registers.setdefault(operand, np.full(32, number % 2**64, np.uint64))
 
     def write(self, operand, bits):
@@ -138,7 +144,7 @@ class Warp:
             # Lanes wait for each other at an instruction that needs them all.
             if place != places.max():
                 live = np.unique(places[places < end])
-                free = [each for each in live if program[each].parts[0] not in CONVERGENT]
+                free = [each for each in live if not program[each].name.startswith(CONVERGENT)]
                 assert free or len(live) == 1, "a warp has diverged at a barrier"
                 place = (free or live)[0]
             step, active = program[place], places == place
@@ -166,7 +172,9 @@ class Warp:
             result, source = step.operands
             width = int(step.parts[-1][1:]) // max(len(x) for x in step.operands if type(x) is list)
             for index, each in enumerate(result if isinstance(result, list) else []):
-                self.write(each, to_bits(self.read(source) >> np.uint64(index * width), f"b{width}"))
+                self.write(
+                    each, to_bits(self.read(source) >> np.uint64(index * width), f"b{width}")
+                )
             if isinstance(source, list):
                 pieces = (to_bits(self.read(each), f"b{width}") for each in source)
                 self.write(result, sum(x << np.uint64(i * width) for i, x in enumerate(pieces)))
@@ -194,4 +202,6 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
             while running:
                 moves = [next(each, None) for each in running]
                 assert any(each is not False for each in moves), "the kernel deadlocks"
-                running = [warp for warp, move in zip(running, moves, strict=True) if move is not None]
+                running = [
+                    warp for warp, move in zip(running, moves, strict=True) if move is not None
+                ]

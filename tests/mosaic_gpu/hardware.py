@@ -10,8 +10,8 @@ from mosaic_gpu.scalars import LANES, TYPES, from_bits, to_bits
 
 COPY_TYPES = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"]
 COMBINERS = {
-    **{"add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and},
-    **{"or": np.bitwise_or, "xor": np.bitwise_xor},
+    "add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and,
+    "or": np.bitwise_or, "xor": np.bitwise_xor,
     "inc": lambda old, new: np.where(old >= new, 0, old + 1),
     "dec": lambda old, new: np.where((old == 0) | (old > new), new, old - 1),
 }
@@ -26,6 +26,9 @@ class TensorMap:
     sizes: list[int]
     strides: list[int]
     box: list[int]
+    lower_bounds: list[int]
+    upper_bounds: list[int]
+    steps: list[int]
 
     def __post_init__(self):
         """What cuTensorMapEncodeTiled demands."""
@@ -106,12 +109,16 @@ def load(warp, step):
     results, kind = listed(step.operands[0]), step.parts[-1]
     addresses = addresses_of(warp, step, step.operands[1])
     addresses = np.where(warp.mask, addresses, addresses[warp.mask][0])
-    for result, values in zip(results, warp.block.load(addresses, kind, len(results)).T, strict=True):
+    for result, values in zip(
+        results, warp.block.load(addresses, kind, len(results)).T, strict=True
+    ):
         warp.write(result, to_bits(values, "s64" if kind[0] == "s" else kind))
 
 
 def store(warp, step):
-    values = np.stack([from_bits(warp.read(x), step.parts[-1]) for x in listed(step.operands[1])], 1)
+    values = np.stack(
+        [from_bits(warp.read(x), step.parts[-1]) for x in listed(step.operands[1])], 1
+    )
     warp.block.store(addresses_of(warp, step, step.operands[0])[warp.mask], values[warp.mask])
     for [barrier] in warp.each_lane(*step.operands[2]) if "async" in step.parts else []:
         warp.block.barrier(barrier).change(expected=-4)
@@ -131,7 +138,7 @@ def shuffle(warp, step):
     fixed = limits >> 8 & 31
     limit = LANES & fixed | limits & 31 & ~fixed
     source = {
-        **{"up": LANES - operand, "down": LANES + operand, "bfly": LANES ^ operand},
+        "up": LANES - operand, "down": LANES + operand, "bfly": LANES ^ operand,
         "idx": LANES & fixed | operand & ~fixed,
     }[step.parts[2]]
     is_valid = source >= limit if step.parts[2] == "up" else source <= limit
@@ -171,7 +178,13 @@ def change_barrier(warp, step):
             warp.block.barrier(place % 2**32).change(*counts)
 
 
+def copy_pieces(warp, step):
+    target, source = (warp.read(each[0])[warp.mask] for each in step.operands[:2])
+    warp.block.store(target % 2**32, warp.block.load(source, "u8", int(step.operands[2])))
+
+
 def copy_box(warp, step):
+    assert "im2col" not in step.parts, "im2col is not emulated"
     block, is_load = warp.block, "bulk_group" not in step.parts
     shared, (pointer, coordinates) = step.operands[:2] if is_load else step.operands[1::-1]
     [[address, pointer, *start]] = warp.each_lane(shared[0], pointer, *coordinates)
@@ -288,7 +301,8 @@ def map_address(warp, step):
 
 
 UNITS = {
-    **{"ld": load, "st": store, "atom": atomic, "red": atomic, "shfl": shuffle, "elect": elect},
-    **{"mbarrier": change_barrier, "cp": copy_box, "mapa": map_address, "mma": multiply},
-    **{"ldmatrix": move_matrices, "stmatrix": move_matrices, "wgmma": multiply_async},
+    "ld": load, "st": store, "atom": atomic, "red": atomic, "shfl": shuffle, "elect": elect,
+    "mbarrier": change_barrier, "mapa": map_address, "mma": multiply,
+    "ldmatrix": move_matrices, "stmatrix": move_matrices, "wgmma": multiply_async,
+    "cp": lambda warp, step: (copy_box if "bulk" in step.parts else copy_pieces)(warp, step),
 }

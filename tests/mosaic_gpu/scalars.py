@@ -18,15 +18,15 @@ TYPES = {
 }
 ROUNDINGS = {"rni": np.rint, "rzi": np.trunc, "rmi": np.floor, "rpi": np.ceil}
 COMPARISONS = {
-    **{"eq": np.equal, "ne": lambda a, b: (a < b) | (a > b), "lt": np.less, "le": np.less_equal},
-    **{"gt": np.greater, "ge": np.greater_equal, "nan": lambda a, b: (a != a) | (b != b)},
+    "eq": np.equal, "ne": lambda a, b: (a < b) | (a > b), "lt": np.less, "le": np.less_equal,
+    "gt": np.greater, "ge": np.greater_equal, "nan": lambda a, b: (a != a) | (b != b),
     "num": lambda a, b: (a == a) & (b == b),
 }
 FUNCTIONS = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "abs": np.abs},
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
-    **{"min": np.fmin, "max": np.fmax, "rem": np.fmod, "ex2": np.exp2, "lg2": np.log2},
-    **{"sqrt": np.sqrt, "rcp": np.reciprocal, "tanh": np.tanh, "sin": np.sin, "cos": np.cos},
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "abs": np.abs,
+    "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert,
+    "min": np.fmin, "max": np.fmax, "rem": np.fmod, "ex2": np.exp2, "lg2": np.log2,
+    "sqrt": np.sqrt, "rcp": np.reciprocal, "tanh": np.tanh, "sin": np.sin, "cos": np.cos,
     "rsqrt": lambda a: 1 / np.sqrt(a),
     "fma": lambda a, b, c: a * b + c,
     "mad": lambda a, b, c: a * b + c,
@@ -83,7 +83,11 @@ def compute(parts, *operands):
     kind = kinds[-1]
     if kinds[0].endswith("x2"):
         halves = [re.sub("x2$", "", each) for each in parts]
-        low, high = ([operands[1]], [operands[0]]) if name == "cvt" else (operands, [x >> 16 for x in operands])
+        low, high = (
+            ([operands[1]], [operands[0]])
+            if name == "cvt"
+            else (operands, [x >> 16 for x in operands])
+        )
         return compute(halves, *low) | compute(halves, *high) << np.uint64(16)
     if name in ("mov", "cvta"):
         return to_bits(operands[0], f"b{8 * TYPES[kind].itemsize}" if kind != "pred" else kind)

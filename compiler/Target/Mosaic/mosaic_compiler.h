@@ -18,8 +18,9 @@ struct MlirDialectRegistry;
 void tilewire_mosaic_register_dialect(struct MlirDialectRegistry registry);
 
 // Parses and verifies a module, and compiles it for `target`, such as "cpu" or "sm_90a". `name` is
-// the text's file name in errors. Returns 0 and sets `*output` to a program, or else returns 1 and sets
-// it to the errors. Either is text, which the caller passes to free(). Any thread may call this.
+// the text's file name in errors. Returns 0 and sets `*output` to a program, or else returns 1 and
+// sets it to the errors. Either is text, which the caller passes to free(). Any thread may call
+// this.
 int tilewire_mosaic_compile(const char *text, size_t bytes, const char *name, const char *target,
                             char **output);
 

@@ -38,10 +38,10 @@ std::unique_ptr<TargetMachine> createMachine(const Architecture &architecture) {
   });
   const Triple triple("nvptx64-nvidia-cuda");
   std::string ignored;
-  return std::unique_ptr<TargetMachine>(
-      TargetRegistry::lookupTarget(triple, ignored)
-          ->createTargetMachine(triple, architecture.name, architecture.ptxVersion, {},
-                                std::nullopt));
+  return std::unique_ptr<TargetMachine>(TargetRegistry::lookupTarget(triple, ignored)
+                                            ->createTargetMachine(triple, architecture.name,
+                                                                  architecture.ptxVersion, {},
+                                                                  std::nullopt));
 }
 
 Expected<std::string> contentsOf(const Twine &path) {

@@ -171,9 +171,11 @@ void describeKernel(FileWriter &file, const Lowering &lowering) {
   file.list(numbersIn("tilewire.aliases"));
   file.number(lowering.tensorMaps.size());
   for (const TensorMap &map : lowering.tensorMaps) {
-    for (const int64_t each : {map.parameter, map.offset, static_cast<int64_t>(map.type), map.swizzle})
+    for (const int64_t each :
+         {map.parameter, map.offset, static_cast<int64_t>(map.type), map.swizzle})
       file.number(each);
-    for (const std::vector<int64_t> *each : {&map.sizes, &map.strides, &map.box})
+    for (const std::vector<int64_t> *each :
+         {&map.sizes, &map.strides, &map.box, &map.lowerBounds, &map.upperBounds, &map.steps})
       file.list(*each);
   }
 }
@@ -189,7 +191,9 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
   for (const StringRef name : {"arith", "cf", "llvm", "nvvm", "scf", "ub"})
     context.getOrLoadDialect(name);
 
-  const auto isSupported = [&](Operation *op) { return WalkResult(verifySupported(op, architecture)); };
+  const auto isSupported = [&](Operation *op) {
+    return WalkResult(verifySupported(op, architecture));
+  };
   if (kernel.body->walk<WalkOrder::PreOrder>(isSupported).wasInterrupted())
     return failure();
   inferTransforms(kernel);

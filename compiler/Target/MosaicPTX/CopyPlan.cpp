@@ -207,9 +207,9 @@ private:
     for (const Run &run : plan.repeats) {
       instructions *= run.count;
       if (run.bytes % shared.asyncAlignment() != 0)
-        return createStringError(
-            "it needs several boxes, which would lie " + Twine(run.bytes) +
-            " bytes apart in SMEM, and not at multiples of " + Twine(shared.asyncAlignment()));
+        return createStringError("it needs several boxes, which would lie " + Twine(run.bytes) +
+                                 " bytes apart in SMEM, and not at multiples of " +
+                                 Twine(shared.asyncAlignment()));
     }
     if (instructions > kMaxInstructions)
       return createStringError("it needs " + Twine(instructions) + " boxes, and at most " +
@@ -240,6 +240,35 @@ Slice Slice::of(Operation *op, const Kernel &kernel) {
   for (const auto axis : load.getCollective().getAsRange<IntegerAttr>())
     slice.blocks *= kernel.cluster[axis.getInt()];
   return slice;
+}
+
+llvm::Expected<TensorMap> planWindows(const View &images, const View &shared) {
+  const int64_t bytes = shared.elementBytes;
+  const int64_t channels = shared.axes.digits.back().size;
+  const int64_t swizzle = shared.placement.swizzle;
+  bool isDense = shared.isSeparable() && (swizzle == 16 || swizzle == channels * bytes);
+  for (int64_t index = 0; isDense && index < shared.axes.size(); ++index)
+    isDense = shared.bytesTo(evaluate(shared.axes, index)) == index * bytes;
+  if (!isDense || shared.alignment() % shared.asyncAlignment() != 0)
+    return createStringError("its rows in SMEM must follow one another, from a multiple of " +
+                             Twine(shared.asyncAlignment()) +
+                             " bytes, and be as long as any swizzle");
+  if (!images.buffer || !images.unknowns.empty() || images.offset * bytes % kCopyUnit != 0)
+    return createStringError(
+        "its images must start at a constant multiple of 16 bytes in a parameter");
+  TensorMap map;
+  map.parameter = cast<BlockArgument>(images.buffer).getArgNumber();
+  map.offset = images.offset * bytes;
+  map.swizzle = swizzle;
+  map.box = {channels, shared.axes.size() / channels};
+  for (const Digit &axis : llvm::reverse(images.axes.digits)) {
+    if (map.sizes.empty() ? axis.stride != 1 : axis.stride * bytes % kCopyUnit != 0)
+      return createStringError(
+          "its channels must be contiguous, and its other strides multiples of 16 bytes");
+    map.sizes.push_back(axis.size);
+    map.strides.push_back(axis.stride * bytes);
+  }
+  return map;
 }
 
 llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared) {

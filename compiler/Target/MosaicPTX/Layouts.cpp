@@ -103,10 +103,9 @@ private:
     if (op->hasTrait<OpTrait::ConstantLike>())
       return matchPattern(op, m_Constant(&constant));
     const StringRef name = op->getName().getStringRef();
-    const bool keepsThem =
-        op->hasTrait<OpTrait::Elementwise>() || name == "vector.broadcast" ||
-        (!isa<LayoutCastOp, VectorConcatOp>(op) && !name.ends_with("reduction") &&
-         !relationsOf(op).empty());
+    const bool keepsThem = op->hasTrait<OpTrait::Elementwise>() || name == "vector.broadcast" ||
+                           (!isa<LayoutCastOp, VectorConcatOp>(op) &&
+                            !name.ends_with("reduction") && !relationsOf(op).empty());
     return keepsThem && llvm::none_of(op->getOperands(), [&](Value v) { return isSpread(v); });
   }
 

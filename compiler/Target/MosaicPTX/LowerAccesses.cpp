@@ -38,13 +38,9 @@ public:
         lowering.architecture.capability < 90 || weights[0] != 4 || weights[1] != 8 ||
         offsets.size() % kMatrixElements != 0 || ref.view.alignment() % 16 != 0)
       return false;
-    const std::array rows{weights[2],
-                          weights[3],
-                          weights[4],
-                          offsets[2] - offsets[0],
-                          offsets[4] - offsets[0],
-                          weights[5],
-                          weights[6]};
+    const std::array rows{
+        weights[2], weights[3], weights[4], offsets[2] - offsets[0], offsets[4] - offsets[0],
+        weights[5], weights[6]};
     for (int64_t index = 0; index < std::ssize(offsets); index += 2)
       if (offsets[index] % 16 != 0 || offsets[index] != offsets[index - index % kMatrixElements] +
                                                             (index / 2 & 1) * rows[3] +
@@ -66,7 +62,8 @@ public:
       return swizzled(emit, ref, linearPointer(emit, ref, emit.evaluate(ref.view.axes, position)));
     }
     if (!first)
-      first = emit.advance(linearPointer(emit, ref), emit.weighBits(lowering.thread, weights, type));
+      first =
+          emit.advance(linearPointer(emit, ref), emit.weighBits(lowering.thread, weights, type));
     // Whole periods of the swizzle can be added after it.
     const int64_t swizzle = ref.view.placement.swizzle;
     const int64_t inner = swizzle == 16 ? 0 : offsets[index] % (8 * swizzle);
@@ -150,8 +147,9 @@ LogicalResult verifyAccess(Lowering &lowering, Operation *op, Value memref, Valu
   const Reference ref = lowering.reference(memref);
   if (optimized.value_or(true) && ref.view.isTransformed() &&
       !Addresses(lowering, ref, lowering.layoutOf(tile)).isLinear)
-    return op->emitOpError("cannot be optimized, since the tiles of its reference and its layout do "
-                           "not line up. Use `assume_multiple`, or set `optimized` to false.");
+    return op->emitOpError(
+        "cannot be optimized, since the tiles of its reference and its layout do "
+        "not line up. Use `assume_multiple`, or set `optimized` to false.");
   return success();
 }
 
@@ -182,12 +180,35 @@ LogicalResult storeAtomically(Lowering &lowering, VectorStoreOp op, const Refere
   return success();
 }
 
+void fenceForAsyncReaders(Lowering &lowering) {
+  if (lowering.architecture.capability >= 90)
+    lowering.emit.assemble("fence.proxy.async.shared::cta;", {});
+}
+
+// Pallas's `commit_smem` is this fence and then a barrier.
+bool isFencedNext(Operation *op) {
+  const auto nextEffect = [](Operation *each) {
+    do
+      each = each->getNextNode();
+    while (each != nullptr && isPure(each));
+    return each;
+  };
+  Operation *fence = nextEffect(op);
+  if (fence == nullptr || fence->getName().getStringRef() != "nvvm.fence.proxy")
+    return false;
+  std::string kind;
+  llvm::raw_string_ostream(kind) << fence->getAttr("kind");
+  auto barrier = dyn_cast_if_present<LLVM::InlineAsmOp>(nextEffect(fence));
+  return StringRef(kind).contains("async.shared") && barrier &&
+         barrier.getAsmString() == "bar.sync $0, 128;";
+}
+
 // The warpgroup acts as one: the store follows all its reads, and all of it sees the store.
 LogicalResult lowerStore(Lowering &lowering, VectorStoreOp op) {
   if (op.getMultimem())
     return notLowered(op, "with `multimem`");
-  if (failed(verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(),
-                          op.getOptimized())))
+  if (failed(
+          verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();
   const Reference ref = lowering.reference(op.getDestination());
   const Tile tile = lowering.tile(op.getValueToStore());
@@ -197,10 +218,18 @@ LogicalResult lowerStore(Lowering &lowering, VectorStoreOp op) {
   else if (failed(storeAtomically(lowering, op, ref, tile)))
     return failure();
   // So do the copy engine and the tensor cores.
-  if (ref.space() == kSharedSpace && lowering.architecture.capability >= 90)
-    lowering.emit.assemble("fence.proxy.async.shared::cta;", {});
+  if (ref.space() == kSharedSpace && !isFencedNext(op))
+    fenceForAsyncReaders(lowering);
   lowering.syncWarpgroup();
   return success();
+}
+
+LogicalResult lowerWaitForThreadCopies(Lowering &lowering, Operation *op) {
+  lowering.emit.assemble(
+      "cp.async.wait_group " + Twine(op->getAttrOfType<IntegerAttr>("n").getInt()) + ";", {});
+  fenceForAsyncReaders(lowering);
+  lowering.syncWarpgroup();
+  return op->getParentOfType<WarpMapOp>() ? notLowered(op, "inside `warp_map`") : success();
 }
 
 // Each thread arrives at the other block's barrier, and expects the bytes that it sends itself.
@@ -208,8 +237,8 @@ LogicalResult lowerStoreToBlock(Lowering &lowering, AsyncStoreSmemOp op) {
   Emitter &emit = lowering.emit;
   if (op.getAtomicType())
     return notLowered(op, "with `atomic_type`");
-  if (failed(verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(),
-                          op.getOptimized())))
+  if (failed(
+          verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();
   const Reference ref = lowering.reference(op.getDestination());
   const Tile tile = lowering.tile(op.getValueToStore());
@@ -235,7 +264,8 @@ LogicalResult lowerStoreToBlock(Lowering &lowering, AsyncStoreSmemOp op) {
 
 } // namespace
 
-Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout, Type element) {
+Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
+                Type element) {
   Emitter &emit = lowering.emit;
   Addresses addresses(lowering, ref, layout);
   const bool usesMatrices = addresses.useMatrices();
@@ -282,8 +312,48 @@ void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile) {
   }
 }
 
+LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op) {
+  Emitter &emit = lowering.emit;
+  if (op->getParentOfType<WarpMapOp>() || llvm::any_of(op.getIndices(), isTile))
+    return notLowered(op, "with no barrier, that gathers or is inside `warp_map`,");
+  Reference from = lowering.reference(op.getSource());
+  const std::vector<Digit> axes = std::exchange(from.view.axes.digits, {});
+  for (const auto [index, length, axis] : llvm::zip(op.getIndices(), op.getSliceLengths(), axes)) {
+    from.start =
+        emit.add(from.start,
+                 emit.times(emit.resize(lowering.scalar(index), emit.getI64Type()), axis.stride));
+    from.view.unknowns.push_back({2, knownMultiple(index) * axis.stride});
+    if (length >= 0)
+      from.view.axes.digits.push_back({length, axis.stride});
+  }
+  const Reference to = lowering.reference(op.getDestination());
+  const auto layout =
+      ThreadLayout::coalesced(op.getDestination().getType().getShape(), to.view.elementBytes);
+  Addresses sources(lowering, from, layout);
+  Addresses targets(lowering, to, layout);
+  const int64_t run = std::min(sources.run, targets.run);
+  const int64_t bytes = run * to.view.elementBytes;
+  if (bytes < 4)
+    return op.emitOpError("with no barrier needs aligned pieces of 4 bytes or more. If its indices "
+                          "give them, say so with `assume_multiple`.");
+  const Value predicate = lowering.scalar(op.getPredicate());
+  lowering.syncWarpgroup();
+  emit.when(emit.both(isOriginal(lowering, layout), predicate), [&] {
+    for (size_t index = 0; index < sources.size(); index += run)
+      emit.assemble(Twine("cp.async.") + (bytes == 16 ? "cg" : "ca") +
+                        ".shared.global [$0], [$1], " + Twine(bytes) + ";",
+                    {emit.addressOf(targets.pointerTo(index)),
+                     emit.make<LLVM::AddrSpaceCastOp>(emit.getType<LLVM::LLVMPointerType>(1),
+                                                      sources.pointerTo(index))});
+  });
+  emit.assemble("@$0 cp.async.commit_group;",
+                predicate ? predicate : emit.integer(emit.getI1Type(), 1));
+  return success();
+}
+
 ArrayRef<Rule> accessRules() {
   static constexpr std::array kRules{
+      Rule{"nvvm.cp.async.wait.group", lowerWaitForThreadCopies},
       ruleFor<VectorLoadOp, lowerLoad>(),
       ruleFor<VectorStoreOp, lowerStore>(),
       ruleFor<AsyncStoreSmemOp, lowerStoreToBlock>(),

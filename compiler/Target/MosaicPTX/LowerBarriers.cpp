@@ -1,5 +1,5 @@
-// Barriers in shared memory. They count threads, so a warpgroup's arrival is 128 of them, unless the
-// barrier orders the tensor core.
+// Barriers in shared memory. They count threads, so a warpgroup's arrival is 128 of them, unless
+// the barrier orders the tensor core.
 
 #include "compiler/Target/MosaicPTX/Lowering.h"
 
@@ -29,8 +29,9 @@ LogicalResult lowerInitialization(Lowering &lowering, InitializeBarrierOp op) {
   const Value first = emit.addressOf(lowering.scalar(op.getBasePointer()));
   const Value isFirstThread = emit.equals(lowering.thread, 0);
   for (int64_t index = 0; index < op.getNumBarriers(); ++index)
-    emit.assemble("@$0 mbarrier.init.shared::cta.b64 [$1], $2;",
-                  {isFirstThread, emit.add(first, 8 * index), emit.i32(op.getArrivalCount() * each)});
+    emit.assemble(
+        "@$0 mbarrier.init.shared::cta.b64 [$1], $2;",
+        {isFirstThread, emit.add(first, 8 * index), emit.i32(op.getArrivalCount() * each)});
   return success();
 }
 

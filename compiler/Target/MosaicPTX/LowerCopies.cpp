@@ -7,9 +7,6 @@ using namespace mlir;
 namespace tilewire::mosaic::ptx {
 namespace {
 
-// Parameters have 32,764 bytes in all.
-constexpr size_t kMaxTensorMaps = 128;
-
 struct Box {
   // Such as ".2d".
   std::string rank;
@@ -38,7 +35,8 @@ Values coordinatesOf(Emitter &emit, const Slice &slice, const CopyPlan &plan, Va
                                               emit.i32(slice.global.axes.digits[term.axis].size)),
                       isInside);
     }
-    coordinates.push_back(isInside ? emit.make<LLVM::SelectOp>(isInside, sum, emit.i32(size)) : sum);
+    coordinates.push_back(isInside ? emit.make<LLVM::SelectOp>(isInside, sum, emit.i32(size))
+                                   : sum);
   }
   return coordinates;
 }
@@ -49,18 +47,16 @@ LogicalResult forEachBox(Lowering &lowering, Operation *op, const Reference &sha
   Emitter &emit = lowering.emit;
   const Slice slice = Slice::of(op, lowering.kernel);
   if (llvm::any_of(slice.indices.getTypes(), llvm::IsaPred<VectorType>))
-    return lowering.architecture.capability < 100
-               ? op->emitOpError() << "gathers or scatters, which " << lowering.architecture.name
-                                   << " cannot"
-               : notLowered(op, "that gathers or scatters");
+    return lowering.architecture.capability < 100 ? op->emitOpError()
+                                                        << "gathers or scatters, which "
+                                                        << lowering.architecture.name << " cannot"
+                                                  : notLowered(op, "that gathers or scatters");
   llvm::Expected<CopyPlan> plan = planCopy(slice, shared.view);
   if (!plan)
     return op->emitOpError() << "is not a copy that TMA can make: "
                              << llvm::toString(plan.takeError());
   plan->map.type = type;
   const Value map = lowering.tensorMap(plan->map);
-  if (lowering.tensorMaps.size() > kMaxTensorMaps)
-    return op->emitOpError() << "makes the kernel need over " << kMaxTensorMaps << " tensor maps";
 
   Values indices;
   for (const Value index : slice.indices)
@@ -79,7 +75,8 @@ LogicalResult forEachBox(Lowering &lowering, Operation *op, const Reference &sha
   const size_t rank = plan->coordinates.size();
   emit.when(issues, [&] {
     for (int64_t number = 0; number < boxes; ++number) {
-      Box box{"." + std::to_string(rank) + "d", "[$0, " + operandList(1, rank) + "]", {map}, address};
+      Box box{
+          "." + std::to_string(rank) + "d", "[$0, " + operandList(1, rank) + "]", {map}, address};
       Values moved = indices;
       int64_t rest = number;
       for (const CopyPlan::Run &run : plan->repeats) {
@@ -101,15 +98,18 @@ std::string addOperand(Box &box, Value value) {
 
 CopyType plainType(const View &view) {
   using enum CopyType;
-  return view.elementBytes == 1 ? U8 : view.elementBytes == 2 ? U16 : view.elementBytes == 4 ? U32 : U64;
+  return view.elementBytes == 1   ? U8
+         : view.elementBytes == 2 ? U16
+         : view.elementBytes == 4 ? U32
+                                  : U64;
 }
 
 LogicalResult lowerAsyncLoad(Lowering &lowering, AsyncLoadOp op) {
   Emitter &emit = lowering.emit;
-  if (!op.getBarrier())
-    return notLowered(op, "with no barrier");
   if (op.getGmemPeerId() || op.getLeaderTracked())
     return notLowered(op, "with `gmem_peer_id` or `leader_tracked`");
+  if (!op.getBarrier())
+    return lowerLoadByThreads(lowering, op);
   if (spaceOf(op.getBarrier().getType()) != Space::Shared)
     return notLowered(op, "on a barrier outside the block's own SMEM");
 
@@ -126,29 +126,63 @@ LogicalResult lowerAsyncLoad(Lowering &lowering, AsyncLoadOp op) {
       continue;
     for (int64_t index = 1; index < size; ++index)
       pattern |= pattern << stride;
-    member = emit.add(emit.times(member, size), emit.special("cluster.ctaid." + Twine("xyz"[axis])));
+    member =
+        emit.add(emit.times(member, size), emit.special("cluster.ctaid." + Twine("xyz"[axis])));
     firstMember[axis] = emit.i32(0);
   }
-  const Value mask =
-      pattern == 1 ? Value()
-                   : emit.resize(emit.make<LLVM::ShlOp>(emit.i32(pattern),
-                                                        rankInCluster(lowering, firstMember)),
-                                 emit.getI16Type());
+  const Value mask = pattern == 1
+                         ? Value()
+                         : emit.resize(emit.make<LLVM::ShlOp>(emit.i32(pattern),
+                                                              rankInCluster(lowering, firstMember)),
+                                       emit.getI16Type());
 
   // The other warps may still be reading what this overwrites.
   if (!op->getParentOfType<WarpMapOp>())
     lowering.syncWarpgroup();
   const Reference shared = lowering.reference(op.getDestination());
   const Value barrier = emit.addressOf(linearPointer(emit, lowering.reference(op.getBarrier())));
-  return forEachBox(lowering, op, shared, plainType(shared.view), op.getPredicate(), member,
-                    [&](Box &box) {
-                      std::string text = "cp.async.bulk.tensor" + box.rank +
-                                         ".shared::cluster.global.tile.mbarrier::complete_tx::bytes";
-                      text += (mask ? ".multicast::cluster [" : " [") + addOperand(box, box.address);
-                      text += "], " + box.source + ", [" + addOperand(box, barrier) + "]";
-                      text += mask ? ", " + addOperand(box, mask) + ";" : ";";
-                      emit.assemble(text, box.operands);
-                    });
+  return forEachBox(
+      lowering, op, shared, plainType(shared.view), op.getPredicate(), member, [&](Box &box) {
+        std::string text = "cp.async.bulk.tensor" + box.rank +
+                           ".shared::cluster.global.tile.mbarrier::complete_tx::bytes";
+        text += (mask ? ".multicast::cluster [" : " [") + addOperand(box, box.address);
+        text += "], " + box.source + ", [" + addOperand(box, barrier) + "]";
+        text += mask ? ", " + addOperand(box, mask) + ";" : ";";
+        emit.assemble(text, box.operands);
+      });
+}
+
+LogicalResult lowerWindowLoad(Lowering &lowering, AsyncLoadIm2colOp op) {
+  Emitter &emit = lowering.emit;
+  if (spaceOf(op.getBarrier().getType()) != Space::Shared)
+    return notLowered(op, "on a barrier outside the block's own SMEM");
+  const Reference shared = lowering.reference(op.getDestination());
+  llvm::Expected<TensorMap> map =
+      planWindows(View::of(op.getSource(), lowering.kernel), shared.view);
+  if (!map)
+    return op.emitOpError() << "is not a copy that TMA can make: "
+                            << llvm::toString(map.takeError());
+  map->type = plainType(shared.view);
+  llvm::append_range(map->lowerBounds, llvm::reverse(op.getWindowLowerBounds()));
+  llvm::append_range(map->upperBounds, llvm::reverse(op.getWindowUpperBounds()));
+  llvm::append_range(map->steps, llvm::reverse(op.getWindowStrides()));
+  Values operands{emit.addressOf(linearPointer(emit, shared)),
+                  emit.addressOf(linearPointer(emit, lowering.reference(op.getBarrier()))),
+                  lowering.tensorMap(*map)};
+  for (const Value index : llvm::reverse(op.getIndices()))
+    operands.push_back(lowering.scalar(index));
+  for (const Value offset : llvm::reverse(op.getFilterOffsets()))
+    operands.push_back(emit.resize(lowering.scalar(offset), emit.getI16Type()));
+  if (!op->getParentOfType<WarpMapOp>())
+    lowering.syncWarpgroup();
+  const size_t rank = map->sizes.size();
+  emit.when(emit.both(lowering.leader(op), lowering.scalar(op.getPredicate())), [&] {
+    emit.assemble("cp.async.bulk.tensor." + Twine(rank) +
+                      "d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [$0], [$2, " +
+                      operandList(3, rank) + "], [$1], " + operandList(3 + rank, rank - 2) + ";",
+                  operands);
+  });
+  return success();
 }
 
 // The engine takes the sign and the kind of the numbers from the tensor map.
@@ -186,9 +220,10 @@ LogicalResult lowerAsyncStore(Lowering &lowering, AsyncStoreOp op) {
       return op.emitOpError("is not a copy that TMA can make: it starts at a negative index");
   if (failed(forEachBox(lowering, op, shared, *type, op.getPredicate(), {}, [&](Box &box) {
         const std::string address = addOperand(box, box.address);
-        lowering.emit.assemble(Twine(reduction.empty() ? "cp" : "cp.reduce") + ".async.bulk.tensor" +
-                                   box.rank + ".global.shared::cta" + reduction +
-                                   ".tile.bulk_group " + box.source + ", [" + address + "];",
+        lowering.emit.assemble(Twine(reduction.empty() ? "cp" : "cp.reduce") +
+                                   ".async.bulk.tensor" + box.rank + ".global.shared::cta" +
+                                   reduction + ".tile.bulk_group " + box.source + ", [" + address +
+                                   "];",
                                box.operands);
       })))
     return failure();
@@ -220,6 +255,7 @@ LogicalResult lowerPrefetch(Lowering &lowering, AsyncPrefetchOp op) {
 ArrayRef<Rule> copyRules() {
   static constexpr std::array kRules{
       ruleFor<AsyncLoadOp, lowerAsyncLoad>(),
+      ruleFor<AsyncLoadIm2colOp, lowerWindowLoad>(),
       ruleFor<AsyncStoreOp, lowerAsyncStore>(),
       ruleFor<AsyncPrefetchOp, lowerPrefetch>(),
   };

@@ -65,7 +65,8 @@ Value applyFunction(Emitter &emit, Operation *op, Values operands) {
   const auto scaled = [&](Value value, float factor) {
     if (factor == 1)
       return value;
-    return emit.make<LLVM::FMulOp>(value, emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(factor)));
+    return emit.make<LLVM::FMulOp>(value,
+                                   emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(factor)));
   };
   const auto flags = op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
   const StringRef name = libraryName(op);
@@ -85,8 +86,8 @@ Value applyFunction(Emitter &emit, Operation *op, Values operands) {
 // The converter is slow. As bf16, the bytes 0x43 and x are 128 plus x's low seven bits; with those
 // cleared instead they are 128, or 256 if x is negative.
 Value bytesToBFloats(Emitter &emit, Value pair, Type type) {
-  const Value word = emit.make<LLVM::ZExtOp>(emit.getI32Type(),
-                                             emit.reinterpret(pair, emit.getI16Type()));
+  const Value word =
+      emit.make<LLVM::ZExtOp>(emit.getI32Type(), emit.reinterpret(pair, emit.getI16Type()));
   const Value spread = emit.compute("prmt.b32 $0, $1, 0x43, 0x4140;", word, emit.getI32Type());
   return emit.make<LLVM::FSubOp>(emit.reinterpret(emit.masked(spread, 0xff7fff7f), type),
                                  emit.reinterpret(emit.masked(spread, 0xff80ff80), type));
@@ -129,9 +130,10 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
   const bool isOwn = isa<VectorType>(result.getType()) && !isTile(result);
   if (isOwn && cast<VectorType>(result.getType()).getRank() != 1)
     return notLowered(op, "on a register of several dimensions");
-  const size_t count = isOwn                       ? elementsOf(result)
-                       : lowering.isSpread(result) ? lowering.layoutOf(result).held(elementsOf(result)).size()
-                                                   : 1;
+  const size_t count = isOwn ? elementsOf(result)
+                       : lowering.isSpread(result)
+                           ? lowering.layoutOf(result).held(elementsOf(result)).size()
+                           : 1;
   SmallVector<Values> inputs;
   for (const Value operand : op->getOperands()) {
     if (lowering.isSpread(operand))
@@ -157,7 +159,8 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
         applyOnce(emit, op, operands, isPaired ? VectorType::get(2, element) : element);
     values.append(isPaired ? emit.unpack(value, element, 2) : Values{value});
   }
-  lowering.define(result, isOwn ? Values{emit.pack(values, VectorType::get(count, element))} : values);
+  lowering.define(result,
+                  isOwn ? Values{emit.pack(values, VectorType::get(count, element))} : values);
   return success();
 }
 

@@ -86,10 +86,10 @@ LogicalResult lowerConcatenation(Lowering &lowering, VectorConcatOp op) {
   bool areFree = true;
   for (const Relation &part : parts) {
     const ThreadLayout own = lowering.layoutOf(part.view);
-    tiles.push_back(lowering.tile(part.view,
-                                  lowering.isSpread(part.view)
-                                      ? own
-                                      : layoutOfView(part.selection, layout, elements).value_or(own)));
+    tiles.push_back(lowering.tile(
+        part.view, lowering.isSpread(part.view)
+                       ? own
+                       : layoutOfView(part.selection, layout, elements).value_or(own)));
     areFree = areFree && isFree(part.selection, tiles.back().layout, layout, elements);
   }
   if (areFree) {
@@ -208,7 +208,8 @@ LogicalResult lowerConstant(Lowering &lowering, arith::ConstantOp op) {
   if (const auto number = dyn_cast<FloatAttr>(value); number && number.getType().isTF32())
     value = lowering.emit.getF32FloatAttr(number.getValue().convertToFloat());
   else if (number && Lowering::carrier(number.getType()) != number.getType())
-    value = IntegerAttr::get(Lowering::carrier(number.getType()), number.getValue().bitcastToAPInt());
+    value =
+        IntegerAttr::get(Lowering::carrier(number.getType()), number.getValue().bitcastToAPInt());
   lowering.define(op, {lowering.emit.make<arith::ConstantOp>(value)});
   return success();
 }

@@ -35,11 +35,14 @@ class Accumulator {
 public:
   Accumulator(Lowering &lowering, Operation *op)
       : emit(lowering.emit), type(cast<VectorType>(op->getResult(0).getType())),
-        rows(type.getDimSize(0)), columns(type.getDimSize(1)), depth(cast<ShapedType>(op->getOperand(1).getType()).getDimSize(1)),
+        rows(type.getDimSize(0)), columns(type.getDimSize(1)),
+        depth(cast<ShapedType>(op->getOperand(1).getType()).getDimSize(1)),
         step(256 / storageBits(getElementTypeOrSelf(op->getOperand(1)))),
         positions(lowering.layoutOf(op->getResult(0)).held(rows * columns)) {
-    const Values given = isa<MmaOp>(op) ? lowering.tile(op->getOperand(0), lowering.layoutOf(op->getResult(0))).values
-                                        : lowering.handOn(op->getOperand(0), op->getResult(0));
+    const Values given =
+        isa<MmaOp>(op)
+            ? lowering.tile(op->getOperand(0), lowering.layoutOf(op->getResult(0))).values
+            : lowering.handOn(op->getOperand(0), op->getResult(0));
     for (const size_t index : order()) {
       if (!type.getElementType().isF16())
         registers.push_back(given[index]);
@@ -50,8 +53,8 @@ public:
 
   MutableArrayRef<Value> part(int64_t row, int64_t column, int64_t width) {
     const int64_t perColumns = std::ssize(registers) * kProductRows * 8 / (rows * columns);
-    return MutableArrayRef(registers).slice((row / kProductRows * columns + column) / 8 * perColumns,
-                                            width / 8 * perColumns);
+    return MutableArrayRef(registers).slice(
+        (row / kProductRows * columns + column) / 8 * perColumns, width / 8 * perColumns);
   }
 
   [[nodiscard]] Values elements() const {
@@ -142,7 +145,8 @@ LogicalResult lowerWgmma(Lowering &lowering, WgmmaOp op) {
       (factor.isInteger() && sum.columns > 32 && sum.columns % 16 != 0))
     return op.emitOpError() << "has no instruction for " << sum.columns << " columns";
   const bool isInRegisters = isTile(op.getA());
-  FailureOr<SharedOperand> a = isInRegisters ? SharedOperand() : describeOperand(lowering, op, true);
+  FailureOr<SharedOperand> a =
+      isInRegisters ? SharedOperand() : describeOperand(lowering, op, true);
   if (failed(a))
     return failure();
   FailureOr<SharedOperand> b = describeOperand(lowering, op, false);
@@ -172,7 +176,9 @@ LogicalResult lowerWgmma(Lowering &lowering, WgmmaOp op) {
   text += isInRegisters ? operandList(count + 1, 4) : "$" + std::to_string(count + 1);
   text += ", $" + std::to_string(count) + (factor.isInteger() ? ", 1" : ", 1, 1, 1");
   if (factor.getIntOrFloatBitWidth() == 16)
-    text += std::string(isInRegisters ? "" : a->isTransposed ? ", 1" : ", 0") +
+    text += std::string(isInRegisters     ? ""
+                        : a->isTransposed ? ", 1"
+                                          : ", 0") +
             (b->isTransposed ? ", 1" : ", 0");
   for (int64_t row = 0; row < sum.rows; row += kProductRows) {
     const MutableArrayRef<Value> part = sum.part(row, 0, sum.columns);
@@ -180,8 +186,9 @@ LogicalResult lowerWgmma(Lowering &lowering, WgmmaOp op) {
       Values operands(part.begin(), part.end());
       operands.push_back(b->at(emit, start, 0));
       if (isInRegisters)
-        llvm::append_range(operands, ArrayRef(left).slice(
-                                         (start / sum.step * sum.rows + row) / kProductRows * 4, 4));
+        llvm::append_range(
+            operands,
+            ArrayRef(left).slice((start / sum.step * sum.rows + row) / kProductRows * 4, 4));
       else
         operands.push_back(a->at(emit, row, start));
       llvm::copy(emit.assemble(text + ";", operands, ValueRange(part).getTypes(), count),

@@ -18,9 +18,8 @@ void defineAtPointer(Lowering &lowering, Value ref, Value pointer) {
 LogicalResult lowerSharedBuffer(Lowering &lowering, Operation *op) {
   const Value buffer = op->getResult(0);
   const Placement placement = lowering.kernel.placements.lookup(buffer);
-  const int64_t alignment = placement.swizzle != 16
-                                ? 8 * placement.swizzle
-                                : storageBits(getElementTypeOrSelf(buffer)) / 8;
+  const int64_t alignment = placement.swizzle != 16 ? 8 * placement.swizzle
+                                                    : storageBits(getElementTypeOrSelf(buffer)) / 8;
   if (placement.address % alignment != 0)
     return op->emitOpError() << "starts at byte " << placement.address << ", but its "
                              << (placement.swizzle != 16 ? "swizzle needs" : "elements need")
@@ -76,8 +75,9 @@ LogicalResult lowerSubview(Lowering &lowering, Operation *op) {
 
 LogicalResult lowerClusterRef(Lowering &lowering, GetClusterRefOp op) {
   Values parts = lowering.partsOf(op.getSource());
-  const Value rank = rankInCluster(
-      lowering, {lowering.scalar(op.getX()), lowering.scalar(op.getY()), lowering.scalar(op.getZ())});
+  const Value rank =
+      rankInCluster(lowering, {lowering.scalar(op.getX()), lowering.scalar(op.getY()),
+                               lowering.scalar(op.getZ())});
   parts[0] = lowering.emit.pointerTo(addressInBlock(lowering.emit, parts[0], rank), kClusterSpace);
   lowering.define(op, parts);
   return success();
@@ -130,11 +130,13 @@ LogicalResult lowerRegisterCast(Lowering &lowering, UnrealizedConversionCastOp o
   if (takesApart)
     tile = lowering.tile(value);
   for (const auto [index, each] : llvm::enumerate(registers)) {
-    Values elements = takesApart ? Values(width) : emit.unpack(lowering.scalar(each), element, width);
+    Values elements =
+        takesApart ? Values(width) : emit.unpack(lowering.scalar(each), element, width);
     for (const auto [place, scalar] : llvm::enumerate(elements)) {
       const int64_t position =
           evaluate(fragments->registers, index) + evaluate(fragments->vector, place);
-      Value &held = tile.values[llvm::lower_bound(tile.positions, position) - tile.positions.begin()];
+      Value &held =
+          tile.values[llvm::lower_bound(tile.positions, position) - tile.positions.begin()];
       (takesApart ? scalar : held) = takesApart ? held : scalar;
     }
     if (takesApart)
@@ -188,9 +190,10 @@ LogicalResult lowerCast(Lowering &lowering, UnrealizedConversionCastOp op) {
   Value pointer = source ? linearPointer(emit, lowering.reference(from)) : lowering.scalar(from);
   if (target) {
     const Space space = spaceOf(target);
-    const Type wanted = emit.getType<LLVM::LLVMPointerType>(space == Space::Global   ? 0
-                                                            : space == Space::Shared ? kSharedSpace
-                                                                                     : kClusterSpace);
+    const Type wanted =
+        emit.getType<LLVM::LLVMPointerType>(space == Space::Global   ? 0
+                                            : space == Space::Shared ? kSharedSpace
+                                                                     : kClusterSpace);
     if (isDescriptor(pointer.getType(), wanted, target.getRank())) {
       const Value offset = emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{2});
       pointer = emit.advance(emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{1}),

@@ -8,6 +8,9 @@ using namespace mlir;
 namespace tilewire::mosaic::ptx {
 namespace {
 
+// Parameters have 32,764 bytes in all.
+constexpr size_t kMaxTensorMaps = 128;
+
 const llvm::StringMap<const Rule *> &rulesByName() {
   static const auto table = [] {
     llvm::StringMap<const Rule *> rules;
@@ -27,8 +30,7 @@ bool mayBeRunning(Value value) {
   if (op == nullptr)
     op = value.getParentRegion()->getParentOp();
   const auto type = cast<VectorType>(value.getType());
-  return op
-      ->walk([&](WgmmaOp product) { return WalkResult(failure(product.getType() == type)); })
+  return op->walk([&](WgmmaOp product) { return WalkResult(failure(product.getType() == type)); })
       .wasInterrupted();
 }
 
@@ -79,8 +81,8 @@ ThreadLayout Lowering::layoutOf(Value value) const {
   if (isSpread(value))
     return layouts.threads.at(value);
   const auto type = dyn_cast<VectorType>(value.getType());
-  return type ? ThreadLayout::coalesced(type.getShape(),
-                                        std::max<int64_t>(storageBits(type.getElementType()) / 8, 1))
+  return type ? ThreadLayout::coalesced(
+                    type.getShape(), std::max<int64_t>(storageBits(type.getElementType()) / 8, 1))
               : ThreadLayout();
 }
 
@@ -165,10 +167,12 @@ void Lowering::startFunction(ModuleOp module) {
 }
 
 LogicalResult Lowering::finishFunction() {
+  if (tensorMaps.size() > kMaxTensorMaps)
+    return emitError(function.getLoc()) << "the kernel needs " << tensorMaps.size()
+                                        << " tensor maps, and at most " << kMaxTensorMaps << " fit";
   LLVM::ReturnOp::create(emit, ValueRange());
-  function.setFunctionType(
-      LLVM::LLVMFunctionType::get(emit.getType<LLVM::LLVMVoidType>(),
-                                  llvm::to_vector(function.front().getArgumentTypes())));
+  function.setFunctionType(LLVM::LLVMFunctionType::get(
+      emit.getType<LLVM::LLVMVoidType>(), llvm::to_vector(function.front().getArgumentTypes())));
   for (unsigned index = kernel.body->getNumArguments(); index < function.getNumArguments();
        ++index) {
     function.setArgAttr(index, "llvm.byval",
@@ -199,8 +203,8 @@ LogicalResult Lowering::finishFunction() {
                              << " bytes of shared memory, but a block of " << architecture.name
                              << " has " << architecture.sharedBytes;
   if (neediest != nullptr)
-    error.attachNote(neediest->getLoc())
-        << added << " are for this '" << neediest->getName() << "' to move elements between threads";
+    error.attachNote(neediest->getLoc()) << added << " are for this '" << neediest->getName()
+                                         << "' to move elements between threads";
   return error;
 }
 
@@ -226,9 +230,9 @@ LogicalResult Lowering::lowerOperation(Operation *op) {
       (llvm::any_of(op->getResults(), isTile) || llvm::any_of(op->getOperands(), isTile)))
     return notLowered(op, "on a vector inside `warp_map`");
   const StringRef name = op->getName().getStringRef();
-  const bool isForThreads =
-      name.starts_with("vector.") && llvm::none_of(op->getOperands(), isTile) &&
-      llvm::none_of(op->getResults(), isTile);
+  const bool isForThreads = name.starts_with("vector.") &&
+                            llvm::none_of(op->getOperands(), isTile) &&
+                            llvm::none_of(op->getResults(), isTile);
   if (const Rule *rule = rulesByName().lookup(name); rule != nullptr && !isForThreads)
     return rule->lower(*this, op);
   if (op->hasTrait<OpTrait::Elementwise>())

@@ -1,5 +1,5 @@
-// Rewrites a kernel for warpgroups as a function for one thread. A tile becomes the scalars that the
-// thread holds, and a memref a pointer and a position. What is left is `scf`, `arith`, `math`,
+// Rewrites a kernel for warpgroups as a function for one thread. A tile becomes the scalars that
+// the thread holds, and a memref a pointer and a position. What is left is `scf`, `arith`, `math`,
 // `llvm` and `nvvm` on scalars, with inline PTX for what `nvvm` lacks.
 
 #ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_LOWERING_H
@@ -124,6 +124,8 @@ mlir::Value addressInBlock(Emitter &emit, mlir::Value pointer, mlir::Value rank)
 Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
                 mlir::Type element);
 void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile);
+// For an `async_load` with no barrier. Each thread copies its part by `cp.async`.
+mlir::LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op);
 
 } // namespace tilewire::mosaic::ptx
 

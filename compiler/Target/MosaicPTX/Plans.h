@@ -42,6 +42,9 @@ struct CopyPlan {
 
 llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared);
 
+// For `async_load_im2col`, which is always one box. The windows are left for the caller to fill in.
+llvm::Expected<TensorMap> planWindows(const View &images, const View &shared);
+
 // A matrix descriptor of `wgmma`, less its address.
 struct OperandPlan {
   uint64_t descriptor;

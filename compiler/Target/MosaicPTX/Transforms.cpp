@@ -35,9 +35,12 @@ bool allows(const BufferUse &use, const Kernel &kernel) {
         planOperand(use.view, isLeft ? 1 : 0, isLeft ? 64 : product.getType().getDimSize(1))
             .takeError());
   }
-  if (isa<AsyncLoadOp, AsyncStoreOp>(op))
+  if (auto windows = dyn_cast<AsyncLoadIm2colOp>(op))
+    return !llvm::errorToBool(
+        planWindows(View::of(windows.getSource(), kernel), use.view).takeError());
+  if (isa<AsyncStoreOp>(op) || (isa<AsyncLoadOp>(op) && cast<AsyncLoadOp>(op).getBarrier()))
     return !llvm::errorToBool(planCopy(Slice::of(op, kernel), use.view).takeError());
-  if (isa<VectorLoadOp, VectorStoreOp>(op))
+  if (isa<AsyncLoadOp, VectorLoadOp, VectorStoreOp>(op))
     return use.view.isSeparable();
   // Whoever takes a pointer expects row-major order.
   return !isa<UnrealizedConversionCastOp>(op);
@@ -68,11 +71,10 @@ void chooseTransforms(Value buffer, MutableArrayRef<BufferUse> uses, const Kerne
     OpBuilder builder(type.getContext());
     builder.setInsertionPointAfterValue(buffer);
     const auto tile = builder.getDenseI32ArrayAttr({kTileRows, static_cast<int32_t>(width)});
-    WithTransformsOp::create(
-        builder, product->operand->getOwner()->getLoc(), type, buffer,
-        builder.getArrayAttr(
-            {builder.getAttr<TileTransformAttr>(tile),
-             builder.getAttr<SwizzleTransformAttr>(builder.getI32IntegerAttr(swizzle))}));
+    WithTransformsOp::create(builder, product->operand->getOwner()->getLoc(), type, buffer,
+                             builder.getArrayAttr({builder.getAttr<TileTransformAttr>(tile),
+                                                   builder.getAttr<SwizzleTransformAttr>(
+                                                       builder.getI32IntegerAttr(swizzle))}));
     return;
   }
 }

@@ -152,7 +152,8 @@ bool View::isSeparable() const {
 int64_t View::alignment() const {
   int64_t common = std::gcd(bufferAlignment, bytesTo(offset));
   for (const Digit &term : unknowns) {
-    const int64_t count = placement.order.digits.empty() ? std::min<int64_t>(term.size, 2) : term.size;
+    const int64_t count =
+        placement.order.digits.empty() ? std::min<int64_t>(term.size, 2) : term.size;
     for (int64_t index = 1; index < count; ++index)
       common = std::gcd(common, bytesTo(index * term.stride));
   }

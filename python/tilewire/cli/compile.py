@@ -12,7 +12,9 @@ _GPU_FORMS = ("ptx", "cubin", "kernel")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", help="Triton IR, vir, a Triton kernel as FILE.py:KERNEL, or a Mosaic GPU module")
+    parser.add_argument(
+        "file", help="Triton IR, vir, a Triton kernel as FILE.py:KERNEL, or a Mosaic GPU module"
+    )
     parser.add_argument("--target", default="native", choices=_compiler.TARGETS)
     parser.add_argument("--emit", default="asm", choices=[*_compiler.Emit.__members__, *_GPU_FORMS])
     parser.add_argument("-o", dest="output", help="default: standard output, or NAME.o")
@@ -67,8 +69,10 @@ def _compile_for_gpu(arguments: argparse.Namespace) -> None:
 
 def _compile(arguments: argparse.Namespace) -> None:
     # Stock Triton compiles its own kernels for GPUs, and `Target` says so.
-    if arguments.target.startswith("sm_") and not arguments.file.endswith(".ttir") and (
-        ".py" not in Path(arguments.file).name
+    if (
+        arguments.target.startswith("sm_")
+        and not arguments.file.endswith(".ttir")
+        and (".py" not in Path(arguments.file).name)
     ):
         _compile_for_gpu(arguments)
         return

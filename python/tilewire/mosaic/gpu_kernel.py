@@ -10,9 +10,7 @@ from tilewire.mosaic.arrays import element_named
 
 def _describe(index: int, tensor: Any) -> tuple[int, str, Any, bool]:
     if not getattr(tensor, "is_cuda", False):
-        found = (
-            f"one on {tensor.device}" if hasattr(tensor, "is_cuda") else type(tensor).__name__
-        )
+        found = f"one on {tensor.device}" if hasattr(tensor, "is_cuda") else type(tensor).__name__
         raise TypeError(f"argument {index} must be a PyTorch tensor on a GPU, not {found}")
     if not tensor.is_contiguous():
         raise ValueError(f"argument {index} must be contiguous, in row-major order")
