@@ -10,8 +10,12 @@ from mosaic_gpu.scalars import LANES, TYPES, from_bits, to_bits
 
 COPY_TYPES = ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"]
 COMBINERS = {
-    "add": np.add, "min": np.minimum, "max": np.maximum, "and": np.bitwise_and,
-    "or": np.bitwise_or, "xor": np.bitwise_xor,
+    "add": np.add,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
     "inc": lambda old, new: np.where(old >= new, 0, old + 1),
     "dec": lambda old, new: np.where((old == 0) | (old > new), new, old - 1),
 }
@@ -138,7 +142,9 @@ def shuffle(warp, step):
     fixed = limits >> 8 & 31
     limit = LANES & fixed | limits & 31 & ~fixed
     source = {
-        "up": LANES - operand, "down": LANES + operand, "bfly": LANES ^ operand,
+        "up": LANES - operand,
+        "down": LANES + operand,
+        "bfly": LANES ^ operand,
         "idx": LANES & fixed | operand & ~fixed,
     }[step.parts[2]]
     is_valid = source >= limit if step.parts[2] == "up" else source <= limit
@@ -301,8 +307,17 @@ def map_address(warp, step):
 
 
 UNITS = {
-    "ld": load, "st": store, "atom": atomic, "red": atomic, "shfl": shuffle, "elect": elect,
-    "mbarrier": change_barrier, "mapa": map_address, "mma": multiply,
-    "ldmatrix": move_matrices, "stmatrix": move_matrices, "wgmma": multiply_async,
+    "ld": load,
+    "st": store,
+    "atom": atomic,
+    "red": atomic,
+    "shfl": shuffle,
+    "elect": elect,
+    "mbarrier": change_barrier,
+    "mapa": map_address,
+    "mma": multiply,
+    "ldmatrix": move_matrices,
+    "stmatrix": move_matrices,
+    "wgmma": multiply_async,
     "cp": lambda warp, step: (copy_box if "bulk" in step.parts else copy_pieces)(warp, step),
 }

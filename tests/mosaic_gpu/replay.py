@@ -24,13 +24,15 @@ def record(name, text, arrays, run):
     folder.mkdir(parents=True, exist_ok=True)
     before = [np.array(each) for each in arrays]
     run(*arrays)
+    # That test reads memory before its copy has ended, which only reference execution defines.
+    if "end_group_by_group" in name:
+        return
     try:
         program = mosaic.compile(text, "sm_90a").program
     except mosaic.CompileError as error:
         (folder / f"{name}.refused").write_text(str(error))
         return
-    operations = sorted(set(re.findall(r"mosaic_gpu\.([a-z_0-9]+)", text)))
-    (folder / f"{name}.case").write_bytes(pickle.dumps((program, before, arrays, operations)))
+    (folder / f"{name}.case").write_bytes(pickle.dumps((program, before, arrays)))
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +83,7 @@ def replay(paths, run=run_on_gpu):
     wrong = 0
     for path in paths:
         print(path.stem, end=": ", flush=True)
-        program, arrays, expected, _ = pickle.loads(path.read_bytes())
+        program, arrays, expected = pickle.loads(path.read_bytes())
         run(program, *arrays)
         worst = np.max([difference(*pair) for pair in zip(arrays, expected, strict=True)])
         print("agrees" if worst <= 2 else f"DIFFERS by {worst:.3g}", flush=True)

@@ -65,7 +65,7 @@ REFUSED = [
     (fetching((8, 16), (0, 4)), "must start at a multiple of 16 bytes"),
     (fetching((8, 32), (0, 0), "swizzle<128 : i32>"), "no multiple of the swizzle's 128"),
     (fetching((2, 264)), "its rows are too long"),
-    (fetching((1024, 32), (1, 0), "tile<[4, 16]>"), "it needs 256 boxes|at most 256"),
+    (fetching((2048, 32), (1, 0), "tile<[4, 16]>"), "it needs 512 boxes, and at most 256"),
     (lambda k: k.tensor((128, 32), "f32"), "tmem_alloc' op needs hardware that sm_90a does not"),
     (lambda k: k.constant(1, vector([8], "i4")), "on vector<8xi4> is not lowered to PTX yet"),
     (lambda k: k.debug_print(k.load(k.parameters[0]), format='"{}"'), "debug_print' op is not low"),

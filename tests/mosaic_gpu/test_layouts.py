@@ -129,7 +129,9 @@ def test_reductions_and_moves_in_any_layout(seed):
             "vector.extract_strided_slice",
             whole,
             to=vector(sizes, "i32"),
-            offsets=str(offsets), sizes=str(sizes), strides="[1, 1]",
+            offsets=str(offsets),
+            sizes=str(sizes),
+            strides="[1, 1]",
         )
         for offsets, sizes in [([8, 4], [shape[0] - 8, 8]), ([0, 0], [8, 8])]
     ]

@@ -5,12 +5,24 @@ include "mlir/Interfaces/ControlFlowInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
+// docs/mosaic-gpu.md lists the uses of these that are not lowered.
+defvar RunOnHopper = [
+  "alloc_smem", "alloca_scope", "alloca_scope.return", "arrive", "arrive_expect_tx",
+  "assume_multiple", "async_load", "async_load_im2col", "async_prefetch", "async_store",
+  "async_store_smem", "broadcast_in_dim", "broadcasted_iota", "custom_primitive", "get_cluster_ref",
+  "initialize_barrier", "layout_cast", "mma", "optimization_barrier", "reinterpret_cast", "return",
+  "run_scoped", "slice_smem", "vector_concat", "vector_load", "vector_store", "wait", "warp_map",
+  "wgmma", "with_transforms"
+];
+
 class MosaicOp<string name, string text, list<Trait> traits = []>
     : Op<MosaicGPU_Dialect, name, traits> {
   let summary = text;
   string details = "";
   // Where its tests have run.
-  string runs = "in reference execution on the CPU. It has not been compiled for a GPU.";
+  string runs = !if(!empty(!filter(each, RunOnHopper, !eq(each, name))),
+                    "in reference execution on the CPU. It has not run on a GPU.",
+                    "in reference execution on the CPU, and on H200.");
   let description = details # "\n\n    Runs " # runs;
 }
 

@@ -3,6 +3,7 @@
 #include "compiler/Link/Link.h"
 #include "compiler/Link/Passes.h"
 
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -44,6 +45,18 @@ std::unique_ptr<TargetMachine> createMachine(const Architecture &architecture) {
                                                                   std::nullopt));
 }
 
+// Barriers and products need their threads together, so no branch may be threaded around them. And
+// unless assembly clobbers memory, LLVM's back end may sink a load past it.
+void constrain(CallInst &call) {
+  call.setConvergent();
+  const auto *old = cast<InlineAsm>(call.getCalledOperand());
+  const StringRef constraints = old->getConstraintString();
+  if (old->hasSideEffects() && !constraints.contains("~{memory}"))
+    call.setCalledOperand(
+        InlineAsm::get(old->getFunctionType(), old->getAsmString(),
+                       (constraints + (constraints.empty() ? "" : ",") + "~{memory}").str(), true));
+}
+
 Expected<std::string> contentsOf(const Twine &path) {
   auto buffer = MemoryBuffer::getFile(path);
   if (!buffer)
@@ -62,10 +75,9 @@ Expected<std::string> emitPtx(Module &module, const Architecture &architecture,
   for (Function &function : module) {
     if (function.isDeclaration() && !function.isIntrinsic())
       called = function.getName();
-    // Barriers and products need their threads together, so no branch may be threaded around them.
     for (Instruction &instruction : instructions(function))
       if (auto *call = dyn_cast<CallInst>(&instruction); call != nullptr && call->isInlineAsm())
-        call->setConvergent();
+        constrain(*call);
   }
   if (!called.empty()) {
     if (libdevice.empty())

@@ -134,7 +134,7 @@ std::optional<ThreadLayout> layoutOfBase(const Selection &selection, const Threa
 
 std::optional<ThreadLayout> layoutOfView(const Selection &selection, const ThreadLayout &base,
                                          int64_t baseElements) {
-  std::vector<int64_t> shape;
+  llvm::SmallVector<int64_t> shape;
   for (const Digit &axis : selection.axes.digits)
     shape.push_back(axis.size);
   const IndexMap rowMajor = IndexMap::rowMajor(shape);

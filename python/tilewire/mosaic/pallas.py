@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-TESTED_JAX = "0.10"
+TESTED_JAX = "0.10 and 0.11"
 
 _ARCHITECTURES = {"sm_90a": (9, 0), "sm_100a": (10, 0)}
 _BLACKWELL_ONLY = re.compile("tcgen05|tmem|try_cluster_cancel")
