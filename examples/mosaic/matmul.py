@@ -1,6 +1,6 @@
 """A pipelined, warp-specialised bf16 matmul in the Mosaic GPU dialect. The kernel is matmul.mlir.
 
-Run with no arguments, it multiplies two matrices on a Hopper GPU, or with none on the CPU.
+It multiplies two matrices on a Hopper GPU, or by reference execution if there is no GPU.
 """
 
 import math
@@ -61,10 +61,20 @@ def module(m, n, k, cluster=2, multiprocessors=132):
     clusters = min(multiprocessors // cluster, rows * columns)
     stores = (STORE.substitute(i=i, start=64 * i, buffer=i % 2, m=m, n=n) for i in range(4))
     return Template(Path(__file__).with_suffix(".mlir").read_text()).substitute(
-        m=m, n=n, k=k, steps=k // 64, columns=columns, tiles=rows * columns,
-        cluster=cluster, clusters=clusters, blocks=clusters * cluster,
-        band=math.gcd(rows, 16 // cluster), readers=8 * cluster,
-        place=PLACE, stage=STAGE, stores="".join(stores),
+        m=m,
+        n=n,
+        k=k,
+        steps=k // 64,
+        columns=columns,
+        tiles=rows * columns,
+        cluster=cluster,
+        clusters=clusters,
+        blocks=clusters * cluster,
+        band=math.gcd(rows, 16 // cluster),
+        readers=8 * cluster,
+        place=PLACE,
+        stage=STAGE,
+        stores="".join(stores),
         release=RELEASE.replace("COUNT", "%count"),
         release_last=RELEASE.replace("COUNT", "%after"),
     )

@@ -3,6 +3,7 @@
 #include "device/mosaic_program.h"
 
 #include <charconv>
+#include <memory>
 #include <stdexcept>
 
 namespace tilewire::mosaic {
@@ -16,10 +17,11 @@ void requireIntact(bool holds) {
 struct FileReader {
   int64_t number() {
     int64_t value = 0;
-    const char *last = rest.data() + rest.size();
-    const auto [end, error] = std::from_chars(rest.data(), last, value);
+    const char *first = std::to_address(rest.begin());
+    const char *last = first + rest.size();
+    const auto [end, error] = std::from_chars(first, last, value);
     requireIntact(error == std::errc() && end != last && *end == ' ');
-    rest.remove_prefix(end + 1 - rest.data());
+    rest.remove_prefix(end + 1 - first);
     return value;
   }
 

@@ -1,6 +1,7 @@
 """`tilewire compile`: compiles a file of IR, or a kernel in a Python file."""
 
 import argparse
+import re
 import sys
 from pathlib import Path
 
@@ -69,11 +70,8 @@ def _compile_for_gpu(arguments: argparse.Namespace) -> None:
 
 def _compile(arguments: argparse.Namespace) -> None:
     # Stock Triton compiles its own kernels for GPUs, and `Target` says so.
-    if (
-        arguments.target.startswith("sm_")
-        and not arguments.file.endswith(".ttir")
-        and (".py" not in Path(arguments.file).name)
-    ):
+    is_triton = re.search(r"\.(ttir|py(:\w+)?)$", arguments.file)
+    if arguments.target.startswith("sm_") and not is_triton:
         _compile_for_gpu(arguments)
         return
     compiler.Target(arguments.target, arguments.cpu, arguments.features)
