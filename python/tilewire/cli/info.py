@@ -33,6 +33,9 @@ def _targets() -> Rows:
     from tilewire import _compiler
 
     for name in _compiler.TARGETS:
+        if name.startswith("sm_"):
+            yield name, "Mosaic GPU to PTX. Triton's own back end compiles Triton kernels."
+            continue
         try:
             target = _compiler.Target(name)
             yield name, f"{target.triple}, CPU {target.cpu}, vector unit {target.vector_unit}"
