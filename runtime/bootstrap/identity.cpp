@@ -102,9 +102,8 @@ Identity identityFrom(const Launcher &launcher) {
 
 // Has the job meet at this address, unless `port` is no number.
 void meetAt(Identity &identity, std::string_view host, std::string_view port) {
-  const char *end = port.data() + port.size();
-  if (const auto read = std::from_chars(port.data(), end, identity.address.port);
-      read.ec == std::errc() && read.ptr == end) {
+  const auto read = std::from_chars(port.data(), port.data() + port.size(), identity.address.port);
+  if (read.ec == std::errc() && read.ptr == port.data() + port.size()) {
     identity.meeting = Meeting::Hub;
     identity.address.host = host;
   }

@@ -43,7 +43,7 @@ IDLE(cuModuleUnload, hipModuleUnload)
 IDLE(cuModuleGetFunction, hipModuleGetFunction)
 IDLE(cuLaunchKernel, hipModuleLaunchKernel)
 
-int cuDevicePrimaryCtxRetain(void **context) { return give(context, 1, 8); }
+int cuDevicePrimaryCtxRetain(void **context) { return give((void *)context, 1, 8); }
 int hipRuntimeGetVersion(int *version) { return give(version, setting("FAKE_HIP", 70100000), 4); }
 
 CALL(cuGetErrorString, hipDrvGetErrorString, int error, const char **text) {
@@ -95,7 +95,7 @@ CALL(cuMemUnmap, hipMemUnmap, void *address, size_t bytes) {
   return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != address;
 }
 CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **address, void *host) {
-  return give(address, (uintptr_t)host, 8);
+  return give((void *)address, (uintptr_t)host, 8);
 }
 CALL(cuMemAlloc_v2, hipMalloc, void **address, size_t bytes) {
   return posix_memalign(address, 256, bytes);
@@ -106,7 +106,7 @@ CALL(cuMemFree_v2, hipFree, void *address) {
 }
 // As for pageable memory.
 CALL(cuPointerGetAttribute, hipPointerGetAttribute, void) { return kInvalidValue; }
-CALL(cuStreamCreate, hipStreamCreateWithFlags, void **stream) { return give(stream, 1, 8); }
+CALL(cuStreamCreate, hipStreamCreateWithFlags, void **stream) { return give((void *)stream, 1, 8); }
 CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t bytes) {
   return memset(dest, value, bytes) != dest;
 }
