@@ -97,12 +97,15 @@ const char *Progress::pause(uint64_t polls) {
 void Progress::run() {
   uint64_t lastWork = 0;
   while (!isStopped) {
-    if (wasPolled.exchange(false) && !watches) {
+    std::unique_lock lock(mutex, std::defer_lock);
+    // One poll that moves megabytes outlasts a stand-by, and holds the lock meanwhile.
+    if (watches) {
+      lock.lock();
+    } else if (wasPolled.exchange(false) || !lock.try_lock()) {
       isReviewDue = true;
       sleep(-1, kStandBy);
       continue;
     }
-    std::unique_lock lock(mutex);
     const bool moved = step();
     review();
     const uint64_t now = monotonicNanoseconds();
