@@ -43,7 +43,7 @@ def embedding_kernel(
     tl.store(out_ptr + rows[:, None] * n + columns[None, :], vectors, mask=mask)
 
 
-def transpose(x: Tensor, *, block_m: int = 128, block_n: int = 32) -> Tensor:
+def transpose(x: Tensor, *, block_m: int = 128, block_n: int = 64) -> Tensor:
     m, n = x.shape
     out = torch.empty(n, m)
     transpose_kernel[(cdiv(m, block_m), cdiv(n, block_n))](x, out, m, n, block_m, block_n)

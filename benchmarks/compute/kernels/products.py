@@ -108,13 +108,12 @@ def matvec(a: Tensor, x: Tensor, *, block_m: int = 32, block_n: int = 4096) -> T
 
 
 def matmul(
-    a: Tensor, b: Tensor, *, block_m: int = 0, block_n: int = 256, block_k: int = 0
+    a: Tensor, b: Tensor, *, block_m: int = 0, block_n: int = 256, block_k: int = 256
 ) -> Tensor:
     (m, k), n = a.shape, b.shape[1]
     # Ragged tiles differ in cost, and smaller ones share out more evenly.
     ragged = m % 256 or n % 256
     block_m = block_m or (128 if ragged else 256)
-    block_k = block_k or (256 if ragged else 512 // a.element_size())
     c = torch.empty(m, n, dtype=a.dtype)
     matmul_kernel[(cdiv(m, block_m) * cdiv(n, block_n),)](
         a, b, c, m, n, k, *a.stride(), *b.stride(), block_m, block_n, block_k, 8
