@@ -36,9 +36,6 @@ void HostPlatform::Waiter::check(TilewireWait &wait) {
     throw std::runtime_error(std::string(function) + ": " + verdict);
   checkHostInterrupt();
   verdict = state.check_wait(&state, &wait);
-  // These polls take in what the peers send, so the wait must not grow old enough to nap.
-  if (state.network != nullptr)
-    backoff = Backoff();
 }
 
 } // namespace tilewire

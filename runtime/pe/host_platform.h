@@ -42,7 +42,8 @@ public:
     const char *function;
     const TilewireState &state;
     const char *verdict = nullptr;
-    Backoff backoff;
+    // Polls of a network take in what the peers send, so such a wait must not nap as it ages.
+    Backoff backoff{state.network != nullptr ? Backoff::Scope::ManyWaits : Backoff::Scope::OneWait};
   };
 
 private:
