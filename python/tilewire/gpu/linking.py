@@ -1,11 +1,11 @@
 """Has stock Triton's GPU back ends link the device library into each kernel that calls it."""
 
 import functools
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
+from tilewire.backend.options import file_digest
 from tilewire.device_library import DeviceFunction, find_bitcode
 
 # By the name of a back end's options: its name in Triton, and a target of its architecture.
@@ -33,14 +33,9 @@ def link_for(options: Any, function: DeviceFunction) -> None:
     object.__setattr__(options, "extern_libs", tuple(libraries.items()))
 
 
-@functools.cache
-def _digest_of(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
 def _digest(target: str) -> str:
     try:
-        return _digest_of(find_bitcode(target))
+        return file_digest(find_bitcode(target))
     except FileNotFoundError:
         return ""
 
@@ -48,7 +43,7 @@ def _digest(target: str) -> str:
 def _add_to_cache_key(compiler: Any, target: str) -> None:
     own = compiler.hash
     # These files change the code too.
-    steps = "".join(_digest_of(str(Path(__file__).with_name(name))) for name in _STEPS)
+    steps = "".join(file_digest(Path(__file__).with_name(name)) for name in _STEPS)
     compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}-{steps}"
 
 
