@@ -1,5 +1,6 @@
 #include "runtime/mosaic/arguments.h"
 
+#include "runtime/launch/last_error.h"
 #include "runtime/mosaic/machine.h"
 
 #include <algorithm>
@@ -73,24 +74,13 @@ struct TilewireMosaicKernel : tilewire::mosaic::Program {
 
 namespace {
 
-thread_local std::string mosaicError;
-
-template <class Action>
-int keepingError(Action action) {
-  try {
-    action();
-    return 0;
-  } catch (const std::exception &error) {
-    mosaicError = error.what();
-    return 1;
-  }
-}
+thread_local tilewire::LastError lastError(1);
 
 } // namespace
 
 TilewireMosaicKernel *tilewire_mosaic_load(const char *program, size_t bytes) {
   TilewireMosaicKernel *kernel = nullptr;
-  keepingError([&] { kernel = new TilewireMosaicKernel(std::string_view(program, bytes)); });
+  lastError.guard([&] { kernel = new TilewireMosaicKernel(std::string_view(program, bytes)); });
   return kernel;
 }
 
@@ -98,11 +88,11 @@ void tilewire_mosaic_unload(TilewireMosaicKernel *kernel) { delete kernel; }
 
 int tilewire_mosaic_run(const TilewireMosaicKernel *kernel, const TilewireMosaicArray *arrays,
                         size_t count) {
-  return keepingError([&] {
+  return lastError.guard([&] {
     if (kernel == nullptr)
       throw std::invalid_argument("the kernel to run is null");
     tilewire::mosaic::call(*kernel, {arrays, count});
   });
 }
 
-const char *tilewire_mosaic_error() { return mosaicError.c_str(); }
+const char *tilewire_mosaic_error() { return lastError.text(); }

@@ -1,3 +1,4 @@
+#include "runtime/launch/last_error.h"
 #include "runtime/mosaic_gpu/gpu_kernel.h"
 
 #include <tilewire/mosaic_gpu.h>
@@ -8,28 +9,25 @@ struct TilewireMosaicGpuKernel : tilewire::mosaic::GpuKernel {
 
 namespace {
 
-thread_local std::string latestError;
+thread_local tilewire::LastError lastError(1);
 
 } // namespace
 
-TilewireMosaicGpuKernel *tilewire_mosaic_gpu_load(const char *file, size_t bytes) try {
-  return new TilewireMosaicGpuKernel(std::string_view(file, bytes));
-} catch (const std::exception &error) {
-  latestError = error.what();
-  return nullptr;
+TilewireMosaicGpuKernel *tilewire_mosaic_gpu_load(const char *file, size_t bytes) {
+  TilewireMosaicGpuKernel *kernel = nullptr;
+  lastError.guard([&] { kernel = new TilewireMosaicGpuKernel(std::string_view(file, bytes)); });
+  return kernel;
 }
 
 void tilewire_mosaic_gpu_unload(TilewireMosaicGpuKernel *kernel) { delete kernel; }
 
 int tilewire_mosaic_gpu_launch(const TilewireMosaicGpuKernel *kernel,
-                               const TilewireMosaicArray *arrays, size_t count, void *stream) try {
-  if (kernel == nullptr)
-    throw std::invalid_argument("the kernel to launch is null");
-  kernel->launch({arrays, count}, stream);
-  return 0;
-} catch (const std::exception &error) {
-  latestError = error.what();
-  return 1;
+                               const TilewireMosaicArray *arrays, size_t count, void *stream) {
+  return lastError.guard([&] {
+    if (kernel == nullptr)
+      throw std::invalid_argument("the kernel to launch is null");
+    kernel->launch({arrays, count}, stream);
+  });
 }
 
-const char *tilewire_mosaic_gpu_error() { return latestError.c_str(); }
+const char *tilewire_mosaic_gpu_error() { return lastError.text(); }
