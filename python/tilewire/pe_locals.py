@@ -7,6 +7,8 @@ from tilewire import _runtime
 
 # Those of `tilewire.kernels`, by `_runtime.pe_key`.
 workspaces: dict[int, Any] = {}
+# The symmetric words that Mosaic GPU kernels have as their scoped semaphores, by the same key.
+semaphores: dict[int, Any] = {}
 # Calls that can be made again quickly. They name PEs and teams by numbers that may be reused.
 repeats = _runtime.Repeats()
 atexit.register(repeats.clear)
@@ -21,3 +23,4 @@ def raise_if_failed() -> None:
 def release() -> None:
     repeats.clear()
     workspaces.pop(_runtime.pe_key(), None)
+    semaphores.pop(_runtime.pe_key(), None)

@@ -11,6 +11,7 @@ target_sources(tilewire PRIVATE
   launch_gate.cpp
   module_cache.cpp
   stream_kernels.cpp
+  trap_record.cpp
   wait_monitor.cpp
 )
 # It gives the names of cuda_gpu.cpp other values.

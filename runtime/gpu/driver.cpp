@@ -1,5 +1,7 @@
 #include "runtime/gpu/driver.h"
 
+#include "runtime/gpu/trap_record.h"
+
 #include <dlfcn.h>
 #include <stdexcept>
 
@@ -32,8 +34,10 @@ void Driver::check(int status, const std::string &action) const {
     return;
   const char *text = nullptr;
   errorText(status, &text);
+  const std::string trap = explainTrap();
   throw std::runtime_error("cannot " + action + ": " + (text != nullptr ? text : "unknown error") +
-                           " (" + nameOf(vendor) + " error " + std::to_string(status) + ")");
+                           " (" + nameOf(vendor) + " error " + std::to_string(status) + ")" +
+                           (trap.empty() ? "" : "\n  " + trap));
 }
 
 void *Driver::symbol(const char *name) const { return dlsym(library, name); }

@@ -60,6 +60,8 @@ public:
   // These two go round a launch. The first gives this PE's copy of the kernel.
   Function beginLaunch(const Kernel &kernel, uint64_t blocks);
   void endLaunch(const Kernel &kernel);
+  // The same for a kernel that can wait, and that the caller has loaded.
+  void gated(const std::function<void()> &launch);
   void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(seat, activity); }
 
   // Ends this PE's long waits with an error. Any thread may call it.
@@ -89,7 +91,6 @@ private:
   Function load(const Kernel &kernel);
   void throwIfFailed();
   void checkReachable(const char *function, const void *local) const;
-  void gated(const std::function<void()> &launch);
 
   Pe &pe;
   std::shared_ptr<Gpu> device;
