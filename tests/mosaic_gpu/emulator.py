@@ -14,6 +14,7 @@ import numpy as np
 
 from mosaic_gpu import hardware
 from mosaic_gpu.scalars import LANES, compute, to_bits
+from tilewire.mosaic.arrays import Argument
 
 PARAMETERS = 1 << 50
 CONVERGENT = ("bar", "shfl", "elect", "wgmma", "mma", "ldmatrix", "stmatrix", "mbarrier.try_wait")
@@ -108,6 +109,13 @@ class Warp:
             for axis, value in zip("xyz", values, strict=True):
                 self.registers[f"%{name}.{axis}"] = np.full(32, value, np.uint64)
         self.mask = np.ones(32, bool)
+        for name, size in re.findall(r"\.local\s.*\s(\w+)\[(\d+)\]", saved.ptx):
+            stacks = block.memory.add(np.zeros(32 * int(size)))
+            self.registers[name] = (stacks + int(size) * LANES).astype(np.uint64)
+        for name, size, listed in re.findall(r"\.global\s.*\s(\w+)\[(\d+)\](.*)", saved.ptx):
+            contents = list(map(int, re.findall(r"\d+", listed)))
+            address = block.memory.add(np.pad(contents, (0, int(size) - len(contents))))
+            self.registers[name] = np.full(32, address, np.uint64)
 
     def read(self, operand):
         if operand in self.registers:
@@ -163,7 +171,9 @@ class Warp:
             has_moved = True
 
     def execute(self, step):
-        if step.name.startswith("ld.param"):
+        if step.name.startswith("st.param"):
+            self.write(step.operands[0][0], self.read(step.operands[1]))
+        elif step.name.startswith("ld.param"):
             index = int(step.operands[1][0].rpartition("_")[2])
             self.write(step.operands[0], self.arguments[index])
         elif step.parts[0] in hardware.UNITS:
@@ -186,7 +196,8 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
     saved = Saved(program)
     assert not saved.aliases
     instructions = parse(saved.ptx)
-    memory = hardware.GlobalMemory(arrays)
+    packed = [Argument(*each) for each in enumerate(arrays)]
+    memory = hardware.GlobalMemory([each.memory for each in packed])
     counts = [whole // part for whole, part in zip(saved.grid, saved.cluster, strict=True)]
     for origin in itertools.product(*map(range, counts)):
         cluster = []
@@ -205,3 +216,5 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
                 running = [
                     warp for warp, move in zip(running, moves, strict=True) if move is not None
                 ]
+    for each in packed:
+        each.unpack()

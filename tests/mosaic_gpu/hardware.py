@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import math
+import re
 
 import numpy as np
 
@@ -47,6 +48,10 @@ class GlobalMemory:
     def __init__(self, arrays):
         self.arrays = [each.reshape(-1).view(np.uint8) for each in arrays]
         self.addresses = [(index + 1) << 40 for index in range(len(arrays))]
+
+    def add(self, contents):
+        self.arrays.append(np.array(contents, np.uint8))
+        return len(self.arrays) << 40
 
 
 @dataclasses.dataclass
@@ -125,15 +130,36 @@ def store(warp, step):
     )
     warp.block.store(addresses_of(warp, step, step.operands[0])[warp.mask], values[warp.mask])
     for [barrier] in warp.each_lane(*step.operands[2]) if "async" in step.parts else []:
-        warp.block.barrier(barrier).change(expected=-4)
+        warp.block.barrier(barrier).change(expected=-values.itemsize)
 
 
 def atomic(warp, step):
-    combine = next(COMBINERS[each] for each in step.parts if each in COMBINERS)
-    kind = step.parts[-1]
-    for address, bits in warp.each_lane(step.operands[-2][0], step.operands[-1]):
-        new = from_bits(np.array([bits], np.uint64), kind)
-        warp.block.store(address, combine(warp.block.load(address, kind), new))
+    combiners = COMBINERS | {"cas": lambda old, wanted, new: np.where(old == wanted, new, old)}
+    combine = next(combiners[each] for each in step.parts if each in combiners)
+    kind, found = step.parts[-1], np.zeros(32, np.uint64)
+    place, *given = step.operands[step.parts[0] == "atom" :]
+    barriers = given.pop() if "async" in step.parts else []
+    for lane in np.flatnonzero(warp.mask):
+        address = addresses_of(warp, step, place)[lane]
+        old = warp.block.load(address, kind)
+        warp.block.store(
+            address, combine(old, *(from_bits(warp.read(x)[[lane]], kind) for x in given))
+        )
+        found[lane] = to_bits(old, kind)[0]
+        for barrier in barriers:
+            warp.block.barrier(int(warp.read(barrier)[lane])).change(expected=-old.nbytes)
+    if step.parts[0] == "atom":
+        warp.write(step.operands[0], found)
+
+
+def print_lines(warp, step):
+    """The only call is of `vprintf`, and each of its values has 8 bytes."""
+    for text, values in warp.each_lane("param0", "param1"):
+        form = warp.block.memory.arrays[(text >> 40) - 1].tobytes().partition(b"\0")[0].decode()
+        letters = [each for each in re.findall(r"%[^a-km-z%]*(.)", form) if each != "%"]
+        kinds = ({"d": "s64", "f": "f64"}.get(each, "u64") for each in letters)
+        numbers = (warp.block.load(values + 8 * at, kind)[0] for at, kind in enumerate(kinds))
+        print(re.sub(r"(%[^a-z%]*)ll", r"\1", form) % tuple(numbers), end="")
 
 
 def shuffle(warp, step):
@@ -198,7 +224,7 @@ def copy_box(warp, step):
     kind, address = COPY_TYPES[tensor.type], address % 2**32
     size = TYPES[kind].itemsize
     start = np.array(start, np.uint64).astype(np.int32)
-    assert address % (128 if tensor.swizzle == 16 else 8 * tensor.swizzle) == 0
+    assert address % 128 == 0
     assert start[0] * size % 16 == 0
     assert is_load or start.min() >= 0
     indices = np.indices(tensor.box[::-1]).reshape(len(start), -1)[::-1].T + start
@@ -311,6 +337,7 @@ UNITS = {
     "st": store,
     "atom": atomic,
     "red": atomic,
+    "call": print_lines,
     "shfl": shuffle,
     "elect": elect,
     "mbarrier": change_barrier,

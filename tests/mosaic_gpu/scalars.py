@@ -103,12 +103,13 @@ def compute(parts, *operands):
     kind = kinds[-1]
     if kinds[0].endswith("x2"):
         halves = [re.sub("x2$", "", each) for each in parts]
+        first, *_, last = (np.uint64(8 * TYPES[x.removesuffix("x2")].itemsize) for x in kinds * 2)
         low, high = (
-            ([operands[1]], [operands[0]])
-            if name == "cvt"
-            else (operands, [x >> 16 for x in operands])
+            (operands, [x >> last for x in operands])
+            if kind.endswith("x2")
+            else ([operands[1]], [operands[0]])
         )
-        return compute(halves, *low) | compute(halves, *high) << np.uint64(16)
+        return compute(halves, *low) | compute(halves, *high) << first
     if name in ("mov", "cvta"):
         return to_bits(operands[0], f"b{8 * TYPES[kind].itemsize}" if kind != "pred" else kind)
     if name == "selp":
@@ -122,6 +123,9 @@ def compute(parts, *operands):
         [value] = values
         value = next((ROUNDINGS[each](value) for each in parts if each in ROUNDINGS), value)
         value = np.clip(np.nan_to_num(value), 0, 1) if "sat" in parts else value
+        if "satfinite" in parts:
+            largest = float(ml_dtypes.finfo(TYPES[kinds[0]]).max)
+            value = np.clip(value, -largest, largest)
         is_signed = kinds[0][0] == "s"
         return to_bits(value.astype(TYPES[kinds[0]]), "s64" if is_signed else kinds[0])
     if name == "setp":

@@ -48,6 +48,11 @@ def crowded(k):
         tile = k.layout_cast(tile, to=tile.type, new_layout=layout)
 
 
+def choosing_tiles(k):
+    tiles = [k.shared((64, 64), "f16", "swizzle<128 : i32>") for _ in range(2)]
+    k.op("arith.select", k.constant(1, "i1"), *tiles, to=tiles[0].type)
+
+
 def fetching(shape, start=(0, 0), *transforms):
     return lambda k: k.fetch(k.parameters[0], k.shared(shape, "f16", *transforms), start)
 
@@ -67,8 +72,10 @@ REFUSED = [
     (fetching((2, 264)), "its rows are too long"),
     (fetching((2048, 32), (1, 0), "tile<[4, 16]>"), "it needs 512 boxes, and at most 256"),
     (lambda k: k.tensor((128, 32), "f32"), "tmem_alloc' op needs hardware that sm_90a does not"),
-    (lambda k: k.constant(1, vector([8], "i4")), "on vector<8xi4> is not lowered to PTX yet"),
-    (lambda k: k.debug_print(k.load(k.parameters[0]), format='"{}"'), "debug_print' op is not low"),
+    (lambda k: k.constant(1, vector([8], "i3")), "on vector<8xi3> is not lowered to PTX yet"),
+    (lambda k: k.op("gpu.printf", 1, format='"%s"'), "a conversion that is not for a number: %s"),
+    (lambda k: k.op("gpu.printf", 1, format='"%d %d"'), "has 1 values and a format for 2"),
+    (choosing_tiles, "select' op that hands on a reference with transforms"),
 ]
 
 

@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from mosaic.writer import SMEM, WGMMA_LAYOUT, Writer, memref, numbers, vector
+from mosaic_gpu.emulator import Saved
 from mosaic_gpu.running import run_both
+from tilewire import mosaic
 
 SEEDS = range(12)
 
@@ -170,3 +172,19 @@ def test_a_view_that_starts_inside_a_tile():
     k.vector_store(loaded, k.parameters[1])
     run_both(k)
     assert_array_equal(out, x[5:21, 27:43])
+
+
+@pytest.mark.parametrize(("start", "rows"), [(0, 64), (3, 4)])
+def test_a_plain_buffer_is_swizzled_for_an_accumulator(start, rows):
+    """A store of some rows can start anywhere, which rules out tiles but not the swizzle."""
+    x, out = numbers((64, 128), np.int16, limit=999), np.zeros((rows, 128), np.int16)
+    k = Writer(x, out)
+    tile, buffer = k.load(k.parameters[0]), k.shared(x.shape, "i16")
+    k.vector_store(k.layout_cast(tile, to=tile.type, new_layout=WGMMA_LAYOUT), buffer)
+    row = k.arith("addi", k.place("block_id"), start)
+    k.start_store(k.view(buffer, (row, 0), out.shape), k.parameters[1])
+    k.wait_for_stores()
+    run_both(k)
+    assert_array_equal(out, x[start : start + rows])
+    [tensor_map] = Saved(mosaic.compile(k.text(), "sm_90a", assemble=False).program).maps
+    assert tensor_map.swizzle == 128

@@ -73,7 +73,7 @@ Expected<std::string> emitPtx(Module &module, const Architecture &architecture,
   module.setDataLayout(machine->createDataLayout());
   std::string called;
   for (Function &function : module) {
-    if (function.isDeclaration() && !function.isIntrinsic())
+    if (function.isDeclaration() && !function.isIntrinsic() && function.getName() != "vprintf")
       called = function.getName();
     for (Instruction &instruction : instructions(function))
       if (auto *call = dyn_cast<CallInst>(&instruction); call != nullptr && call->isInlineAsm())

@@ -2,6 +2,7 @@ tilewire_compiler_library(tilewire_mosaic_assemble SOURCES Assemble.cpp DEPENDS 
 
 tilewire_compiler_library(tilewire_mosaic_ptx PCH
   SOURCES
+    Addresses.cpp
     Compile.cpp
     CopyPlan.cpp
     Emitter.cpp
@@ -9,9 +10,11 @@ tilewire_compiler_library(tilewire_mosaic_ptx PCH
     LowerAccesses.cpp
     LowerBarriers.cpp
     LowerControl.cpp
+    LowerConversions.cpp
     LowerCopies.cpp
     LowerElementwise.cpp
     LowerMovements.cpp
+    LowerPrinting.cpp
     LowerProducts.cpp
     LowerReferences.cpp
     Lowering.cpp

@@ -56,7 +56,7 @@ LogicalResult verifyType(Operation *op, Type type) {
   if (!shaped)
     return success();
   const int64_t bits = storageBits(shaped.getElementType());
-  bool isSupported = shaped.hasStaticShape() && shaped.getNumElements() != 0 && bits >= 8 &&
+  bool isSupported = shaped.hasStaticShape() && shaped.getNumElements() != 0 && bits >= 2 &&
                      bits <= 64 && llvm::isPowerOf2_64(bits);
   if (auto memref = dyn_cast<MemRefType>(type)) {
     SmallVector<int64_t> strides;
@@ -77,7 +77,12 @@ LogicalResult verifyType(Operation *op, Type type) {
   return notLowered(op, text);
 }
 
-// The analyses rely on static shapes and strides, and on elements of whole bytes.
+bool isNarrowReference(Type type) {
+  const auto ref = dyn_cast<MemRefType>(type);
+  return ref && storageBits(ref.getElementType()) < 8;
+}
+
+// The analyses rely on static shapes and strides.
 LogicalResult verifySupported(Operation *op, const Architecture &architecture) {
   auto load = dyn_cast<AsyncLoadOp>(op);
   bool isLacking = load && load.getBarrier() && architecture.capability < 90;
@@ -86,6 +91,10 @@ LogicalResult verifySupported(Operation *op, const Architecture &architecture) {
                  (architecture.capability < each.first || architecture.capability > each.last);
   if (isLacking)
     return op->emitOpError() << "needs hardware that " << architecture.name << " does not have";
+  const bool needsBytes = (load && load.getBarrier()) ||
+                          isa<AsyncStoreOp, AsyncPrefetchOp, WgmmaOp, MultimemLoadReduceOp>(op);
+  if (needsBytes && llvm::any_of(op->getOperandTypes(), isNarrowReference))
+    return notLowered(op, "on elements under 8 bits");
   SmallVector<Type> types(op->getOperandTypes());
   llvm::append_range(types, op->getResultTypes());
   for (Region &region : op->getRegions())
@@ -202,6 +211,7 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
   FailureOr<Layouts> layouts = inferLayouts(*kernel.body);
   if (failed(layouts))
     return failure();
+  avoidBankConflicts(kernel, *layouts);
   Lowering lowering(kernel, architecture, std::move(*layouts));
   FailureOr<OwningOpRef<ModuleOp>> module = lowering.run();
   if (failed(module) || failed(convertToLLVM(**module)))

@@ -2,6 +2,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -14,6 +15,12 @@ std::string constraintFor(Type type) {
     return "f";
   const unsigned bits = type.isIntOrFloat() ? type.getIntOrFloatBitWidth() : 64;
   return bits == 1 ? "b" : bits == 16 ? "h" : bits == 32 ? "r" : "l";
+}
+
+// LLVM would move such elements through memory to put them into wider ones.
+int64_t bitsIfNarrow(Type element, Type packed) {
+  const bool isNarrow = element.isInteger(2) || element.isInteger(4);
+  return isNarrow && getElementTypeOrSelf(packed) != element ? element.getIntOrFloatBitWidth() : 0;
 }
 
 Values inlineAssembly(Emitter &emit, const Twine &text, ValueRange operands, TypeRange results,
@@ -135,6 +142,17 @@ Value Emitter::pointerTo(Value address, unsigned space) {
 Value Emitter::pack(ValueRange elements, Type type) {
   if (elements.size() == 1 && !isa<VectorType>(type))
     return reinterpret(elements[0], type);
+  if (const int64_t bits = bitsIfNarrow(elements[0].getType(), type); bits != 0) {
+    Values bytes;
+    for (const auto [index, element] : llvm::enumerate(elements)) {
+      const Value moved = times(make<LLVM::ZExtOp>(getI8Type(), element), 1 << index * bits % 8);
+      if (index * bits % 8 == 0)
+        bytes.push_back(moved);
+      else
+        bytes.back() = make<LLVM::OrOp>(bytes.back(), moved);
+    }
+    return type.isInteger(4) ? resize(bytes[0], type) : pack(bytes, type);
+  }
   Value vector = make<LLVM::PoisonOp>(VectorType::get(elements.size(), elements[0].getType()));
   for (const auto [index, element] : llvm::enumerate(elements))
     vector = make<LLVM::InsertElementOp>(vector, element, i32(index));
@@ -144,6 +162,14 @@ Value Emitter::pack(ValueRange elements, Type type) {
 Values Emitter::unpack(Value packed, Type element, int64_t count) {
   if (count == 1 && !isa<VectorType>(packed.getType()))
     return {reinterpret(packed, element)};
+  if (const int64_t bits = bitsIfNarrow(element, packed.getType()); bits != 0) {
+    const Values bytes =
+        count * bits < 8 ? Values{packed} : unpack(packed, getI8Type(), count * bits / 8);
+    Values elements;
+    for (int64_t index = 0; index < count; ++index)
+      elements.push_back(resize(shiftedRight(bytes[index * bits / 8], index * bits % 8), element));
+    return elements;
+  }
   const Value vector = reinterpret(packed, VectorType::get(count, element));
   Values elements;
   for (int64_t index = 0; index < count; ++index)
@@ -188,6 +214,18 @@ Value Emitter::shuffle(StringRef mode, Value value, int64_t lane) {
                     getI32Type())[0];
   return bits > 32 ? pack(words, value.getType())
                    : reinterpret(resize(words[0], whole.getType()), value.getType());
+}
+
+Value Emitter::call(StringRef name, ValueRange operands, Type result) {
+  auto module = getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
+  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
+  if (!callee) {
+    const InsertionGuard guard(*this);
+    setInsertionPointToStart(module.getBody());
+    callee = LLVM::LLVMFuncOp::create(
+        *this, name, LLVM::LLVMFunctionType::get(result, llvm::to_vector(operands.getTypes())));
+  }
+  return LLVM::CallOp::create(*this, callee, operands).getResult();
 }
 
 void Emitter::when(Value condition, function_ref<void()> body) {

@@ -63,6 +63,8 @@ public:
   mlir::Value special(const llvm::Twine &name);
   // `mode` is "idx" or "bfly", and the value any scalar.
   mlir::Value shuffle(llvm::StringRef mode, mlir::Value value, int64_t lane);
+  // Of a function outside the module.
+  mlir::Value call(llvm::StringRef name, mlir::ValueRange operands, mlir::Type result);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
 };
 

@@ -104,8 +104,11 @@ private:
       return matchPattern(op, m_Constant(&constant));
     const StringRef name = op->getName().getStringRef();
     const bool keepsThem = op->hasTrait<OpTrait::Elementwise>() || name == "vector.broadcast" ||
-                           (!isa<LayoutCastOp, VectorConcatOp>(op) &&
-                            !name.ends_with("reduction") && !relationsOf(op).empty());
+                           (!isa<LayoutCastOp, VectorConcatOp>(op) && name != "vector.bitcast" &&
+                            !name.ends_with("reduction") && relationsOf(op).size() == 1);
+    if (auto cast = dyn_cast<LayoutCastOp>(op);
+        cast && isa<SplatFragmentsAttr>(cast.getNewLayout()))
+      return isSplat(op->getOperand(0));
     return keepsThem && llvm::none_of(op->getOperands(), [&](Value v) { return isSpread(v); });
   }
 
@@ -166,8 +169,11 @@ private:
   }
 
   LogicalResult demand(Operation *op, Value tile, Attribute layout) {
-    if (isa<SplatFragmentsAttr>(layout))
+    if (isa<SplatFragmentsAttr>(layout) && isa<CustomPrimitiveOp>(op))
       return op->emitOpError("with a splat layout is not lowered to PTX yet");
+    if (isa<SplatFragmentsAttr>(layout))
+      return isSplat(tile) ? success()
+                           : op->emitOpError("asks for a splat of elements that may differ");
     llvm::Expected<Fragments> fragments = applyLayout(layout, shapeOf(tile));
     if (!fragments)
       return op->emitOpError() << "cannot lay out " << tile.getType() << ": "
@@ -272,11 +278,22 @@ SmallVector<Relation, 1> relationsOf(Operation *op) {
     return {reducing(op, arrayIn(op, "reduction_dims"))};
   if (name == "vector.reduction")
     return {reducing(op, {0})};
-  if (name == "vector.extract_strided_slice") {
+  if (name.starts_with("vector.") && name.ends_with("_strided_slice")) {
     SmallVector<int64_t> start;
     for (const auto offset : op->getAttrOfType<ArrayAttr>("offsets").getAsRange<IntegerAttr>())
       start.push_back(offset.getInt());
-    return {trailing(result, source, start)};
+    if (op->getNumOperands() == 1)
+      return {trailing(result, source, start)};
+    return {trailing(op->getOperand(1), result), trailing(source, result, start)};
+  }
+  if (name == "vector.interleave")
+    return {{source, result, {0, {{{elementsOf(source), 2}}}}},
+            {op->getOperand(1), result, {1, {{{elementsOf(source), 2}}}}}};
+  if (name == "vector.bitcast") {
+    const auto [wide, narrow] = elementsOf(source) < elementsOf(result) ? std::pair(source, result)
+                                                                        : std::pair(result, source);
+    return {
+        {narrow, wide, {0, {{{elementsOf(wide), 1}, {elementsOf(narrow) / elementsOf(wide), 0}}}}}};
   }
   if (auto broadcast = dyn_cast<BroadcastInDimOp>(op)) {
     SmallVector<int64_t> axes(shapeOf(result).size(), -1);

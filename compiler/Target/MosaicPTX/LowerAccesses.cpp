@@ -1,138 +1,11 @@
-// Loads and stores of tiles. Where it can, a thread computes one address and adds constants, and
-// moves up to 16 bytes at a time. Otherwise it computes each element's address.
+// The operations in which each thread loads or stores its own part of a tile.
 
-#include "compiler/Target/MosaicPTX/Lowering.h"
-
-#include <map>
-#include <numeric>
+#include "compiler/Target/MosaicPTX/Addresses.h"
 
 using namespace mlir;
 
 namespace tilewire::mosaic::ptx {
 namespace {
-
-constexpr int64_t kWidestAccess = 16, kMatrixElements = 8;
-
-class Addresses {
-public:
-  Addresses(Lowering &lowering, const Reference &ref, const ThreadLayout &layout)
-      : lowering(lowering), emit(lowering.emit), ref(ref), layout(layout),
-        positions(layout.held(ref.view.axes.size())) {
-    for (const int64_t position : positions)
-      offsets.push_back(bytesTo(position));
-    for (const auto [stride, bytes] : llvm::zip(layout.strides, weights))
-      bytes = bytesTo(stride);
-    isLinear = ref.view.isSeparable() && threadsAddUp();
-    if (!isLinear)
-      return;
-    alignment = std::reduce(weights.begin(), weights.end(), ref.view.alignment(),
-                            std::gcd<int64_t, int64_t>);
-    while (2 * run * ref.view.elementBytes <= kWidestAccess && allowsRun(2 * run, alignment))
-      run *= 2;
-  }
-
-  // `ldmatrix` and `stmatrix` move four matrices of 8 x 8 elements, as tensor cores hold them. Each
-  // lane then gives the address of one row.
-  bool useMatrices() {
-    if (!isLinear || ref.space() != kSharedSpace || ref.view.elementBytes != 2 || run != 2 ||
-        lowering.architecture.capability < 90 || weights[0] != 4 || weights[1] != 8 ||
-        offsets.size() % kMatrixElements != 0 || ref.view.alignment() % 16 != 0)
-      return false;
-    const std::array rows{
-        weights[2], weights[3], weights[4], offsets[2] - offsets[0], offsets[4] - offsets[0],
-        weights[5], weights[6]};
-    for (int64_t index = 0; index < std::ssize(offsets); index += 2)
-      if (offsets[index] % 16 != 0 || offsets[index] != offsets[index - index % kMatrixElements] +
-                                                            (index / 2 & 1) * rows[3] +
-                                                            (index / 4 & 1) * rows[4])
-        return false;
-    if (llvm::any_of(rows, [](int64_t bytes) { return bytes % 16 != 0; }))
-      return false;
-    weights = rows;
-    run = kMatrixElements;
-    return true;
-  }
-
-  // Of the thread's element with this index.
-  Value pointerTo(size_t index) {
-    const Type type = ref.start.getType();
-    if (!isLinear) {
-      const Value position =
-          emit.add(emit.weighBits(lowering.thread, layout.strides, type), positions[index]);
-      return swizzled(emit, ref, linearPointer(emit, ref, emit.evaluate(ref.view.axes, position)));
-    }
-    if (!first)
-      first =
-          emit.advance(linearPointer(emit, ref), emit.weighBits(lowering.thread, weights, type));
-    // Whole periods of the swizzle can be added after it.
-    const int64_t swizzle = ref.view.placement.swizzle;
-    const int64_t inner = swizzle == 16 ? 0 : offsets[index] % (8 * swizzle);
-    Value &pointer = withinPeriod[inner];
-    if (!pointer)
-      pointer = swizzled(emit, ref, emit.advance(first, emit.integer(type, inner)));
-    return emit.advance(pointer, emit.integer(type, offsets[index] - inner));
-  }
-
-  [[nodiscard]] size_t size() const { return positions.size(); }
-
-  // What `count` elements move as.
-  [[nodiscard]] Type wordsFor(int64_t count) const {
-    const int64_t bytes = count * ref.view.elementBytes;
-    return bytes <= 4 ? Type(emit.getIntegerType(8 * bytes))
-                      : VectorType::get(bytes / 4, emit.getI32Type());
-  }
-
-  bool isLinear = false;
-  // How many of the thread's elements in a row are one aligned access.
-  int64_t run = 1;
-
-private:
-  [[nodiscard]] int64_t bytesTo(int64_t position) const {
-    return ref.view.bytesTo(evaluate(ref.view.axes, position));
-  }
-
-  [[nodiscard]] bool threadsAddUp() const {
-    for (int64_t thread = 1; thread < kThreads; ++thread) {
-      const int64_t start = layout.firstOf(thread);
-      const int64_t bytes = ThreadLayout{weights}.firstOf(thread);
-      for (const auto [position, offset] : llvm::zip(positions, offsets))
-        if (bytesTo(start + position) != bytes + offset)
-          return false;
-    }
-    return true;
-  }
-
-  [[nodiscard]] bool allowsRun(int64_t count, int64_t common) const {
-    const int64_t bytes = ref.view.elementBytes;
-    if (offsets.size() % count != 0 || common % (count * bytes) != 0)
-      return false;
-    for (int64_t index = 0; index < std::ssize(offsets); ++index)
-      if (const int64_t start = offsets[index - index % count];
-          start % (count * bytes) != 0 || offsets[index] != start + index % count * bytes)
-        return false;
-    return true;
-  }
-
-  Lowering &lowering;
-  Emitter &emit;
-  const Reference &ref;
-  const ThreadLayout layout;
-  const std::vector<int64_t> positions;
-  // In bytes, for each of the thread's elements and for each bit of its number.
-  std::vector<int64_t> offsets;
-  std::array<int64_t, kThreadBits> weights{};
-  int64_t alignment = 1;
-  Value first;
-  std::map<int64_t, Value> withinPeriod;
-};
-
-// Of the threads that hold the same elements, the first.
-Value isOriginal(Lowering &lowering, const ThreadLayout &layout) {
-  int64_t copyBits = 0;
-  for (const auto [bit, stride] : llvm::enumerate(layout.strides))
-    copyBits |= (stride == 0 ? 1 : 0) << bit;
-  return lowering.emit.equals(lowering.emit.masked(lowering.thread, copyBits), 0);
-}
 
 LogicalResult verifyAccess(Lowering &lowering, Operation *op, Value memref, Value tile,
                            std::optional<bool> optimized) {
@@ -144,9 +17,10 @@ LogicalResult verifyAccess(Lowering &lowering, Operation *op, Value memref, Valu
     return notLowered(op, "of a thread's own memory or registers");
   if (!getElementTypeOrSelf(tile).isIntOrFloat())
     return notLowered(op, "of this element type");
-  const Reference ref = lowering.reference(memref);
+  Reference ref = lowering.reference(memref);
+  ThreadLayout layout = lowering.layoutOf(tile);
   if (optimized.value_or(true) && ref.view.isTransformed() &&
-      !Addresses(lowering, ref, lowering.layoutOf(tile)).isLinear)
+      !(seeAsBytes(lowering.emit, ref, layout) && ref.view.isLinearIn(layout)))
     return op->emitOpError(
         "cannot be optimized, since the tiles of its reference and its layout do "
         "not line up. Use `assume_multiple`, or set `optimized` to false.");
@@ -166,11 +40,15 @@ LogicalResult storeAtomically(Lowering &lowering, VectorStoreOp op, const Refere
   using enum LLVM::AtomicBinOp;
   const Type element = getElementTypeOrSelf(op.getValueToStore());
   const bool isFloat = isa<FloatType>(element);
-  if (element.getIntOrFloatBitWidth() < (isFloat ? 16 : 32) ||
-      (isFloat && op.getAtomicType() != AtomicKind::Add))
-    return notLowered(op, "with this `atomic_type` and element type");
+  // LLVM makes a loop of compare-and-swap for those that the GPU lacks.
   constexpr std::array kKinds{add, min, max, _and, _or, _xor};
-  const auto kind = isFloat ? fadd : kKinds[static_cast<size_t>(*op.getAtomicType())];
+  constexpr std::array kFloatKinds{fadd, fmin, fmax};
+  const auto number = static_cast<size_t>(*op.getAtomicType());
+  if (element.getIntOrFloatBitWidth() < (isFloat ? 16 : 8) ||
+      (isFloat && number >= kFloatKinds.size()))
+    return op.emitOpError() << "has no atomic `" << stringifyAtomicKind(*op.getAtomicType())
+                            << "` for " << element;
+  const auto kind = isFloat ? kFloatKinds[number] : kKinds[number];
   lowering.emit.when(isOriginal(lowering, tile.layout), [&] {
     Addresses addresses(lowering, ref, tile.layout);
     for (const auto [index, value] : llvm::enumerate(tile.values))
@@ -235,82 +113,49 @@ LogicalResult lowerWaitForThreadCopies(Lowering &lowering, Operation *op) {
 // Each thread arrives at the other block's barrier, and expects the bytes that it sends itself.
 LogicalResult lowerStoreToBlock(Lowering &lowering, AsyncStoreSmemOp op) {
   Emitter &emit = lowering.emit;
-  if (op.getAtomicType())
-    return notLowered(op, "with `atomic_type`");
+  std::string instruction = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32";
+  if (const std::optional<AtomicKind> kind = op.getAtomicType()) {
+    if (!getElementTypeOrSelf(op.getValueToStore()).isInteger(32))
+      return op.emitOpError("has an `atomic_type`, which the hardware has only for i32");
+    instruction = "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes." +
+                  stringifyAtomicKind(*kind).lower() + (*kind < AtomicKind::And ? ".s32" : ".b32");
+  }
   if (failed(
           verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();
-  const Reference ref = lowering.reference(op.getDestination());
-  const Tile tile = lowering.tile(op.getValueToStore());
-  Addresses addresses(lowering, ref, tile.layout);
-  const int64_t count = 4 / ref.view.elementBytes;
-  if (count == 0 || addresses.run < count || llvm::is_contained(tile.layout.strides, 0) ||
-      tile.values[0].getType().isInteger(1))
-    return notLowered(op, "in which a thread does not have aligned 32-bit words of its own");
+  Reference ref = lowering.reference(op.getDestination());
+  auto [layout, positions, values] = lowering.tile(op.getValueToStore());
+  const bool isNarrow = ref.view.packing != 1;
+  const bool isWhole = seeAsBytes(emit, ref, layout);
+  Addresses addresses(lowering, ref, layout);
+  const int64_t count = std::max<int64_t>(4 / ref.view.elementBytes, 1);
+  if (!isWhole || addresses.run < count || values[0].getType().isInteger(1))
+    return op.emitOpError("needs a layout in which each thread has aligned 32-bit words");
+  if (isNarrow)
+    values = packBytes(emit, values);
+  const Type word = emit.getIntegerType(8 * count * ref.view.elementBytes);
+  if (word.isInteger(64))
+    instruction.replace(instruction.size() - 2, 2, "64");
   std::array<Value, 3> coordinates;
   coordinates[static_cast<size_t>(op.getClusterDim())] = lowering.scalar(op.getClusterIdx());
   const Value rank = rankInCluster(lowering, coordinates);
   const Value barrier =
       addressInBlock(emit, linearPointer(emit, lowering.reference(op.getBarrier())), rank);
-  emit.assemble("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;",
-                {barrier, emit.i32(addresses.size() * ref.view.elementBytes)});
-  for (size_t index = 0; index < addresses.size(); index += count)
-    emit.assemble("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [$0], $1, [$2];",
-                  {addressInBlock(emit, addresses.pointerTo(index), rank),
-                   emit.pack(ValueRange(tile.values).slice(index, count), emit.getI32Type()),
-                   barrier});
+  const Value sends = isOriginal(lowering, layout);
+  emit.assemble(
+      "mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;",
+      {barrier, emit.make<LLVM::SelectOp>(sends, emit.i32(addresses.size() * ref.view.elementBytes),
+                                          emit.i32(0))});
+  emit.when(sends, [&, sent = ValueRange(values)] {
+    for (size_t index = 0; index < addresses.size(); index += count)
+      emit.assemble(instruction + " [$0], $1, [$2];",
+                    {addressInBlock(emit, addresses.pointerTo(index), rank),
+                     emit.pack(sent.slice(index, count), word), barrier});
+  });
   return success();
 }
 
 } // namespace
-
-Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
-                Type element) {
-  Emitter &emit = lowering.emit;
-  Addresses addresses(lowering, ref, layout);
-  const bool usesMatrices = addresses.useMatrices();
-  const Type stored = element.isInteger(1) ? emit.getI8Type() : element;
-  Values values;
-  for (size_t index = 0; index < addresses.size(); index += addresses.run) {
-    const Value pointer = addresses.pointerTo(index);
-    if (usesMatrices) {
-      for (const Value word :
-           emit.assemble("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];",
-                         emit.addressOf(pointer), SmallVector<Type>(4, emit.getI32Type())))
-        values.append(emit.unpack(word, stored, 2));
-      continue;
-    }
-    const Value words = emit.make<LLVM::LoadOp>(addresses.wordsFor(addresses.run), pointer,
-                                                addresses.run * ref.view.elementBytes);
-    values.append(emit.unpack(words, stored, addresses.run));
-  }
-  for (Value &value : values)
-    value = emit.resize(value, element);
-  return values;
-}
-
-void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile) {
-  Emitter &emit = lowering.emit;
-  Addresses addresses(lowering, ref, tile.layout);
-  const bool usesMatrices = addresses.useMatrices();
-  Values values = tile.values;
-  for (Value &value : values)
-    if (value.getType().isInteger(1))
-      value = emit.make<LLVM::ZExtOp>(emit.getI8Type(), value);
-  for (size_t index = 0; index < addresses.size(); index += addresses.run) {
-    const Value pointer = addresses.pointerTo(index);
-    const ValueRange run = ValueRange(values).slice(index, addresses.run);
-    if (usesMatrices) {
-      Values operands{emit.addressOf(pointer)};
-      for (size_t pair = 0; pair < run.size(); pair += 2)
-        operands.push_back(emit.pack(run.slice(pair, 2), emit.getI32Type()));
-      emit.assemble("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", operands);
-      continue;
-    }
-    LLVM::StoreOp::create(emit, emit.pack(run, addresses.wordsFor(addresses.run)), pointer,
-                          addresses.run * ref.view.elementBytes);
-  }
-}
 
 LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op) {
   Emitter &emit = lowering.emit;
@@ -326,14 +171,16 @@ LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op) {
     if (length >= 0)
       from.view.axes.digits.push_back({length, axis.stride});
   }
-  const Reference to = lowering.reference(op.getDestination());
-  const auto layout =
+  Reference to = lowering.reference(op.getDestination());
+  auto layout =
       ThreadLayout::coalesced(op.getDestination().getType().getShape(), to.view.elementBytes);
+  ThreadLayout same = layout;
+  const bool areWhole = seeAsBytes(emit, from, same) && seeAsBytes(emit, to, layout);
   Addresses sources(lowering, from, layout);
   Addresses targets(lowering, to, layout);
   const int64_t run = std::min(sources.run, targets.run);
   const int64_t bytes = run * to.view.elementBytes;
-  if (bytes < 4)
+  if (!areWhole || bytes < 4)
     return op.emitOpError("with no barrier needs aligned pieces of 4 bytes or more. If its indices "
                           "give them, say so with `assume_multiple`.");
   const Value predicate = lowering.scalar(op.getPredicate());

@@ -8,6 +8,8 @@ namespace tilewire::mosaic::ptx {
 namespace {
 
 SmallVector<Type> partTypes(const Lowering &lowering, Value value) {
+  if (isa<MemRefType>(value.getType()))
+    return partTypesOfReference(value);
   if (!isTile(value))
     return {Lowering::carrier(value.getType())};
   return SmallVector<Type>(lowering.layoutOf(value).held(elementsOf(value)).size(),
@@ -22,12 +24,25 @@ void defineInTurn(Lowering &lowering, ValueRange values, ValueRange parts) {
   }
 }
 
+// Whoever takes such a reference does not know its buffer, and so reads it as plain bytes.
+LogicalResult verifyHandedOn(const Lowering &lowering, Operation *op) {
+  for (const Value ref : op->getOperands()) {
+    if (!isa<MemRefType>(ref.getType()))
+      continue;
+    if (spaceOf(ref.getType()) == Space::Tensor)
+      return notLowered(op, "that hands on a reference to tensor memory");
+    if (const View view = lowering.reference(ref).view; view.isTransformed() || view.packing != 1)
+      return notLowered(op, "that hands on a reference with transforms, or to elements under 8 "
+                            "bits,");
+  }
+  return success();
+}
+
 // The same operation of `scf`, with a tile's scalars in its place.
 LogicalResult lowerStructured(Lowering &lowering, Operation *op) {
   Emitter &emit = lowering.emit;
-  if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<MemRefType>) ||
-      llvm::any_of(op->getResultTypes(), llvm::IsaPred<MemRefType>))
-    return notLowered(op, "that hands on a memref");
+  if (failed(verifyHandedOn(lowering, op)))
+    return failure();
   OperationState state(op->getLoc(), op->getName());
   state.addAttributes(op->getAttrDictionary().getValue());
   for (OpOperand &operand : op->getOpOperands())
@@ -82,9 +97,19 @@ LogicalResult lowerOptimizationBarrier(Lowering &lowering, OptimizationBarrierOp
     const Values parts = lowering.handOn(input, result);
     lowering.define(result, isa<MemRefType>(input.getType()) ? parts : lowering.emit.pin(parts));
   }
-  return llvm::any_of(op.getResultTypes(), llvm::IsaPred<MemRefType>)
-             ? notLowered(op, "of a memref")
-             : success();
+  return verifyHandedOn(lowering, op);
+}
+
+LogicalResult lowerSelect(Lowering &lowering, Operation *op) {
+  if (!isa<MemRefType>(op->getResult(0).getType()))
+    return lowerElementwise(lowering, op);
+  Values parts;
+  for (const auto [first, second] :
+       llvm::zip(lowering.partsOf(op->getOperand(1)), lowering.partsOf(op->getOperand(2))))
+    parts.push_back(
+        lowering.emit.make<LLVM::SelectOp>(lowering.scalar(op->getOperand(0)), first, second));
+  lowering.define(op->getResult(0), parts);
+  return verifyHandedOn(lowering, op);
 }
 
 LogicalResult lowerAssumption(Lowering &lowering, AssumeMultipleOp op) {
@@ -123,20 +148,6 @@ LogicalResult lowerQuery(Lowering &lowering, Operation *op) {
   return success();
 }
 
-LogicalResult printLayout(Lowering &lowering, PrintLayoutOp op) {
-  const Value value = op.getValue();
-  if (!isTile(value))
-    return notLowered(op, "of a memref");
-  const auto [before, after] = op.getFormat().split("{}");
-  llvm::outs() << before
-               << (lowering.isSpread(value) ? lowering.layoutOf(value).describe(
-                                                  cast<VectorType>(value.getType()).getShape())
-                                            : "splat")
-               << after << "\n";
-  llvm::outs().flush();
-  return success();
-}
-
 } // namespace
 
 ArrayRef<Rule> controlRules() {
@@ -148,9 +159,9 @@ ArrayRef<Rule> controlRules() {
       {"gpu.thread_id gpu.block_dim gpu.block_id gpu.grid_dim gpu.cluster_block_id gpu.cluster_id "
        "gpu.cluster_dim gpu.cluster_dim_blocks gpu.lane_id",
        lowerQuery},
+      {"arith.select", lowerSelect},
       ruleFor<OptimizationBarrierOp, lowerOptimizationBarrier>(),
       ruleFor<AssumeMultipleOp, lowerAssumption>(),
-      ruleFor<PrintLayoutOp, printLayout>(),
   });
   return kRules;
 }

@@ -44,19 +44,6 @@ StringRef libraryName(Operation *op) {
              : "";
 }
 
-Value callLibrary(Emitter &emit, const std::string &name, ValueRange operands) {
-  auto module = emit.getInsertionBlock()->getParentOp()->getParentOfType<ModuleOp>();
-  auto callee = module.lookupSymbol<LLVM::LLVMFuncOp>(name);
-  if (!callee) {
-    const OpBuilder::InsertionGuard guard(emit);
-    emit.setInsertionPointToStart(module.getBody());
-    callee = LLVM::LLVMFuncOp::create(
-        emit, name,
-        LLVM::LLVMFunctionType::get(operands[0].getType(), llvm::to_vector(operands.getTypes())));
-  }
-  return LLVM::CallOp::create(emit, callee, operands).getResult();
-}
-
 Value applyFunction(Emitter &emit, Operation *op, Values operands) {
   const Type type = operands[0].getType();
   const bool isNarrow = type.getIntOrFloatBitWidth() < 32;
@@ -79,7 +66,8 @@ Value applyFunction(Emitter &emit, Operation *op, Values operands) {
                                  scaled(operands[0], fast->before), emit.getF32Type()),
                     fast->after);
   else
-    result = callLibrary(emit, ("__nv_" + name + (type.isF64() ? "" : "f")).str(), operands);
+    result = emit.call(("__nv_" + name + (type.isF64() ? "" : "f")).str(), operands,
+                       operands[0].getType());
   return isNarrow ? emit.make<LLVM::FPTruncOp>(type, result) : result;
 }
 
@@ -93,7 +81,29 @@ Value bytesToBFloats(Emitter &emit, Value pair, Type type) {
                                  emit.reinterpret(emit.masked(spread, 0xff80ff80), type));
 }
 
+// With its sign bit flipped, x is x + 8. In the low bits of 128 as bf16, or of 1024 as f16, it
+// adds.
+Value nibblesToHalves(Emitter &emit, ValueRange pair, Type type) {
+  const int64_t base = getElementTypeOrSelf(type).isBF16() ? 0x43084308 : 0x64086408;
+  const auto word = [&](Value each) { return emit.make<LLVM::ZExtOp>(emit.getI32Type(), each); };
+  const Value spread = emit.make<LLVM::OrOp>(word(pair[0]), emit.times(word(pair[1]), 1 << 16));
+  return emit.make<LLVM::FSubOp>(
+      emit.reinterpret(emit.make<LLVM::XOrOp>(spread, emit.i32(base)), type),
+      emit.reinterpret(emit.i32(base), type));
+}
+
+// A small float comes as f32, and may leave as f64 so that it rounds once.
+Value convertFloat(Emitter &emit, Value value, Type type) {
+  const auto bitsOf = [](Type each) { return getElementTypeOrSelf(each).getIntOrFloatBitWidth(); };
+  if (value.getType() == type)
+    return value;
+  return bitsOf(value.getType()) < bitsOf(type) ? emit.make<LLVM::FPExtOp>(type, value)
+                                                : emit.make<LLVM::FPTruncOp>(type, value);
+}
+
 Value applyOnce(Emitter &emit, Operation *op, const Values &operands, Type type) {
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op) && !op->hasAttr("roundingmode"))
+    return convertFloat(emit, operands[0], type);
   if (!libraryName(op).empty())
     return applyFunction(emit, op, operands);
   if (isa<arith::SIToFPOp>(op) && type == VectorType::get(2, emit.getBF16Type()) &&
@@ -118,13 +128,21 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
       op->getName().getStringRef() == "vector.fma")
     return notLowered(op);
   const Value result = op->getResult(0);
-  const Type element = Lowering::carrier(getElementTypeOrSelf(result));
-  const auto isCarried = [](Value value) {
-    return Lowering::carrier(getElementTypeOrSelf(value)) != getElementTypeOrSelf(value);
+  const Type given = getElementTypeOrSelf(result);
+  const bool computes = !isa<arith::SelectOp, arith::BitcastOp>(op);
+  const auto isOpaque = [](Value value) {
+    const Type type = getElementTypeOrSelf(value);
+    return Lowering::carrier(type) != type && !type.isTF32() && !isSmallFloat(type);
   };
-  if ((isCarried(result) || llvm::any_of(op->getOperands(), isCarried)) &&
-      !isa<arith::SelectOp, arith::BitcastOp>(op))
-    return notLowered(op, "on tf32, or floats of 8 bits or fewer,");
+  if (computes && (isOpaque(result) || llvm::any_of(op->getOperands(), isOpaque) ||
+                   (Lowering::carrier(given) != given && op->hasAttr("roundingmode"))))
+    return notLowered(op, "on this type, or with this `roundingmode`,");
+  Type element = Lowering::carrier(given);
+  if (computes && isSmallFloat(given)) {
+    const Type from = getElementTypeOrSelf(op->getOperand(0));
+    element = from.isF64() || from.isInteger(32) || from.isInteger(64) ? emit.getF64Type()
+                                                                       : emit.getF32Type();
+  }
 
   // A thread's own vector is as a tile that it holds alone.
   const bool isOwn = isa<VectorType>(result.getType()) && !isTile(result);
@@ -143,6 +161,8 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
                                    Lowering::carrier(getElementTypeOrSelf(operand)), count));
     else
       inputs.emplace_back(count, lowering.scalar(operand));
+    if (computes)
+      inputs.back() = decodeFloats(lowering, inputs.back(), getElementTypeOrSelf(operand));
   }
   const bool isPaired = count % 2 == 0 && (element.isF16() || element.isBF16()) &&
                         isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::TruncFOp,
@@ -150,6 +170,12 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
                         !op->hasAttr("roundingmode");
   Values values;
   while (values.size() < count) {
+    if (isPaired && inputs[0][0].getType().isInteger(4)) {
+      values.append(emit.unpack(nibblesToHalves(emit, ValueRange(inputs[0]).slice(values.size(), 2),
+                                                VectorType::get(2, element)),
+                                element, 2));
+      continue;
+    }
     Values operands;
     for (const Values &input : inputs)
       operands.push_back(isPaired ? emit.pack(ValueRange(input).slice(values.size(), 2),
@@ -159,8 +185,10 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
         applyOnce(emit, op, operands, isPaired ? VectorType::get(2, element) : element);
     values.append(isPaired ? emit.unpack(value, element, 2) : Values{value});
   }
+  if (computes)
+    values = encodeFloats(lowering, values, given);
   lowering.define(result,
-                  isOwn ? Values{emit.pack(values, VectorType::get(count, element))} : values);
+                  isOwn ? Values{emit.pack(values, Lowering::carrier(result.getType()))} : values);
   return success();
 }
 

@@ -76,12 +76,14 @@ LogicalResult lowerSelection(Lowering &lowering, Operation *op) {
   return success();
 }
 
-LogicalResult lowerConcatenation(Lowering &lowering, VectorConcatOp op) {
+// The result is made of parts, of which a later one may cover an earlier.
+LogicalResult lowerJoin(Lowering &lowering, Operation *op) {
   const SmallVector<Relation, 1> parts = relationsOf(op);
   if (parts.empty())
-    return notLowered(op, "of registers");
-  const ThreadLayout layout = lowering.layoutOf(op);
-  const int64_t elements = elementsOf(op);
+    return notLowered(op, "with these operands");
+  const Value result = op->getResult(0);
+  const ThreadLayout layout = lowering.layoutOf(result);
+  const int64_t elements = elementsOf(result);
   std::vector<Tile> tiles;
   bool areFree = true;
   for (const Relation &part : parts) {
@@ -97,14 +99,51 @@ LogicalResult lowerConcatenation(Lowering &lowering, VectorConcatOp op) {
     for (const auto [part, tile] : llvm::zip(parts, tiles))
       for (const auto [position, value] : llvm::zip(tile.positions, tile.values))
         joined[part.selection.of(position)] = value;
-    lowering.define(op, llvm::to_vector(llvm::make_second_range(joined)));
+    lowering.define(result, llvm::to_vector(llvm::make_second_range(joined)));
     return success();
   }
-  const Type element = Lowering::carrier(op.getType().getElementType());
+  const Type element = Lowering::carrier(getElementTypeOrSelf(result));
   const Reference scratch = lowering.scratch(elements, inMemory(element));
-  for (const auto [part, tile] : llvm::zip(parts, tiles))
+  for (const auto [part, tile] : llvm::zip(parts, tiles)) {
     stash(lowering, selected(lowering.emit, scratch, part.selection), tile);
-  lowering.define(op, fetch(lowering, scratch, layout, element));
+    if (elementsOf(part.view) == elements)
+      lowering.syncWarpgroup();
+  }
+  lowering.define(result, fetch(lowering, scratch, layout, element));
+  return success();
+}
+
+// The narrow elements of each wide one have to meet in one thread.
+LogicalResult lowerBitcast(Lowering &lowering, Operation *op) {
+  Emitter &emit = lowering.emit;
+  const Value source = op->getOperand(0);
+  const Value result = op->getResult(0);
+  const Type element = Lowering::carrier(getElementTypeOrSelf(result));
+  const int64_t from = elementsOf(source), to = elementsOf(result);
+  for (const Value each : {source, result})
+    if (const Type type = getElementTypeOrSelf(each);
+        !type.isIntOrFloat() || storageBits(type) != type.getIntOrFloatBitWidth())
+      return notLowered(op, "of this element type");
+  const int64_t ratio = std::max(from, to) / std::min(from, to);
+  const auto finer = [&](ThreadLayout layout) {
+    for (int64_t &stride : layout.strides)
+      stride *= ratio;
+    return layout;
+  };
+  Tile tile = lowering.tile(source);
+  Values values;
+  if (from > to) {
+    tile = relayout(lowering, tile, from, finer(lowering.layoutOf(result)));
+    for (size_t index = 0; index < tile.values.size(); index += ratio)
+      values.push_back(emit.pack(ValueRange(tile.values).slice(index, ratio), element));
+  } else {
+    for (const Value wide : tile.values)
+      values.append(emit.unpack(wide, element, ratio));
+    const ThreadLayout layout = finer(tile.layout);
+    values =
+        relayout(lowering, {layout, layout.held(to), values}, to, lowering.layoutOf(result)).values;
+  }
+  lowering.define(result, values);
   return success();
 }
 
@@ -121,7 +160,8 @@ std::string combinerOf(Operation *op) {
 LogicalResult lowerReduction(Lowering &lowering, Operation *op) {
   const Value source = op->getOperand(0);
   const Value result = op->getResult(0);
-  const Type element = getElementTypeOrSelf(result);
+  const Type given = getElementTypeOrSelf(result);
+  const Type element = isSmallFloat(given) || given.isTF32() ? lowering.emit.getF32Type() : given;
   if (Lowering::carrier(element) != element || !element.isIntOrFloat())
     return notLowered(op, "of this element type");
   const std::string combiner = combinerOf(op);
@@ -145,6 +185,7 @@ LogicalResult lowerReduction(Lowering &lowering, Operation *op) {
   const Selection into = relationsOf(op)[0].selection;
   const int64_t elements = elementsOf(result);
   Tile tile = lowering.tile(source);
+  tile.values = decodeFloats(lowering, tile.values, given);
   if (!layoutOfBase(into, tile.layout, elements))
     tile = relayout(lowering, tile, elementsOf(source),
                     ThreadLayout::coalesced(cast<VectorType>(source.getType()).getShape(), 16));
@@ -166,16 +207,18 @@ LogicalResult lowerReduction(Lowering &lowering, Operation *op) {
   Tile total = relayout(lowering, partial, elements, lowering.layoutOf(result));
   if (op->getNumOperands() == 2) {
     const Tile start = lowering.tile(op->getOperand(1), total.layout);
-    for (const auto [value, first] : llvm::zip(total.values, start.values))
+    for (const auto [value, first] :
+         llvm::zip(total.values, decodeFloats(lowering, start.values, given)))
       value = combine(first, value);
   }
-  lowering.define(result, total.values);
+  lowering.define(result, encodeFloats(lowering, total.values, given));
   return success();
 }
 
 LogicalResult lowerIota(Lowering &lowering, BroadcastedIotaOp op) {
   Emitter &emit = lowering.emit;
-  const Type element = op.getType().getElementType();
+  const Type given = op.getType().getElementType();
+  const Type element = isSmallFloat(given) || given.isTF32() ? emit.getF32Type() : given;
   if (Lowering::carrier(element) != element || !isTile(op))
     return notLowered(op, "of this type");
   IndexMap along;
@@ -193,6 +236,35 @@ LogicalResult lowerIota(Lowering &lowering, BroadcastedIotaOp op) {
     values.push_back(isa<FloatType>(element) ? emit.make<LLVM::UIToFPOp>(element, index)
                                              : emit.resize(index, element));
   }
+  lowering.define(op, encodeFloats(lowering, values, given));
+  return success();
+}
+
+// Each thread loads its part from a table in global memory.
+LogicalResult lowerTable(Lowering &lowering, arith::ConstantOp op) {
+  Emitter &emit = lowering.emit;
+  const auto numbers = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
+  if (!numbers || numbers.getElementType().isTF32())
+    return notLowered(op, "with this value");
+  const Type element = Lowering::carrier(numbers.getElementType());
+  Reference table{{}, {}, emit.integer(emit.getI64Type(), 0)};
+  table.view.bufferAlignment = 16;
+  table.view.setElement(inMemory(element));
+  table.view.axes = {{{numbers.size(), 1}}};
+  std::string bytes;
+  const auto append = [&](const APInt &bits) {
+    for (int64_t byte = 0; byte < table.view.elementBytes; ++byte)
+      bytes += static_cast<char>(bits.getZExtValue() >> 8 * byte);
+  };
+  if (isa<FloatType>(numbers.getElementType()))
+    for (const APFloat &number : numbers.getValues<APFloat>())
+      append(number.bitcastToAPInt());
+  else
+    llvm::for_each(numbers.getValues<APInt>(), append);
+  table.base = lowering.constantBytes(bytes);
+  Values values = loadTile(lowering, table, lowering.layoutOf(op), inMemory(element));
+  for (Value &value : values)
+    value = emit.resize(value, element);
   lowering.define(op, values);
   return success();
 }
@@ -202,7 +274,7 @@ LogicalResult lowerConstant(Lowering &lowering, arith::ConstantOp op) {
   if (isTile(op)) {
     const auto splat = dyn_cast<SplatElementsAttr>(value);
     if (!splat)
-      return notLowered(op, "whose elements differ");
+      return lowerTable(lowering, op);
     value = splat.getSplatValue<TypedAttr>();
   }
   if (const auto number = dyn_cast<FloatAttr>(value); number && number.getType().isTF32())
@@ -222,7 +294,8 @@ ArrayRef<Rule> movementRules() {
        "vector.transpose vector.extract vector.extract_strided_slice",
        lowerSelection},
       {"vector.multi_reduction vector.reduction", lowerReduction},
-      ruleFor<VectorConcatOp, lowerConcatenation>(),
+      {"mosaic_gpu.vector_concat vector.interleave vector.insert_strided_slice", lowerJoin},
+      {"vector.bitcast", lowerBitcast},
       ruleFor<BroadcastedIotaOp, lowerIota>(),
       ruleFor<arith::ConstantOp, lowerConstant>(),
   });

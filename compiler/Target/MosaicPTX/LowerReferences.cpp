@@ -10,16 +10,16 @@ namespace tilewire::mosaic::ptx {
 namespace {
 
 void defineAtPointer(Lowering &lowering, Value ref, Value pointer) {
-  Emitter &emit = lowering.emit;
-  const bool isWide = spaceOf(ref.getType()) == Space::Global;
-  lowering.define(ref, {pointer, emit.integer(emit.getIntegerType(isWide ? 64 : 32), 0)});
+  lowering.define(ref, {pointer, lowering.emit.integer(partTypesOfReference(ref)[1], 0)});
 }
 
 LogicalResult lowerSharedBuffer(Lowering &lowering, Operation *op) {
   const Value buffer = op->getResult(0);
   const Placement placement = lowering.kernel.placements.lookup(buffer);
-  const int64_t alignment = placement.swizzle != 16 ? 8 * placement.swizzle
-                                                    : storageBits(getElementTypeOrSelf(buffer)) / 8;
+  const int64_t alignment =
+      placement.swizzle != 16
+          ? 8 * placement.swizzle
+          : llvm::divideCeilSigned(storageBits(getElementTypeOrSelf(buffer)), 8);
   if (placement.address % alignment != 0)
     return op->emitOpError() << "starts at byte " << placement.address << ", but its "
                              << (placement.swizzle != 16 ? "swizzle needs" : "elements need")
@@ -35,13 +35,9 @@ LogicalResult lowerPrivateBuffer(Lowering &lowering, Operation *op) {
   const auto type = cast<MemRefType>(op->getResult(0).getType());
   if (spaceOf(type) != Space::Global || !type.getLayout().isIdentity())
     return notLowered(op, "with a memory space or a layout");
-  // LLVM puts only the first block's allocations in registers.
-  const OpBuilder::InsertionGuard guard(emit);
-  emit.setInsertionPointToStart(lowering.thread.getParentBlock());
   defineAtPointer(lowering, op->getResult(0),
-                  emit.make<LLVM::AllocaOp>(emit.getType<LLVM::LLVMPointerType>(),
-                                            emit.getIntegerType(storageBits(type.getElementType())),
-                                            emit.i32(type.getNumElements())));
+                  lowering.privateMemory(emit.getIntegerType(storageBits(type.getElementType())),
+                                         type.getNumElements()));
   return success();
 }
 
@@ -89,18 +85,14 @@ LogicalResult lowerScalarAccess(Lowering &lowering, Operation *op) {
   const Value memref = op->getOperand(first);
   const Reference ref = lowering.reference(memref);
   const SmallVector<OpFoldResult> indices(op->getOperands().drop_front(first + 1));
-  const Value pointer =
-      swizzled(emit, ref, linearPointer(emit, ref, positionOf(lowering, memref, indices)));
+  const Value position = positionOf(lowering, memref, indices);
   const Type element = Lowering::carrier(getElementTypeOrSelf(memref));
-  const bool isNarrowed = element.isInteger(1) || element.isIndex();
-  const Type stored = isNarrowed ? emit.getIntegerType(8 * ref.view.elementBytes) : element;
-  if (first == 0) {
-    const Value loaded = emit.make<LLVM::LoadOp>(stored, pointer);
-    lowering.define(op->getResult(0), {emit.resize(loaded, element)});
-    return success();
-  }
-  const Value value = emit.resize(lowering.scalar(op->getOperand(0)), stored);
-  LLVM::StoreOp::create(emit, element.isInteger(1) ? emit.masked(value, 1) : value, pointer);
+  if (!element.isIntOrIndexOrFloat())
+    return notLowered(op, "of this element type");
+  if (first == 0)
+    lowering.define(op->getResult(0), {loadElement(emit, ref, position, element)});
+  else
+    storeElement(emit, ref, position, lowering.scalar(op->getOperand(0)));
   return success();
 }
 
@@ -110,25 +102,26 @@ LogicalResult lowerRegisterCast(Lowering &lowering, UnrealizedConversionCastOp o
   const Value value = takesApart ? op.getOperand(0) : op.getResult(0);
   const ValueRange registers = takesApart ? ValueRange(op.getOutputs()) : op.getInputs();
   const auto type = cast<VectorType>(value.getType());
-  const Type element = type.getElementType();
-  if (!op->hasAttr("layout") || Lowering::carrier(element) != element)
-    return notLowered(op, "of fp8, or with no `layout`,");
+  const Type element = Lowering::carrier(type.getElementType());
+  if (!op->hasAttr("layout"))
+    return notLowered(op, "with no `layout`");
   llvm::Expected<Fragments> fragments = applyLayout(op->getAttr("layout"), type.getShape());
   if (!fragments)
     return op.emitOpError() << "has a bad layout: " << llvm::toString(fragments.takeError());
   const ThreadLayout layout = ThreadLayout::of(*fragments);
   const int64_t width = fragments->vector.size();
   const auto isRegister = [&](Value each) {
-    return getElementTypeOrSelf(each) == element && elementsOf(each) == width && !isTile(each);
+    return getElementTypeOrSelf(each) == type.getElementType() && elementsOf(each) == width &&
+           !isTile(each);
   };
-  if (layout != lowering.layoutOf(value) || std::ssize(registers) != fragments->registers.size() ||
-      !llvm::all_of(registers, isRegister))
+  if ((lowering.isSpread(value) && layout != lowering.layoutOf(value)) ||
+      std::ssize(registers) != fragments->registers.size() || !llvm::all_of(registers, isRegister))
     return op.emitOpError("has a layout or registers that are not those of its vector");
 
   Tile tile{layout, layout.held(elementsOf(value)), {}};
   tile.values.resize(tile.positions.size());
   if (takesApart)
-    tile = lowering.tile(value);
+    tile = lowering.tile(value, layout);
   for (const auto [index, each] : llvm::enumerate(registers)) {
     Values elements =
         takesApart ? Values(width) : emit.unpack(lowering.scalar(each), element, width);
@@ -140,7 +133,7 @@ LogicalResult lowerRegisterCast(Lowering &lowering, UnrealizedConversionCastOp o
       (takesApart ? scalar : held) = takesApart ? held : scalar;
     }
     if (takesApart)
-      lowering.define(each, {emit.pack(elements, each.getType())});
+      lowering.define(each, {emit.pack(elements, Lowering::carrier(each.getType()))});
   }
   if (!takesApart)
     lowering.define(value, tile.values);
@@ -185,19 +178,18 @@ LogicalResult lowerCast(Lowering &lowering, UnrealizedConversionCastOp op) {
   const auto target = dyn_cast<MemRefType>(to.getType());
   if (source && !lowering.reference(from).view.isSeparable())
     return op.emitOpError("takes the address of a reference that may cover parts of tiles");
+  if (source && !lowering.reference(from).view.inBytes())
+    return op.emitOpError("takes the address of a reference that may cover parts of bytes");
 
   // The result sees memory as it is, from the first element on.
   Value pointer = source ? linearPointer(emit, lowering.reference(from)) : lowering.scalar(from);
   if (target) {
-    const Space space = spaceOf(target);
-    const Type wanted =
-        emit.getType<LLVM::LLVMPointerType>(space == Space::Global   ? 0
-                                            : space == Space::Shared ? kSharedSpace
-                                                                     : kClusterSpace);
+    const Type wanted = partTypesOfReference(to)[0];
     if (isDescriptor(pointer.getType(), wanted, target.getRank())) {
       const Value offset = emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{2});
-      pointer = emit.advance(emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{1}),
-                             emit.times(offset, storageBits(target.getElementType()) / 8));
+      pointer = emit.advance(
+          emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{1}),
+          emit.shiftedRight(emit.times(offset, storageBits(target.getElementType())), 3));
     }
     if (pointer.getType() != wanted)
       return notLowered(op, "between these types");
@@ -214,10 +206,20 @@ LogicalResult lowerCast(Lowering &lowering, UnrealizedConversionCastOp op) {
 
 } // namespace
 
+SmallVector<Type> partTypesOfReference(Value ref) {
+  const Space space = spaceOf(ref.getType());
+  const unsigned number = space == Space::Global   ? 0
+                          : space == Space::Shared ? kSharedSpace
+                                                   : kClusterSpace;
+  return {LLVM::LLVMPointerType::get(ref.getContext(), number),
+          IntegerType::get(ref.getContext(), space == Space::Global ? 64 : 32)};
+}
+
 Value linearPointer(Emitter &emit, const Reference &ref, Value position) {
   position = position ? emit.add(ref.start, position) : ref.start;
   if (const IndexMap &order = ref.view.placement.order; !order.digits.empty())
     position = emit.evaluate(order, position);
+  position = emit.shiftedRight(position, llvm::Log2_64(ref.view.packing));
   return emit.advance(ref.base, emit.times(position, ref.view.elementBytes));
 }
 

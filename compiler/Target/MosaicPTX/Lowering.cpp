@@ -14,8 +14,9 @@ constexpr size_t kMaxTensorMaps = 128;
 const llvm::StringMap<const Rule *> &rulesByName() {
   static const auto table = [] {
     llvm::StringMap<const Rule *> rules;
-    for (const ArrayRef<Rule> list : {accessRules(), barrierRules(), controlRules(), copyRules(),
-                                      movementRules(), productRules(), referenceRules()})
+    for (const ArrayRef<Rule> list :
+         {accessRules(), barrierRules(), controlRules(), copyRules(), movementRules(),
+          printingRules(), productRules(), referenceRules()})
       for (const Rule &rule : list)
         for (const StringRef name : llvm::split(rule.names, ' '))
           rules[name] = &rule;
@@ -70,6 +71,8 @@ Lowering::Lowering(Kernel &kernel, const Architecture &architecture, Layouts lay
       layouts(std::move(layouts)) {}
 
 Type Lowering::carrier(Type scalar) {
+  if (auto vector = dyn_cast<VectorType>(scalar))
+    return vector.clone(carrier(vector.getElementType()));
   if (scalar.isTF32())
     return Float32Type::get(scalar.getContext());
   return isa<FloatType>(scalar) && scalar.getIntOrFloatBitWidth() <= 8
@@ -130,6 +133,24 @@ Reference Lowering::scratch(int64_t elements, Type element) {
   const Value own = emit.make<LLVM::MulOp>(emit.shiftedRight(warp, 2), scratchSize);
   return {view, emit.advance(sharedMemory, emit.add(own, llvm::alignTo(*kernel.sharedBytes, 16))),
           emit.i32(0)};
+}
+
+// LLVM puts only the first block's allocations in registers.
+Value Lowering::privateMemory(Type element, int64_t count) {
+  const OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPointToStart(&function.front());
+  return emit.make<LLVM::AllocaOp>(emit.getType<LLVM::LLVMPointerType>(), element, emit.i32(count));
+}
+
+Value Lowering::constantBytes(StringRef bytes) {
+  OpBuilder outside(function);
+  auto data = LLVM::GlobalOp::create(
+      outside, emit.getLoc(), LLVM::LLVMArrayType::get(emit.getI8Type(), bytes.size()), true,
+      LLVM::Linkage::Internal,
+      "constant_" + std::to_string(function->getBlock()->getOperations().size()),
+      emit.getStringAttr(bytes), 16, 1);
+  return emit.make<LLVM::AddrSpaceCastOp>(emit.getType<LLVM::LLVMPointerType>(),
+                                          emit.make<LLVM::AddressOfOp>(data));
 }
 
 Value Lowering::tensorMap(const TensorMap &map) {

@@ -63,6 +63,9 @@ public:
   void syncWarpgroup();
   // Row-major shared memory that is this warpgroup's until the current operation ends.
   Reference scratch(int64_t elements, mlir::Type element);
+  // Generic pointers, to a thread's own memory and to constant data.
+  mlir::Value privateMemory(mlir::Type element, int64_t count);
+  mlir::Value constantBytes(llvm::StringRef bytes);
   mlir::Value tensorMap(const TensorMap &map);
 
   Kernel &kernel;
@@ -103,16 +106,25 @@ llvm::ArrayRef<Rule> barrierRules();
 llvm::ArrayRef<Rule> controlRules();
 llvm::ArrayRef<Rule> copyRules();
 llvm::ArrayRef<Rule> movementRules();
+llvm::ArrayRef<Rule> printingRules();
 llvm::ArrayRef<Rule> productRules();
 llvm::ArrayRef<Rule> referenceRules();
 
 // For an operation with the `Elementwise` trait, on scalars or on tiles.
 mlir::LogicalResult lowerElementwise(Lowering &lowering, mlir::Operation *op);
 
+// Whether the two below convert it: fp8 or fp4. They leave the values of other types as they are.
+bool isSmallFloat(mlir::Type element);
+// To f32, and from f32 or f64.
+Values decodeFloats(Lowering &lowering, const Values &carried, mlir::Type element);
+Values encodeFloats(Lowering &lowering, const Values &values, mlir::Type element);
+
 // `what` says which use of the operation is meant, if others are lowered.
 mlir::LogicalResult notLowered(mlir::Operation *op, const llvm::Twine &what = "");
 
-// Of the element `position` places after the start, before and after the swizzle.
+// Of `base` and `start`.
+llvm::SmallVector<mlir::Type> partTypesOfReference(mlir::Value ref);
+// Of the byte with the element `position` places after the start, before and after the swizzle.
 mlir::Value linearPointer(Emitter &emit, const Reference &ref, mlir::Value position = {});
 mlir::Value swizzled(Emitter &emit, const Reference &ref, mlir::Value pointer);
 // A block's number in its cluster. A null coordinate is this block's own.
@@ -120,7 +132,12 @@ mlir::Value rankInCluster(Lowering &lowering, std::array<mlir::Value, 3> coordin
 // The same place in that block's shared memory.
 mlir::Value addressInBlock(Emitter &emit, mlir::Value pointer, mlir::Value rank);
 
-// Neither waits for the other threads.
+// Of the threads that hold the same elements, the first.
+mlir::Value isOriginal(Lowering &lowering, const ThreadLayout &layout);
+// None of these waits for the other threads.
+mlir::Value loadElement(Emitter &emit, const Reference &ref, mlir::Value position,
+                        mlir::Type element);
+void storeElement(Emitter &emit, const Reference &ref, mlir::Value position, mlir::Value value);
 Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
                 mlir::Type element);
 void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile);

@@ -4,6 +4,7 @@
 #ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
 #define TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
 
+#include "compiler/Target/MosaicPTX/Layouts.h"
 #include "compiler/Target/MosaicPTX/View.h"
 #include "device/mosaic_gpu_kernel.h"
 
@@ -57,6 +58,10 @@ llvm::Expected<OperandPlan> planOperand(const View &view, int contracting, int64
 // States, with `with_transforms`, a tiling and a swizzle for each buffer that has none, if `wgmma`
 // needs them. It is the widest swizzle that suits every use.
 void inferTransforms(Kernel &kernel);
+
+// Gives a tiling or a swizzle to the buffers that are still plain, where that spreads their
+// vectors' loads and stores over more banks. They must have been placed.
+void avoidBankConflicts(Kernel &kernel, const Layouts &layouts);
 
 } // namespace tilewire::mosaic::ptx
 

@@ -1,4 +1,4 @@
-// Chooses the tiling and swizzle of the buffers that tensor cores read.
+// Chooses the tiling and swizzle of the buffers of which the kernel says nothing.
 
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
 #include "compiler/Target/MosaicPTX/Plans.h"
@@ -42,31 +42,46 @@ bool allows(const BufferUse &use, const Kernel &kernel) {
     return !llvm::errorToBool(planCopy(Slice::of(op, kernel), use.view).takeError());
   if (isa<AsyncLoadOp, VectorLoadOp, VectorStoreOp>(op))
     return use.view.isSeparable();
-  // Whoever takes a pointer expects row-major order.
-  return !isa<UnrealizedConversionCastOp>(op);
+  // Whoever takes a pointer, or a reference that is chosen at run time, expects row-major order.
+  return !isa<UnrealizedConversionCastOp, OptimizationBarrierOp>(op) &&
+         !op->hasTrait<OpTrait::Elementwise>() && op->getName().getDialectNamespace() != "scf";
+}
+
+bool isStated(ArrayRef<BufferUse> uses) {
+  return llvm::any_of(uses, [](const BufferUse &use) {
+    return isa<WithTransformsOp, CustomPrimitiveOp>(use.operand->getOwner());
+  });
+}
+
+// Tiles of 8 rows, each as long as the swizzle. Null if the buffer is not whole ones.
+std::optional<IndexMap> tiledOrder(MemRefType type, int64_t swizzle) {
+  const int64_t columns = type.getShape().back();
+  const std::optional<IndexMap> tiled = llvm::expectedToOptional(
+      IndexMap::rowMajor({type.getNumElements() / columns, columns})
+          .tile({kTileRows, 8 * swizzle / storageBits(type.getElementType())}));
+  return tiled ? std::optional(tiled->inverse()) : std::nullopt;
+}
+
+bool tryPlacement(MutableArrayRef<BufferUse> uses, const IndexMap &order, int64_t swizzle,
+                  const Kernel &kernel) {
+  for (BufferUse &use : uses) {
+    use.view.placement.order = order;
+    use.view.placement.swizzle = swizzle;
+  }
+  return llvm::all_of(uses, [&](const BufferUse &use) { return allows(use, kernel); });
 }
 
 void chooseTransforms(Value buffer, MutableArrayRef<BufferUse> uses, const Kernel &kernel) {
   const auto type = cast<MemRefType>(buffer.getType());
   const auto product = llvm::find_if(
       uses, [](const BufferUse &use) { return isa<WgmmaOp>(use.operand->getOwner()); });
-  const bool isStated = llvm::any_of(uses, [](const BufferUse &use) {
-    return isa<WithTransformsOp, CustomPrimitiveOp>(use.operand->getOwner());
-  });
-  if (isStated || product == uses.end() || type.getRank() < 2 || !type.getLayout().isIdentity())
+  if (isStated(uses) || product == uses.end() || type.getRank() < 2 ||
+      !type.getLayout().isIdentity())
     return;
-  const int64_t columns = type.getShape().back();
   for (const int64_t swizzle : {128, 64, 32}) {
-    const int64_t width = swizzle / product->view.elementBytes;
-    llvm::Expected<IndexMap> tiled =
-        IndexMap::rowMajor({type.getNumElements() / columns, columns}).tile({kTileRows, width});
-    if (llvm::errorToBool(tiled.takeError()))
-      continue;
-    for (BufferUse &use : uses) {
-      use.view.placement.order = tiled->inverse();
-      use.view.placement.swizzle = swizzle;
-    }
-    if (!llvm::all_of(uses, [&](const BufferUse &use) { return allows(use, kernel); }))
+    const int64_t width = 8 * swizzle / storageBits(type.getElementType());
+    const std::optional<IndexMap> order = tiledOrder(type, swizzle);
+    if (!order || !tryPlacement(uses, *order, swizzle, kernel))
       continue;
     OpBuilder builder(type.getContext());
     builder.setInsertionPointAfterValue(buffer);
@@ -79,9 +94,90 @@ void chooseTransforms(Value buffer, MutableArrayRef<BufferUse> uses, const Kerne
   }
 }
 
-} // namespace
+// How many lanes of a warp wait for one bank, when each moves its first element. Null if the access
+// would need an address for each element.
+std::optional<int64_t> worstConflict(const View &view, const ThreadLayout &layout) {
+  if (!view.isLinearIn(layout))
+    return std::nullopt;
+  // Eight lanes that each move 16 bytes go at once, as do all that move less.
+  const int64_t own = layout.strides[0] * view.elementBytes;
+  const int64_t lanes = own >= 16 && view.axes.size() / kThreads * view.elementBytes >= 16 &&
+                                layout.held(view.axes.size())[1] == 1
+                            ? 8
+                            : kLanes;
+  std::array<llvm::SmallDenseSet<int64_t>, kLanes> banks;
+  size_t worst = 0;
+  for (int64_t lane = 0; lane < lanes; ++lane) {
+    const int64_t bytes = view.bytesTo(evaluate(view.axes, layout.firstOf(lane)));
+    const int64_t word = (bytes ^ (bytes >> 3 & (view.placement.swizzle - 16))) / 4;
+    banks[word % kLanes].insert(word);
+    worst = std::max<size_t>(worst, banks[word % kLanes].size());
+  }
+  return worst;
+}
 
-void inferTransforms(Kernel &kernel) {
+std::optional<int64_t> sumOfConflicts(ArrayRef<BufferUse> uses, const Layouts &layouts) {
+  int64_t sum = 0;
+  for (const BufferUse &use : uses) {
+    Operation *op = use.operand->getOwner();
+    if (!isa<VectorLoadOp, VectorStoreOp>(op))
+      continue;
+    const Value tile = isa<VectorLoadOp>(op) ? op->getResult(0) : op->getOperand(0);
+    const std::optional<int64_t> worst = worstConflict(
+        use.view, layouts.threads.contains(tile)
+                      ? layouts.threads.at(tile)
+                      : ThreadLayout::coalesced(cast<VectorType>(tile.getType()).getShape(),
+                                                use.view.elementBytes));
+    if (!worst)
+      return std::nullopt;
+    sum += *worst;
+  }
+  return sum;
+}
+
+// A kernel that writes through one slice and reads through another relies on row-major order.
+bool isSelfContained(ArrayRef<BufferUse> uses) {
+  bool isWritten = false, isRead = false;
+  for (const BufferUse &use : uses) {
+    Operation *op = use.operand->getOwner();
+    auto slice = use.view.buffer.getDefiningOp<SliceSmemOp>();
+    const bool writes = isa<VectorStoreOp, AsyncLoadOp>(op);
+    const bool reads = isa<VectorLoadOp, AsyncStoreOp>(op);
+    if ((slice && slice.getAliasId()) || use.view.packing != 1 ||
+        (!writes && !reads && !keepsStart(op) && op->getName().getDialectNamespace() != "memref"))
+      return false;
+    isWritten |= writes;
+    isRead |= reads;
+  }
+  return isWritten && isRead;
+}
+
+void spreadOverBanks(Value buffer, MutableArrayRef<BufferUse> uses, Kernel &kernel,
+                     const Layouts &layouts) {
+  const auto type = cast<MemRefType>(buffer.getType());
+  const int64_t address = uses[0].view.placement.address;
+  if (isStated(uses) || !isSelfContained(uses) || type.getRank() < 2 ||
+      !type.getLayout().isIdentity())
+    return;
+  std::optional<int64_t> least = sumOfConflicts(uses, layouts);
+  for (const int64_t swizzle : {128, 64, 32}) {
+    if (!least || address % (kTileRows * swizzle) != 0 ||
+        type.getShape().back() * uses[0].view.elementBytes % swizzle != 0)
+      continue;
+    // Without tiles, a view can start at any row.
+    for (const IndexMap &order : {IndexMap(), tiledOrder(type, swizzle).value_or(IndexMap())}) {
+      const std::optional<int64_t> sum =
+          tryPlacement(uses, order, swizzle, kernel) ? sumOfConflicts(uses, layouts) : std::nullopt;
+      if (!sum || *sum >= *least)
+        continue;
+      least = sum;
+      for (const BufferUse &use : uses)
+        kernel.placements[use.view.buffer] = use.view.placement;
+    }
+  }
+}
+
+llvm::MapVector<Value, std::vector<BufferUse>> usesOfBuffers(const Kernel &kernel) {
   llvm::MapVector<Value, std::vector<BufferUse>> buffers;
   kernel.body->walk([&](Operation *op) {
     for (OpOperand &operand : op->getOpOperands()) {
@@ -96,8 +192,19 @@ void inferTransforms(Kernel &kernel) {
       buffers[twin == buffers.end() ? view.buffer : twin->first].push_back({&operand, view});
     }
   });
-  for (auto &[buffer, uses] : buffers)
+  return buffers;
+}
+
+} // namespace
+
+void inferTransforms(Kernel &kernel) {
+  for (auto &[buffer, uses] : usesOfBuffers(kernel))
     chooseTransforms(buffer, uses, kernel);
+}
+
+void avoidBankConflicts(Kernel &kernel, const Layouts &layouts) {
+  for (auto &[buffer, uses] : usesOfBuffers(kernel))
+    spreadOverBanks(buffer, uses, kernel, layouts);
 }
 
 } // namespace tilewire::mosaic::ptx

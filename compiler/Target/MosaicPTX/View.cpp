@@ -1,7 +1,6 @@
 #include "compiler/Target/MosaicPTX/View.h"
 
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
-#include "compiler/Target/MosaicPTX/ThreadLayout.h"
 #include "device/mosaic_gpu_kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -93,7 +92,8 @@ bool keepsStart(Operation *op) {
 View View::of(Value ref, const Kernel &kernel) {
   View view;
   const auto type = cast<MemRefType>(ref.getType());
-  view.bufferAlignment = view.elementBytes = storageBits(type.getElementType()) / 8;
+  view.setElement(type.getElementType());
+  view.bufferAlignment = view.elementBytes;
   for (const auto [size, stride] : llvm::zip(type.getShape(), stridesOf(ref)))
     view.axes.digits.push_back({size, stride});
 
@@ -124,9 +124,63 @@ View View::of(Value ref, const Kernel &kernel) {
   }
 }
 
+void View::setElement(Type element) {
+  const int64_t bits = storageBits(element);
+  elementBytes = llvm::divideCeil(bits, 8);
+  packing = 8 * elementBytes / bits;
+}
+
 int64_t View::bytesTo(int64_t position) const {
   return (placement.order.digits.empty() ? position : evaluate(placement.order, position)) *
-         elementBytes;
+         elementBytes / packing;
+}
+
+bool View::isLinearIn(const ThreadLayout &layout) const {
+  if (!isSeparable())
+    return false;
+  const auto bytesAt = [&](int64_t position) { return bytesTo(evaluate(axes, position)); };
+  ThreadLayout weights = layout;
+  for (int64_t &stride : weights.strides)
+    stride = bytesAt(stride);
+  for (const int64_t position : layout.held(axes.size())) {
+    const int64_t own = bytesAt(position);
+    for (int64_t thread = 1; thread < kThreads; ++thread)
+      if (bytesAt(layout.firstOf(thread) + position) != weights.firstOf(thread) + own)
+        return false;
+  }
+  return true;
+}
+
+std::optional<View> View::inBytes() const {
+  View bytes = *this;
+  if (packing == 1)
+    return bytes;
+  bool isWhole = true;
+  const auto shrink = [&](int64_t &count) {
+    isWhole = isWhole && count % packing == 0;
+    count /= packing;
+  };
+  const auto shrinkAll = [&](IndexMap &map) {
+    int64_t rows = 0;
+    for (Digit &digit : map.digits) {
+      if (digit.size == 1)
+        continue;
+      rows += digit.stride == 1 ? 1 : 0;
+      shrink(digit.stride == 1 ? digit.size : digit.stride);
+    }
+    isWhole = isWhole && rows == 1;
+  };
+  bytes.packing = 1;
+  shrink(bytes.offset);
+  for (Digit &unknown : bytes.unknowns)
+    if (unknown.size != 1)
+      shrink(unknown.stride);
+  shrinkAll(bytes.axes);
+  if (!placement.order.digits.empty()) {
+    isWhole = isWhole && placement.order.simplified().digits.back().stride == 1;
+    shrinkAll(bytes.placement.order);
+  }
+  return isWhole ? std::optional(bytes) : std::nullopt;
 }
 
 // Positions add up if no digit of the buffer's order can carry into the next.

@@ -40,12 +40,12 @@ class Argument:
             raise ValueError(f"argument {index} must be contiguous, in row-major order")
         name = str(value.dtype).removeprefix("torch.")
         element = element_named(name)
-        self._value = self._memory = value
+        self._value = self.memory = value
         self._is_writable = not is_numpy or value.flags.writeable
         self._bits = _NARROW_BITS.get(element, 0) if is_numpy else 0
         if self._bits:
-            self._memory = np.packbits(self._bits_of(value), bitorder="little")
-        address = memory.address_of(self._memory)
+            self.memory = np.packbits(self._bits_of(value), bitorder="little")
+        address = memory.address_of(self.memory)
         self.description = (address, element, list(value.shape), self._is_writable)
 
     def _bits_of(self, array: np.ndarray) -> np.ndarray:
@@ -55,6 +55,6 @@ class Argument:
     def unpack(self) -> None:
         if self._bits and self._is_writable:
             count = self._value.size * self._bits
-            bits = np.unpackbits(self._memory, count=count, bitorder="little")
+            bits = np.unpackbits(self.memory, count=count, bitorder="little")
             narrow = np.packbits(bits.reshape(-1, self._bits), axis=1, bitorder="little")
             self._value.view(np.uint8)[...] = narrow.reshape(self._value.shape)
