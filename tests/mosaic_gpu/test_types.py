@@ -207,3 +207,19 @@ def test_printing(capfd):
     expected = [f"x[{row}, {column}]: {x[row, column]:f} 100%" for row, column in np.ndindex(2, 96)]
     expected += ["x[0]: -3 100%", "x[1]: 5 100%", "005% ffffffff 1.50"]
     assert sorted(capfd.readouterr().out.splitlines()) == sorted(expected)
+
+
+def test_division_of_rows_is_exact():
+    """The last rows have numbers that a reciprocal cannot serve."""
+    random = np.random.default_rng(0)
+    a, b = random.standard_normal((64, 256), "f"), random.standard_normal(64, "f")
+    a[56:60, 3], b[60:] = [-0.0, np.inf, 1e-42, 3e38], [0, np.inf, 1e-39, 3e38]
+    b[:2] = np.nextafter(np.float32([1, 2]), 0)
+    k = Writer(a, b, out := np.zeros_like(a))
+    tile = k.load(k.parameters[0])
+    tile = k.layout_cast(tile, to=tile.type, new_layout=WGMMA_LAYOUT)
+    rows = k.broadcast_in_dim(k.load(k.parameters[1]), to=tile.type, broadcast_dimensions=(0,))
+    k.vector_store(k.arith("divf", tile, rows), k.parameters[2])
+    assert "rcp.rn" in run_both(k)
+    with np.errstate(all="ignore"):
+        assert_array_equal(out.view(np.int32), (a / b[:, None]).view(np.int32))

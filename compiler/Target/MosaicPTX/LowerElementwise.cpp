@@ -4,6 +4,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <numbers>
 
@@ -120,6 +122,51 @@ Value applyOnce(Emitter &emit, Operation *op, const Values &operands, Type type)
   return fresh->getResult(0);
 }
 
+bool sharesDivisors(Operation *op, const SmallVector<Values> &inputs) {
+  return isa<arith::DivFOp>(op) && inputs[1][0].getType().isF32() &&
+         8 * DenseSet<Value>(inputs[1].begin(), inputs[1].end()).size() <= inputs[1].size();
+}
+
+// A product with the rounded reciprocal, corrected once by its exact remainder, is the rounded
+// quotient (Brisebarre, Muller and Raina, 2004). That needs numbers far from both ends of the
+// range.
+Values divideByFew(Emitter &emit, const Values &dividends, const Values &divisors) {
+  const auto number = [&](float value) {
+    return emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(value));
+  };
+  llvm::MapVector<Value, Value> reciprocals;
+  for (const Value divisor : divisors)
+    if (Value &reciprocal = reciprocals[divisor]; !reciprocal)
+      reciprocal = emit.make<LLVM::FDivOp>(number(1), divisor);
+  Values sizes = dividends;
+  llvm::append_range(sizes, reciprocals.keys());
+  Value least = number(1), most = least;
+  for (const Value each : sizes) {
+    const Value size = emit.make<LLVM::FAbsOp>(each);
+    least = emit.make<LLVM::MinNumOp>(least, size);
+    most = emit.make<LLVM::MaxNumOp>(most, size);
+  }
+  const Value isSafe =
+      emit.both(emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::ogt, least, number(0x1p-60)),
+                emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::olt, most, number(0x1p60)));
+  auto choice = scf::IfOp::create(emit, ValueRange(dividends).getTypes(), isSafe, true);
+  const auto fill = [&](Block *block, auto divide) {
+    const OpBuilder::InsertionGuard guard(emit);
+    emit.setInsertionPointToStart(block);
+    Values quotients;
+    for (const auto [a, b] : llvm::zip(dividends, divisors))
+      quotients.push_back(divide(a, b));
+    scf::YieldOp::create(emit, quotients);
+  };
+  fill(choice.thenBlock(), [&](Value a, Value b) {
+    const Value guess = emit.make<LLVM::FMulOp>(a, reciprocals[b]);
+    const Value rest = emit.make<LLVM::FMAOp>(guess, emit.make<LLVM::FNegOp>(b), a);
+    return emit.make<LLVM::FMAOp>(rest, reciprocals[b], guess);
+  });
+  fill(choice.elseBlock(), [&](Value a, Value b) { return emit.make<LLVM::FDivOp>(a, b); });
+  return choice.getResults();
+}
+
 } // namespace
 
 LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
@@ -168,7 +215,7 @@ LogicalResult lowerElementwise(Lowering &lowering, Operation *op) {
                         isa<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::TruncFOp,
                             arith::SIToFPOp, arith::MaximumFOp, arith::MinimumFOp>(op) &&
                         !op->hasAttr("roundingmode");
-  Values values;
+  Values values = sharesDivisors(op, inputs) ? divideByFew(emit, inputs[0], inputs[1]) : Values();
   while (values.size() < count) {
     if (isPaired && inputs[0][0].getType().isInteger(4)) {
       values.append(emit.unpack(nibblesToHalves(emit, ValueRange(inputs[0]).slice(values.size(), 2),
