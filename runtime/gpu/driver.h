@@ -18,6 +18,7 @@ using MemoryHandle = void *;
 
 // The vendors agree on these values and layouts.
 inline constexpr int kOutOfMemory = 2;
+inline constexpr int kNotReady = 600;
 inline constexpr int kFileHandle = 1;
 inline constexpr int kPinnedMemory = 1;
 inline constexpr unsigned kNonBlocking = 1;
@@ -75,6 +76,8 @@ struct MemoryAccess {
   X(createStream, cuStreamCreate, hipStreamCreateWithFlags, Stream *, unsigned)                    \
   X(destroyStream, cuStreamDestroy_v2, hipStreamDestroy, Stream)                                   \
   X(synchronizeStream, cuStreamSynchronize, hipStreamSynchronize, Stream)                          \
+  X(queryStream, cuStreamQuery, hipStreamQuery, Stream)                                            \
+  X(isCapturing, cuStreamIsCapturing, hipStreamIsCapturing, Stream, int *)                         \
   X(fill, cuMemsetD8Async, hipMemsetD8Async, void *, unsigned char, size_t, Stream)                \
   X(write32, cuStreamWriteValue32_v2, hipStreamWriteValue32, Stream, void *, uint32_t, unsigned)   \
   X(write64, cuStreamWriteValue64_v2, hipStreamWriteValue64, Stream, void *, uint64_t, unsigned)   \

@@ -57,6 +57,7 @@ void GpuPe::meetNeighbours() {
   const std::vector<std::string> places = pe.bootstrap().allGather(place);
   const auto count = static_cast<int>(std::ranges::count(places, place));
   seat = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));
+  hasNeighbours = count > 1;
   {
     static std::mutex mutex;
     static std::map<std::string, std::weak_ptr<Neighbours>> all;
@@ -67,7 +68,7 @@ void GpuPe::meetNeighbours() {
       all[place] = neighbours = std::make_shared<Neighbours>(device->driver, count);
   }
   together(pe.bootstrap(), [&] {
-    if (count > 1)
+    if (hasNeighbours)
       device->takeShare(seat, count);
   });
 }
@@ -131,7 +132,7 @@ void GpuPe::throwIfFailed() {
 }
 
 void *GpuPe::allocate(size_t bytes, size_t alignment) {
-  neighbours->gate.passCollective(seat);
+  const auto inside = meeting(device::kTeamWorld);
   if (!store)
     return heap->allocate(bytes, alignment);
   store->takeShortfall();
@@ -148,14 +149,13 @@ void *GpuPe::allocate(size_t bytes, size_t alignment) {
 }
 
 void GpuPe::free(void *address) {
-  neighbours->gate.passCollective(seat);
+  const auto inside = meeting(device::kTeamWorld);
   synchronize();
   heap->free(address);
 }
 
 void GpuPe::barrier(int team) {
-  if (pe.teams().find(team).size == pe.nPes())
-    neighbours->gate.passCollective(seat);
+  const auto inside = meeting(team);
   synchronize();
   pe.teams().barrier(team);
 }
@@ -183,7 +183,7 @@ void GpuPe::publishTeam(int team) {
 }
 
 void GpuPe::finish() {
-  neighbours->gate.passCollective(seat);
+  const auto inside = meeting(device::kTeamWorld);
   synchronize();
 }
 
@@ -242,32 +242,68 @@ Function GpuPe::load(const Kernel &kernel) {
   return functions[kernel.key] = function;
 }
 
-Function GpuPe::beginLaunch(const Kernel &kernel, uint64_t blocks) {
+Function GpuPe::beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream,
+                            std::vector<int> team) {
   throwIfFailed();
   Function function = load(kernel);
   if (kernel.hasGridBarrier)
     checkResident(function, "kernel `" + kernel.name + "`", blocks, kernel.threads,
                   kernel.sharedBytes);
   if (kernel.waits)
-    neighbours->gate.arrive(seat);
+    arrive(stream, {kernel.name, std::move(team)});
   return function;
 }
 
-void GpuPe::endLaunch(const Kernel &kernel) {
+void GpuPe::endLaunch(const Kernel &kernel, Stream stream) {
   if (kernel.waits)
-    neighbours->gate.depart(seat);
+    depart(stream);
 }
 
-void GpuPe::gated(const std::function<void()> &launch) {
+std::vector<int> GpuPe::membersOf(int team) const {
+  const TilewireTeam found = pe.teams().find(team);
+  std::vector<int> members(found.size);
+  for (int rank = 0; rank < found.size; ++rank)
+    members[rank] = found.start + rank * found.stride;
+  return members;
+}
+
+std::shared_ptr<void> GpuPe::meeting(int team) {
+  neighbours->gate.beginMeeting(seat, membersOf(team));
+  return {nullptr, [this](void *) { neighbours->gate.endMeeting(seat); }};
+}
+
+// A launch that a graph captures runs nothing.
+bool GpuPe::isGated(Stream stream) const {
+  int capturing = 0;
+  return hasNeighbours && (device->driver.isCapturing(stream, &capturing) != 0 || capturing == 0);
+}
+
+LaunchGate::IsIdle GpuPe::idleness(Stream stream) const {
+  return [this, stream] { return device->driver.queryStream(stream) != kNotReady; };
+}
+
+void GpuPe::arrive(Stream stream, LaunchGate::Launch launch) {
+  const std::chrono::nanoseconds timeout(std::min<uint64_t>(pe.state().timeout, INT64_MAX));
+  if (isGated(stream))
+    neighbours->gate.arrive(seat, std::move(launch), timeout, idleness(stream));
+}
+
+void GpuPe::depart(Stream stream) {
+  if (isGated(stream))
+    neighbours->gate.depart(seat, idleness(stream));
+}
+
+void GpuPe::gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch) {
   throwIfFailed();
-  neighbours->gate.arrive(seat);
-  const std::shared_ptr<void> done(nullptr, [this](void *) { neighbours->gate.depart(seat); });
+  arrive(stream, std::move(what));
+  const std::shared_ptr<void> done(nullptr, [&](void *) { depart(stream); });
   launch();
 }
 
 void GpuPe::barrierOnStream(Stream stream, int team) {
   device::syncOf(HostPlatform(pe.state(), "barrier_on_stream"), team);
-  gated([&] { streamKernels->barrier(stream, team); });
+  gated(stream, {"barrier_on_stream", membersOf(team)},
+        [&] { streamKernels->barrier(stream, team); });
 }
 
 // A kernel would fault on pageable memory, which a driver's copy can use.
@@ -314,7 +350,8 @@ void GpuPe::waitOnStream(Stream stream, const void *address, size_t bytes, bool 
   const HostPlatform platform(state(), "wait_on_stream");
   checkWord(platform, onPeer(platform, address, bytes, pe.myPe()), bytes);
   const device::Compare how = device::native::compare(platform, compare);
-  gated([&] { streamKernels->wait(stream, address, bytes, isSigned, how, value); });
+  gated(stream, {"wait_on_stream", {}},
+        [&] { streamKernels->wait(stream, address, bytes, isSigned, how, value); });
 }
 
 void attachDevice(Pe &pe, std::string_view name, size_t heapBytes) {

@@ -57,11 +57,12 @@ public:
   void checkResident(Function function, const std::string &name, uint64_t blocks, int threads,
                      size_t sharedBytes) const;
 
-  // These two go round a launch. The first gives this PE's copy of the kernel.
-  Function beginLaunch(const Kernel &kernel, uint64_t blocks);
-  void endLaunch(const Kernel &kernel);
+  // These two go round a launch. The first gives this PE's copy of the kernel. `team` is as the
+  // gate takes it.
+  Function beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream, std::vector<int> team);
+  void endLaunch(const Kernel &kernel, Stream stream);
   // The same for a kernel that can wait, and that the caller has loaded.
-  void gated(const std::function<void()> &launch);
+  void gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch);
   void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(seat, activity); }
 
   // Ends this PE's long waits with an error. Any thread may call it.
@@ -91,11 +92,19 @@ private:
   Function load(const Kernel &kernel);
   void throwIfFailed();
   void checkReachable(const char *function, const void *local) const;
+  [[nodiscard]] std::vector<int> membersOf(int team) const;
+  // Tells the gate of a host collective, which lasts as long as the result.
+  [[nodiscard]] std::shared_ptr<void> meeting(int team);
+  [[nodiscard]] bool isGated(Stream stream) const;
+  [[nodiscard]] LaunchGate::IsIdle idleness(Stream stream) const;
+  void arrive(Stream stream, LaunchGate::Launch launch);
+  void depart(Stream stream);
 
   Pe &pe;
   std::shared_ptr<Gpu> device;
   std::shared_ptr<Neighbours> neighbours;
   int seat = 0;
+  bool hasNeighbours = false;
   // The first is for a job without a network, and the second for one with.
   std::shared_ptr<GpuMemory> store;
   std::optional<GpuNetwork> network;

@@ -1,5 +1,6 @@
 // A GPU driver whose memory is the host's, under the names of both CUDA and HIP. It runs no kernel.
-// FAKE_MEMORY limits each allocation, and FAKE_NO_PEER_ACCESS refuses to map another GPU's.
+// FAKE_MEMORY limits each allocation, and FAKE_NO_PEER_ACCESS refuses to map another GPU's. A test
+// can play the GPU through the variables whose names begin with `fake`.
 
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -9,7 +10,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { kInvalidValue = 1, kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500 };
+enum { kInvalidValue = 1, kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500, kNotReady = 600 };
+
+// A bit for each of the streams 0 to 63.
+volatile uint64_t fakeBusyStreams, fakeCapturingStreams;
+// What the calling thread has pinned first, which is its PE's mailbox.
+static _Thread_local void *firstPinned;
+void *fakeFirstPinned(void) { return firstPinned; }
 
 #define CALL(cuda, hip, ...)                                                                       \
   int cuda(__VA_ARGS__);                                                                           \
@@ -32,7 +39,6 @@ IDLE(cuInit, hipInit)
 IDLE(cuCtxSetCurrent, hipSetDevice)
 IDLE(cuCtxSynchronize, hipDeviceSynchronize)
 IDLE(cuMemSetAccess, hipMemSetAccess)
-IDLE(cuMemHostRegister_v2, hipHostRegister)
 IDLE(cuMemHostUnregister, hipHostUnregister)
 IDLE(cuStreamDestroy_v2, hipStreamDestroy)
 IDLE(cuStreamSynchronize, hipStreamSynchronize)
@@ -41,6 +47,7 @@ IDLE(cuStreamWriteValue64_v2, hipStreamWriteValue64)
 IDLE(cuModuleLoadData, hipModuleLoadData)
 IDLE(cuModuleUnload, hipModuleUnload)
 IDLE(cuModuleGetFunction, hipModuleGetFunction)
+IDLE(cuFuncSetAttribute, hipFuncSetAttribute)
 IDLE(cuLaunchKernel, hipModuleLaunchKernel)
 
 int cuDevicePrimaryCtxRetain(void **context) { return give((void *)context, 1, 8); }
@@ -94,6 +101,10 @@ CALL(cuMemMap, hipMemMap, void *address, size_t bytes, size_t offset, intptr_t h
 CALL(cuMemUnmap, hipMemUnmap, void *address, size_t bytes) {
   return mmap(address, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != address;
 }
+CALL(cuMemHostRegister_v2, hipHostRegister, void *host) {
+  firstPinned = firstPinned != NULL ? firstPinned : host;
+  return 0;
+}
 CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **address, void *host) {
   return give((void *)address, (uintptr_t)host, 8);
 }
@@ -107,6 +118,12 @@ CALL(cuMemFree_v2, hipFree, void *address) {
 // As for pageable memory.
 CALL(cuPointerGetAttribute, hipPointerGetAttribute, void) { return kInvalidValue; }
 CALL(cuStreamCreate, hipStreamCreateWithFlags, void **stream) { return give((void *)stream, 1, 8); }
+CALL(cuStreamQuery, hipStreamQuery, uintptr_t stream) {
+  return fakeBusyStreams >> stream & 1 ? kNotReady : 0;
+}
+CALL(cuStreamIsCapturing, hipStreamIsCapturing, uintptr_t stream, int *status) {
+  return give(status, fakeCapturingStreams >> stream & 1, 4);
+}
 CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t bytes) {
   return memset(dest, value, bytes) != dest;
 }

@@ -4,24 +4,31 @@ import contextlib
 import ctypes
 import importlib.util
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import tilewire
 from conformance.drivers import CLANG
-from job_runner import ROOT, run_job
+from job_runner import PATIENCE, ROOT, job_environment, run_job
 
 HERE = Path(__file__).parent
 PACKAGE = Path(tilewire.__file__).parent
 
 
 @pytest.fixture(scope="module")
-def run_on_fake(tmp_path_factory):
+def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    driver, program = folder / "libcuda.so.1", folder / "host_program"
+    driver = folder / "libcuda.so.1"
     subprocess.run([CLANG, "-shared", "-fPIC", HERE / "fake_driver.c", "-o", driver], check=True)
     (folder / "libamdhip64.so").symlink_to(driver)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def run_on_fake(folder):
+    program = folder / "host_program"
     runtime = [
         f"-I{PACKAGE}/include",
         f"-L{PACKAGE}/lib",
@@ -77,6 +84,26 @@ def test_init_says_what_is_wrong(run_on_fake, device, variables, message):
     job = run_on_fake(device, **variables)
     assert job.returncode == 1
     assert message in job.stderr
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        "teams different_kernels one_more_kernel",
+        "others_in_a_barrier others_replay_a_graph one_captures",
+        pytest.param("a_slow_member", marks=pytest.mark.long),
+    ],
+)
+def test_threads_may_load_code_between_launches(folder, checks):
+    job = subprocess.run(
+        [sys.executable, HERE / "gate_checks.py", *checks.split()],
+        env=job_environment(LD_LIBRARY_PATH=str(folder)),
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE,
+    )
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("passed ") == 4 * len(checks.split())
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ Takes<Ours...> takes(int (*)(Ours...));
 TILEWIRE_DRIVER_CALLS(CHECK)
 
 static_assert(kOutOfMemory == VENDOR(CUDA_ERROR_OUT_OF_MEMORY, hipErrorOutOfMemory));
+static_assert(kNotReady == VENDOR(CUDA_ERROR_NOT_READY, hipErrorNotReady));
 static_assert(kFileHandle ==
               VENDOR(CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, hipMemHandleTypePosixFileDescriptor));
 static_assert(kPinnedMemory == VENDOR(CU_MEM_ALLOCATION_TYPE_PINNED, hipMemAllocationTypePinned));

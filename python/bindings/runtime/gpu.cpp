@@ -10,6 +10,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 
@@ -107,14 +108,18 @@ void bindKernels(nb::module_ &module) {
            })
       .def(
           "begin_launch",
-          [](const gpu::Kernel &self, uint64_t programs) {
+          [](const gpu::Kernel &self, uint64_t programs, uintptr_t stream, std::vector<int> team) {
             return reinterpret_cast<uintptr_t>(
-                requireGpu(self.name.c_str()).beginLaunch(self, programs));
+                requireGpu(self.name.c_str())
+                    .beginLaunch(self, programs, toPointer(stream), std::move(team)));
           },
           Waits())
       .def(
           "end_launch",
-          [](const gpu::Kernel &self) { requireGpu(self.name.c_str()).endLaunch(self); }, Waits());
+          [](const gpu::Kernel &self, uintptr_t stream) {
+            requireGpu(self.name.c_str()).endLaunch(self, toPointer(stream));
+          },
+          Waits());
 }
 
 void bindStreams(nb::module_ &module) {

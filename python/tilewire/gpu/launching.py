@@ -5,6 +5,7 @@ of its methods are wrapped. A kernel that does not call the library keeps its ow
 """
 
 import contextlib
+import contextvars
 import functools
 import re
 import threading
@@ -25,6 +26,8 @@ _compiling = threading.RLock()
 _loading = threading.RLock()
 # By hash and device. PEs that are threads each define their kernels, and must not each load them.
 _loaded: dict[tuple[str, int], CompiledKernel] = {}
+# Set for a launch that all these PEs make, and whose kernel waits for no others.
+team = contextvars.ContextVar[tuple[int, ...]]("team", default=())
 
 
 @contextlib.contextmanager
@@ -67,11 +70,11 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
     )
 
     def launch_for_pe(x: int, y: int, z: int, stream: int, _: int, *rest: Any) -> None:
-        function = bound.begin_launch(x * y * z)
+        function = bound.begin_launch(x * y * z, stream, team.get())
         try:
             launch(x, y, z, stream, function, *rest)
         finally:
-            bound.end_launch()
+            bound.end_launch(stream)
 
     return launch_for_pe
 

@@ -98,9 +98,17 @@ def bind(
     if _runtime.gpu.describe() is not None:
 
         def launch_on_gpu(*first: Any) -> None:
-            values = enumerate((*first, *bound))
-            aligned = tuple(path for index, value in values for path in _aligned(value, (index,)))
-            _find(kernel, types, aligned, options)[programs, 1, 1](*first, *rest)
+            values = (*first, *bound)
+            aligned = tuple(
+                path for i, value in enumerate(values) for path in _aligned(value, (i,))
+            )
+            compiled = _find(kernel, types, aligned, options)
+            # A kernel's last argument is its wire, if it communicates.
+            token = launching.team.set(getattr(values[-1], "team", ()))
+            try:
+                compiled[programs, 1, 1](*first, *rest)
+            finally:
+                launching.team.reset(token)
 
         return launch_on_gpu
 

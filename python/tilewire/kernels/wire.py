@@ -53,6 +53,12 @@ class Wire(NamedTuple):
     call: Any
 
 
+class HostWire(Wire):
+    """A wire with what only the host needs of it."""
+
+    team: tuple[int, ...]
+
+
 @builtin
 def _bytes_of(pointer: Any, _semantic: Any = None) -> tl.constexpr:
     return tl.constexpr(width(pointer.dtype.element_ty))

@@ -12,7 +12,16 @@ import numpy as np
 from tilewire import _runtime, job, memory, pe_locals, teams
 from tilewire.gpu.attachment import current_gpu, synchronize
 from tilewire.kernels.launch import bind
-from tilewire.kernels.wire import BAD_ROUTE, CALLS_DIFFER, COUNTS_DIFFER, LINE, PAGE, Wire, greet
+from tilewire.kernels.wire import (
+    BAD_ROUTE,
+    CALLS_DIFFER,
+    COUNTS_DIFFER,
+    LINE,
+    PAGE,
+    HostWire,
+    Wire,
+    greet,
+)
 
 Team = int | Sequence[int]
 
@@ -88,7 +97,9 @@ class Workspace:
         self._texts[call] = text
         buffers = self._inboxes, self._flags, self._rounds, self._status, group.table
         swaps = int(not self.on_gpu and not self.networked)
-        return Wire(*buffers, group.rank, group.size, self.slot_pages, swaps, call)
+        wire = HostWire(*buffers, group.rank, group.size, self.slot_pages, swaps, call)
+        wire.team = group.members
+        return wire
 
     def take_failure(self) -> tuple[int, str]:
         """What a kernel has reported, and the text of its call."""
