@@ -10,6 +10,7 @@ target_sources(tilewire PRIVATE
   hip_gpu.cpp
   launch_gate.cpp
   module_cache.cpp
+  multicast.cpp
   stream_kernels.cpp
   trap_record.cpp
   wait_monitor.cpp

@@ -39,6 +39,7 @@ GpuMemory::GpuMemory(std::shared_ptr<Gpu> owner, int pe, int nPes, size_t bytesP
 }
 
 GpuMemory::~GpuMemory() {
+  multicast.reset();
   unmapAfter(0);
   gpu->driver.unreserve(reserved, stride * offsets.size() + kAlignment);
 }
@@ -85,6 +86,8 @@ void GpuMemory::grow(Bootstrap &bootstrap, size_t end) {
         }
       }
     });
+    if (multicast)
+      multicast->add(bootstrap, {slice(pe) + backed, length});
   } catch (...) {
     unmapAfter(before);
     throw;

@@ -4,8 +4,7 @@
 #ifndef TILEWIRE_RUNTIME_GPU_GPU_MEMORY_H
 #define TILEWIRE_RUNTIME_GPU_GPU_MEMORY_H
 
-#include "runtime/bootstrap/bootstrap.h"
-#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/multicast.h"
 #include "runtime/heap/heap_memory.h"
 
 #include <span>
@@ -33,6 +32,13 @@ public:
   // changes nothing. The error is a HeapFull if a GPU has too little.
   void grow(Bootstrap &bootstrap, size_t end);
 
+  // Collective, and before the first `grow`.
+  void addMulticast(Bootstrap &bootstrap) {
+    multicast.emplace(bootstrap, gpu, std::span(slice(pe), stride));
+  }
+  // From this PE's slice to its multicast mapping, or 0.
+  [[nodiscard]] int64_t multicastOffset() const { return multicast ? multicast->offset() : 0; }
+
 private:
   [[nodiscard]] char *slice(int peer) const { return first + peer * stride; }
   // Returns the memory's descriptor.
@@ -48,6 +54,7 @@ private:
   char *first = nullptr;
   std::vector<int64_t> offsets;
   std::vector<std::span<char>> parts;
+  std::optional<Multicast> multicast;
   size_t backed = 0;
   size_t shortfall = 0;
 };

@@ -88,6 +88,10 @@ void GpuPe::makeHeap(size_t heapBytes) {
   } else {
     together(pe.bootstrap(),
              [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
+    const bool wantsMulticast = Settings::fromEnvironment().multicast;
+    if (pe.nPes() > 1 && std::ranges::max(pe.teams().allGather(device::kTeamWorld,
+                                                               int{wantsMulticast}, "init")) != 0)
+      store->addMulticast(pe.bootstrap());
     store->grow(pe.bootstrap(), kOwn);
     memory = store;
   }

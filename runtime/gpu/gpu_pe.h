@@ -37,6 +37,7 @@ public:
   // Its addresses are the GPU's, and its table of offsets is the host's.
   [[nodiscard]] const TilewireState &state() const { return shared.block; }
   [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const { return heap->memory(); }
+  [[nodiscard]] int64_t multicastOffset() const { return store ? store->multicastOffset() : 0; }
 
   // Waits for this PE's kernels, streams and copy engine.
   void synchronize();

@@ -91,6 +91,7 @@ NetworkSettings networkFromEnvironment() {
 Settings Settings::fromEnvironment(size_t heapBytes) {
   Settings settings;
   settings.network = networkFromEnvironment();
+  settings.multicast = choice<bool>("TILEWIRE_MULTICAST", {"off", "on"}, "off or on");
   settings.heapBytes = std::min(heapBytes, size_t{1} << 62);
   for (const char *name : {"TILEWIRE_HEAP_SIZE", "SHMEM_SYMMETRIC_SIZE", "MORI_SHMEM_HEAP_SIZE",
                            "NVSHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE"}) {

@@ -21,6 +21,8 @@ struct Settings {
   uint64_t deadline = UINT64_MAX;
   // The process of `tilewire run`, or 0.
   int supervisor = 0;
+  // Whether a heap on GPUs has a multicast mapping too.
+  bool multicast = false;
   NetworkSettings network;
 
   // A heap size other than 0 takes the place of the environment's.

@@ -1,6 +1,7 @@
 // A GPU driver whose memory is the host's, under the names of both CUDA and HIP. It runs no kernel.
 // FAKE_MEMORY limits each allocation, and FAKE_NO_PEER_ACCESS refuses to map another GPU's. A test
 // can play the GPU through the variables whose names begin with `fake`.
+// With FAKE_MULTICAST the GPUs have multicast objects, which only say what is bound to them.
 
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 enum { kInvalidValue = 1, kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500, kNotReady = 600 };
+enum { kHasMulticast = 132 };
 
 // A bit for each of the streams 0 to 63.
 volatile uint64_t fakeBusyStreams, fakeCapturingStreams;
@@ -60,7 +62,9 @@ CALL(cuGetErrorString, hipDrvGetErrorString, int error, const char **text) {
 CALL(cuDeviceGetCount, hipGetDeviceCount, int *count) {
   return give(count, setting("FAKE_GPUS", 2), 4);
 }
-CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, int *value) { return give(value, 10, 4); }
+CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, int *value, int attribute) {
+  return give(value, attribute == kHasMulticast ? setting("FAKE_MULTICAST", 0) : 10, 4);
+}
 CALL(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *text, int size, int gpu) {
   return snprintf(text, size, "%d", gpu) < 0;
 }
@@ -105,6 +109,21 @@ CALL(cuMemHostRegister_v2, hipHostRegister, void *host) {
   firstPinned = firstPinned != NULL ? firstPinned : host;
   return 0;
 }
+int cuMulticastCreate(intptr_t *handle, const size_t *properties) {
+  return cuMemCreate(handle, properties[1]);
+}
+// The object's first byte counts its GPUs.
+int cuMulticastAddDevice(intptr_t handle) {
+  char *count = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED, (int)handle, 0);
+  __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
+  return munmap(count, 1);
+}
+int cuMulticastBindAddr(intptr_t handle, size_t offset, void *address, size_t bytes) {
+  char count = 0;
+  return pread((int)handle, &count, 1, 0) != 1 ||
+         printf("bound %zu MiB of %d GPUs\n", bytes >> 20, count) < 0;
+}
+int cuMulticastUnbind(void) { return 0; }
 CALL(cuMemHostGetDevicePointer_v2, hipHostGetDevicePointer, void **address, void *host) {
   return give((void *)address, (uintptr_t)host, 8);
 }

@@ -56,6 +56,13 @@ def test_the_heap_grows_and_peers_map_it(run_on_fake, device, variables):
     assert job.stdout.count("only 30 of its 31 can run at once") == 3
 
 
+def test_a_multicast_mapping_grows_with_the_heap(run_on_fake):
+    job = run_on_fake("cuda", TILEWIRE_MULTICAST="on", FAKE_MULTICAST="1", FAKE_GPUS="3")
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("bound 32 MiB of 3 GPUs\n") == 3
+    assert job.stdout.count("bound 96 MiB of 3 GPUs\n") == 3
+
+
 @pytest.mark.parametrize(
     ("variables", "message"),
     [
@@ -76,6 +83,12 @@ def test_a_refused_allocation_leaves_the_heap_usable(run_on_fake, variables, mes
         ("cuda", {"FAKE_NO_PEER_ACCESS": "1"}, "PE 0: its GPU cannot map that of PE 1"),
         ("cuda", {"FAKE_MEMORY": "1000"}, "too little GPU memory"),
         ("cuda", {"FAKE_GPUS": "0"}, "the cuda driver sees no GPU"),
+        (
+            "cuda",
+            {"TILEWIRE_MULTICAST": "on"},
+            "PE 0: TILEWIRE_MULTICAST is on, but its GPU has no",
+        ),
+        ("cuda", {"TILEWIRE_MULTICAST": "on", "FAKE_MULTICAST": "1"}, "shares its GPU with"),
         ("hip:2", {}, "there is no GPU 2: the driver sees 2"),
         ("cuda:x", {}, "the device must be cpu, cuda, hip, cuda:N or hip:N, not 'cuda:x'"),
     ],

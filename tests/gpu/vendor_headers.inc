@@ -2,6 +2,7 @@
 
 #ifdef CUDA
 #include "runtime/gpu/cuda_gpu.cpp"
+#include "runtime/gpu/multicast.h"
 #include <cuda.h>
 #define VENDOR(cuda, hip) cuda
 #else
@@ -74,6 +75,12 @@ static_assert(kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZ
 static_assert(kMultiprocessorResource == CU_DEV_RESOURCE_TYPE_SM);
 static_assert(kIgnoreCoscheduling == CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING);
 static_assert(kGreenDefaultStream == CU_GREEN_CTX_DEFAULT_STREAM);
+static_assert(kHasMulticast == CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED);
+static_assert(offsetof(MulticastProperties, bytes) == offsetof(CUmulticastObjectProp, size));
+static_assert(Takes<MemoryHandle *, const MulticastProperties *>::like(cuMulticastCreate));
+static_assert(Takes<MemoryHandle, int>::like(cuMulticastAddDevice));
+static_assert(Takes<MemoryHandle, size_t, char *, size_t, uint64_t>::like(cuMulticastBindAddr));
+static_assert(Takes<MemoryHandle, int, size_t, size_t>::like(cuMulticastUnbind));
 #else
 static_assert(Takes<void *, const void *, size_t, int, Stream>::like(hipMemcpyAsync));
 static_assert(kInferDirection == hipMemcpyDefault);
