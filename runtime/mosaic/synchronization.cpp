@@ -29,9 +29,14 @@ void initializeBarriers(Step &step) {
 }
 
 void arriveTogether(Step &step) {
+  if (step.holds(std::span(step.op.operands).subspan(1)))
+    step.arrive(step.barrier(step.op.operands[0], step.block),
+                step.op.number("orders_tensor_core") != 0 ? 1 : kThreads, 0);
+}
+
+void expectTogether(Step &step) {
   const Op &op = step.op;
-  step.arrive(step.barrier(op.operands[0], step.block),
-              op.number("orders_tensor_core") != 0 ? 1 : kThreads,
+  step.arrive(step.barrier(op.operands[0], step.block), kThreads,
               op.operands.size() > 1 ? step.integer(op.operands[1]) : op.number("expect_tx"));
 }
 
@@ -142,7 +147,8 @@ void waitInCluster(Step &step) {
 std::span<const Rule> synchronizationRules() {
   static constexpr auto kRules = std::to_array<Rule>({
       {"mosaic_gpu.initialize_barrier", initializeBarriers, Scope::Leader},
-      {"mosaic_gpu.arrive mosaic_gpu.arrive_expect_tx", arriveTogether, Scope::Leader},
+      {"mosaic_gpu.arrive", arriveTogether, Scope::Leader},
+      {"mosaic_gpu.arrive_expect_tx", expectTogether, Scope::Leader},
       {"mosaic_gpu.wait nvvm.mbarrier.try_wait.parity", waitForPhase},
       {"nvvm.mbarrier.init", initializeByThread},
       {"nvvm.mbarrier.arrive nvvm.mbarrier.arrive.nocomplete nvvm.mbarrier.arrive.expect_tx",

@@ -98,10 +98,14 @@ void loadCells(Step &step) {
   const Number &number = *step.resultType().element;
   const size_t columns = step.resultType().shape[1];
   Words &rows = step.tile(step.op.results[1])->words;
+  using enum Combiner;
+  const bool isUnsigned = kind >= 2 && !number.isFloat();
+  const Combiner combiner =
+      kind % 2 == 0 ? (isUnsigned ? UnsignedMin : MinOrNaN) : (isUnsigned ? UnsignedMax : MaxOrNaN);
   for (size_t index = 0; index < words.size(); ++index) {
-    const Word word =
-        kind < 2 ? words[index] : number.encode(std::fabs(number.decode(words[index])));
-    const Combiner combiner = kind % 2 == 0 ? Combiner::Min : Combiner::Max;
+    const Word word = kind < 2 || isUnsigned
+                          ? words[index]
+                          : number.encode(std::fabs(number.decode(words[index])));
     Word &row = rows[index / columns];
     row = index % columns == 0 ? word : combine(combiner, number, row, word);
   }

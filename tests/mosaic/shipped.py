@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.experimental.pallas.ops.gpu import attention_mgpu as attention
 from jax.experimental.pallas.ops.gpu import blackwell_matmul_mgpu as blackwell
+from jax.experimental.pallas.ops.gpu import blackwell_ragged_dot_mgpu as blackwell_ragged
 from jax.experimental.pallas.ops.gpu import hopper_matmul_mgpu as hopper
 from jax.experimental.pallas.ops.gpu import hopper_mixed_type_matmul_mgpu as mixed
 from jax.experimental.pallas.ops.gpu import ragged_dot_mgpu as ragged
@@ -65,6 +66,15 @@ def ragged_dot():
     return Case(kernel, [sizes, a, b], expected)
 
 
+def blackwell_ragged_dot():
+    sizes = np.array([37, 0, 350, 125], np.int32)
+    a, b = normal((512, 128), (4, 128, 256))
+    config = blackwell_ragged.TuningConfig(128, 128, 64, 2, True, 1, blackwell.MatmulDimension.N)
+    rows = np.split(a, np.cumsum(sizes)[:-1])
+    expected = np.concatenate([dot(*pair, np.float16) for pair in zip(rows, b, strict=True)])
+    return Case(partial(blackwell_ragged.ragged_dot_kernel, config=config), [a, b, sizes], expected)
+
+
 def flash_attention(function=attention.attention, causal=False):
     config = attention.TuningConfig(64, 64, 2, causal=causal)
     inputs = normal((1, 256, 2, 64), (1, 256, 1, 64), (1, 256, 1, 64))
@@ -84,6 +94,7 @@ CASES = {
     "pipelined_attention": partial(flash_attention, attention.attention_with_pipeline_emitter),
     "ragged_dot": ragged_dot,
     "mixed_matmul": mixed_matmul,
+    "blackwell_ragged_dot": blackwell_ragged_dot,
     "blackwell_matmul": partial(blackwell_matmul, False),
     "blackwell_matmul_in_pairs": partial(blackwell_matmul, True),
 }

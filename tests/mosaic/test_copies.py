@@ -146,6 +146,20 @@ def test_a_barrier_alternates_between_a_producer_and_a_consumer():
     assert_array_equal(out, x)
 
 
+@pytest.mark.parametrize("orders_tensor_core", [False, True])
+def test_an_arrival_has_a_predicate(orders_tensor_core):
+    """One arrival too many would end a second phase, and the wait would never return."""
+    out, options = np.zeros(128, np.int32), {"orders_tensor_core": orders_tensor_core}
+    k = Writer(out)
+    barrier = k.barrier(**options)
+    for arrives in (0, 1):
+        k.arrive(barrier, k.constant(arrives, "i1"), **options)
+    k.wait_for(barrier)
+    k.vector_store(k.constant(1, "vector<128xi32>"), k.parameters[0])
+    k.run()
+    assert_array_equal(out, 1)
+
+
 def test_multicast_reaches_the_blocks_along_its_dimension():
     x, out = numbers((2, 8, 32)), np.zeros((2, 4, 8, 32), np.float32)
     k = Writer(x, out, grid=(4, 2, 1), cluster=(4, 2, 1))

@@ -133,13 +133,13 @@ def test_tcgen05_mma_with_scales(dtype, scale_type, run):
         each.reshape(-1, 4, 32, 64 // run, 4).transpose(0, 3, 2, 1, 4).astype(scale_type, "C")
         for each in scales
     ]
-    k = Writer(out, a, b, *(each.reshape(len(each), -1, 32, 16) for each in tiled))
+    k = Writer(out, a, b.T.copy(), *(each.reshape(len(each), -1, 32, 16) for each in tiled))
     total = k.tensor(out.shape, "f32")
     left, right, *staged = map(k.staged, k.parameters[1:])
     held = [k.tensor(each.shape, staged[0].element, packing=4) for each in scales]
     for source, destination in zip(staged, held, strict=True):
         k.async_store_scales_smem_to_tmem(source, destination)
-    k.tcgen05_mma(total, left, right, k.constant(0, "i1"), *held, [])
+    k.tcgen05_mma(total, left, k.transposed(right), k.constant(0, "i1"), *held, [])
     finish_tensor_core(k, k.barrier(orders_tensor_core=True))
     k.copy(total, k.parameters[0])
     k.run()
@@ -187,6 +187,18 @@ def test_a_load_of_tensor_memory_reduces_rows(kind):
     k.vector_store(rows, k.parameters[1])
     k.run()
     assert_array_equal(out, [np.min, np.max][kind % 2](abs(x) if kind >= 2 else x, axis=1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_reducing_load_keeps_nan_and_takes_integers_as_unsigned(dtype):
+    x, out = numbers((128, 8), dtype, limit=100), np.zeros(128, dtype)
+    x[5, 3] = np.nan if dtype == np.float32 else -1
+    k = Writer(x, out)
+    types = [vector(each.shape, each.element) for each in k.parameters]
+    _, rows = k.async_load_tmem(fill(k, k.parameters[0]), to=types, reduce=3)
+    k.vector_store(rows, k.parameters[1])
+    k.run()
+    assert_array_equal(out, (abs(x) if dtype == np.float32 else x.view("u4")).max(1).view(dtype))
 
 
 def test_freed_tensor_memory_can_be_allocated_again():

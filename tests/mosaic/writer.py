@@ -212,6 +212,11 @@ class Writer:
     def at(self, ref, index) -> Value:
         return self.view(ref, [index, *[0] * len(ref.shape[1:])], [-1, *ref.shape[1:]])
 
+    def transposed(self, ref) -> Value:
+        turned = memref(ref.shape[::-1], ref.element, f"strided<[1, {ref.shape[1]}]>", SMEM)
+        swap = "affine_map<(i, j) -> (j, i)>"
+        return self.op("memref.transpose", ref, to=turned, permutation=swap)
+
     def load(self, ref) -> Value:
         name = "async_load_tmem" if ref.space == TMEM else "vector_load"
         return self.op(f"mosaic_gpu.{name}", ref, to=vector(ref.shape, ref.element))

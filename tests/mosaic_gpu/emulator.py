@@ -12,12 +12,13 @@ import re
 
 import numpy as np
 
-from mosaic_gpu import hardware
+from mosaic_gpu import blackwell, hardware
 from mosaic_gpu.scalars import LANES, compute, to_bits
 from tilewire.mosaic.arrays import Argument
 
 PARAMETERS = 1 << 50
 CONVERGENT = ("bar", "shfl", "elect", "wgmma", "mma", "ldmatrix", "stmatrix", "mbarrier.try_wait")
+CONVERGENT += blackwell.ALIGNED
 IGNORED = ("fence", "setmaxnreg", "prefetch", "commit_group", "wait_group")
 
 
@@ -160,6 +161,8 @@ class Warp:
             places[active] += 1
             if step.parts[0] in ("bra", "ret", "exit"):
                 places[self.mask] = step.operands[0] if step.operands else end
+            elif step.name == "bar.warp.sync":
+                assert self.mask.all()
             elif step.parts[0] in ("bar", "barrier"):
                 yield from hardware.meet(self, step)
             elif "try_wait" in step.parts:
@@ -176,6 +179,10 @@ class Warp:
         elif step.name.startswith("ld.param"):
             index = int(step.operands[1][0].rpartition("_")[2])
             self.write(step.operands[0], self.arguments[index])
+        elif step.parts[0] == "tcgen05":
+            blackwell.execute(self, step)
+        elif "b128" in step.parts:
+            blackwell.control_launch(self, step)
         elif step.parts[0] in hardware.UNITS:
             hardware.UNITS[step.parts[0]](self, step)
         elif step.parts[0] == "mov" and list in map(type, step.operands):
@@ -199,10 +206,13 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
     packed = [Argument(*each) for each in enumerate(arrays)]
     memory = hardware.GlobalMemory([each.memory for each in packed])
     counts = [whole // part for whole, part in zip(saved.grid, saved.cluster, strict=True)]
-    for origin in itertools.product(*map(range, counts)):
+    origins = itertools.product(*map(range, counts))
+    waiting = memory.waiting_clusters = [np.multiply(each, saved.cluster) for each in origins]
+    while waiting:
+        origin = waiting.pop(0)
         cluster = []
         for inner in itertools.product(*map(range, saved.cluster[::-1])):
-            in_grid = np.multiply(origin, saved.cluster) + inner[::-1]
+            in_grid = origin + inner[::-1]
             cluster.append(hardware.Block(saved, memory, cluster, in_grid, inner[::-1]))
         running = [
             Warp(block, number, memory.addresses).run(instructions)
@@ -216,5 +226,6 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
                 running = [
                     warp for warp, move in zip(running, moves, strict=True) if move is not None
                 ]
+        assert not any(block.tensor.allocations for block in cluster), "tensor memory is not freed"
     for each in packed:
         each.unpack()

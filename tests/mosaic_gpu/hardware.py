@@ -69,12 +69,31 @@ class Barrier:
             self.arrived, self.phase = 0, self.phase + 1
 
 
+class TensorMemory:
+    def __init__(self):
+        self.cells = np.full((128, 512), 2**32 - 1, np.uint32)
+        self.is_allocated = np.zeros(512, bool)
+        self.allocations, self.most = {}, 512
+
+    def locate(self, address, lanes, columns):
+        lanes, columns = (address >> 16) + lanes, address % 2**16 + columns
+        assert self.is_allocated[columns].all(), "tensor memory that is not allocated"
+        return lanes, columns
+
+    def read(self, address, lanes, columns):
+        return self.cells[self.locate(address, lanes, columns)]
+
+    def write(self, address, lanes, columns, words):
+        self.cells[self.locate(address, lanes, columns)] = words
+
+
 class Block:
     def __init__(self, saved, memory, cluster, in_grid, in_cluster):
         self.saved, self.memory, self.cluster = saved, memory, cluster
         self.in_grid, self.in_cluster = in_grid, in_cluster
         self.base = (len(cluster) << 24) + 1024
         self.shared = np.full(saved.shared_bytes, 255, np.uint8)
+        self.tensor = TensorMemory()
         self.barriers, self.arrivals = {}, collections.Counter()
 
     def barrier(self, address):

@@ -14,15 +14,24 @@ defvar RunOnHopper = [
   "run_scoped", "slice_smem", "vector_concat", "vector_load", "vector_store", "wait", "warp_map",
   "wgmma", "with_transforms"
 ];
+defvar RunInEmulation = [
+  "async_load_tmem", "async_store_scales_smem_to_tmem", "async_store_smem_to_tmem",
+  "async_store_sparse_metadata_smem_to_tmem", "async_store_tmem", "query_cluster_cancel",
+  "slice_tmem", "tcgen05_commit_arrive", "tcgen05_mma", "tmem_alloc", "tmem_dealloc",
+  "tmem_layout_cast", "tmem_relinquish_alloc_permit", "try_cluster_cancel"
+];
 
 class MosaicOp<string name, string text, list<Trait> traits = []>
     : Op<MosaicGPU_Dialect, name, traits> {
   let summary = text;
   string details = "";
   // Where its tests have run.
-  string runs = !if(!empty(!filter(each, RunOnHopper, !eq(each, name))),
-                    "in reference execution on the CPU. It has not run on a GPU.",
-                    "in reference execution on the CPU, and on H200.");
+  string runs = !cond(
+      !not(!empty(!filter(each, RunOnHopper, !eq(each, name)))):
+          "in reference execution on the CPU, and on H200.",
+      !not(!empty(!filter(each, RunInEmulation, !eq(each, name)))):
+          "in reference execution on the CPU, and as PTX in emulation. It has not run on a GPU.",
+      true: "in reference execution on the CPU. It has not run on a GPU.");
   let description = details # "\n\n    Runs " # runs;
 }
 
@@ -58,7 +67,7 @@ def InitializeBarrierOp : MosaicOp<"initialize_barrier", "Initializes consecutiv
 }
 
 def ArriveOp : MosaicOp<"arrive", "Arrives at a barrier"> {
-  let arguments = (ins BarrierRef:$barrier, BoolAttr:$orders_tensor_core);
+  let arguments = (ins BarrierRef:$barrier, Optional<I1>:$predicate, BoolAttr:$orders_tensor_core);
 }
 
 def ArriveExpectTxOp : VerifiedOp<"arrive_expect_tx", "Arrives, and expects a number of bytes"> {
@@ -303,7 +312,8 @@ def TmemLayoutCastOp : VerifiedOp<"tmem_layout_cast", "Gives a TMEM reference a 
 
 def AsyncLoadTmemOp : VerifiedOp<"async_load_tmem", "Reads TMEM", [InferTypeOpAdaptor]> {
   let details = [{
-    With `reduce`, a second result has the reduction of each row.
+    With `reduce`, a second result has the reduction of each row. A NaN wins, and `absmin` and
+    `absmax` take integers as unsigned.
   }];
   let arguments = (ins Matrix:$source, OptionalAttr<RowReduction>:$reduce);
   let results = (outs Variadic<Tile>:$values);

@@ -24,7 +24,7 @@ struct Architecture {
 inline constexpr auto kArchitectures = std::to_array<Architecture>({
     {"sm_80", 80, "+ptx84", 163 << 10},
     {"sm_90a", 90, "+ptx84", 227 << 10},
-    {"sm_100a", 100, "+ptx86", 227 << 10},
+    {"sm_100a", 100, "+ptx87", 227 << 10},
 });
 
 // Links `libdevice` if the module calls it. Call this in a guarded context.

@@ -17,8 +17,14 @@ tilewire_compiler_library(tilewire_mosaic_ptx PCH
     LowerPrinting.cpp
     LowerProducts.cpp
     LowerReferences.cpp
+    LowerTensorMemory.cpp
+    LowerTensorProducts.cpp
     Lowering.cpp
     OperandPlan.cpp
+    ReducingLoads.cpp
+    SharedOperand.cpp
+    TensorLayout.cpp
+    TensorMemory.cpp
     ThreadLayout.cpp
     Transforms.cpp
     View.cpp

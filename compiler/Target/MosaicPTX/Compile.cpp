@@ -61,7 +61,7 @@ LogicalResult verifyType(Operation *op, Type type) {
   if (auto memref = dyn_cast<MemRefType>(type)) {
     SmallVector<int64_t> strides;
     int64_t offset = 0;
-    isSupported = isSupported && space != Space::Other && space != Space::Tensor &&
+    isSupported = isSupported && space != Space::Other &&
                   succeeded(memref.getStridesAndOffset(strides, offset)) &&
                   llvm::all_of(strides, [](int64_t stride) { return stride >= 0; });
   } else {
@@ -205,10 +205,14 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
   };
   if (kernel.body->walk<WalkOrder::PreOrder>(isSupported).wasInterrupted())
     return failure();
+  splitReducingLoads(*kernel.body);
+  FailureOr<TensorMemory> tensorMemory = inferTensorMemory(kernel);
+  if (failed(tensorMemory))
+    return failure();
   inferTransforms(kernel);
   if (failed(placeMemory(kernel)))
     return failure();
-  FailureOr<Layouts> layouts = inferLayouts(*kernel.body);
+  FailureOr<Layouts> layouts = inferLayouts(*kernel.body, std::move(*tensorMemory));
   if (failed(layouts))
     return failure();
   avoidBankConflicts(kernel, *layouts);

@@ -5,6 +5,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <map>
 
@@ -54,11 +56,16 @@ Relation reducing(Operation *op, ArrayRef<int64_t> reduced) {
 
 class Inference {
 public:
-  FailureOr<Layouts> run(Block &body) {
+  FailureOr<Layouts> run(Block &body, TensorMemory tensorMemory) {
+    result.tensorMemory = std::move(tensorMemory);
     body.walk<WalkOrder::PreOrder>([&](Operation *op) { connect(op); });
-    if (body.walk([&](Operation *op) { return WalkResult(readDemands(op)); }).wasInterrupted())
+    if (body.walk([&](Operation *op) { return WalkResult(readDemands(op)); }).wasInterrupted() ||
+        body.walk([&](Operation *op) { return WalkResult(readOptions(op)); }).wasInterrupted())
       return failure();
     spread();
+    for (const auto &[tile, allowed] : options)
+      if (choose(tile, allowed.front().layout))
+        spread();
     for (const Value tile : llvm::make_second_range(tiles)) {
       if (find(tile) == nullptr) {
         const int64_t bits = storageBits(cast<VectorType>(tile.getType()).getElementType());
@@ -77,6 +84,8 @@ public:
 
 private:
   struct Choice {
+    bool operator==(const ThreadLayout &other) const { return layout == other; }
+
     ThreadLayout layout;
     Operation *demandedBy = nullptr;
   };
@@ -90,7 +99,10 @@ private:
   }
 
   bool choose(Value tile, const std::optional<ThreadLayout> &layout) {
-    return layout && choices.try_emplace(classes.getLeaderValue(tile), Choice{*layout}).second;
+    const Value leader = classes.getLeaderValue(tile);
+    const auto *allowed = options.find(leader);
+    return layout && (allowed == options.end() || llvm::is_contained(allowed->second, *layout)) &&
+           choices.try_emplace(leader, Choice{*layout}).second;
   }
 
   void unite(Value first, Value second) {
@@ -156,15 +168,20 @@ private:
       return success();
     const Choice &choice =
         choices.try_emplace(classes.getLeaderValue(tile), Choice{layout, op}).first->second;
-    if (choice.layout == layout)
-      return success();
+    return choice == layout ? success() : conflict(op, tile, layout, choice);
+  }
+
+  static LogicalResult conflict(Operation *op, Value tile, ArrayRef<ThreadLayout> wanted,
+                                const Choice &choice) {
+    const auto describe = [&](const ThreadLayout &each) { return each.describe(shapeOf(tile)); };
     InFlightDiagnostic error = op->emitOpError()
-                               << "needs the layout " << layout.describe(shapeOf(tile))
+                               << "needs the layout "
+                               << llvm::join(llvm::map_to_vector(wanted, describe), " or ")
                                << " for a vector that already has another. Put a `layout_cast` "
                                   "that is not strict between the two.";
     error.attachNote(choice.demandedBy->getLoc())
         << "'" << choice.demandedBy->getName() << "' gives it the layout "
-        << choice.layout.describe(shapeOf(tile));
+        << describe(choice.layout);
     return error;
   }
 
@@ -216,6 +233,30 @@ private:
     return success();
   }
 
+  // After all demands.
+  LogicalResult readOptions(Operation *op) {
+    if (!isa<AsyncLoadTmemOp, AsyncStoreTmemOp>(op))
+      return success();
+    const Value tile = isa<AsyncLoadTmemOp>(op) ? op->getResult(0) : op->getOperand(0);
+    if (!isSpread(tile))
+      return success();
+    SmallVector<ThreadLayout> wanted;
+    for (const TensorAccess &access :
+         result.tensorMemory.layouts.at(op->getOperands().back()).accesses())
+      wanted.push_back(access.threads);
+    const Value leader = classes.getLeaderValue(tile);
+    std::vector<Choice> &allowed = options[leader];
+    if (choices.contains(leader))
+      allowed = {choices[leader]};
+    else if (allowed.empty())
+      for (const ThreadLayout &layout : wanted)
+        allowed.push_back({layout, op});
+    const Choice best = allowed.front();
+    std::erase_if(allowed,
+                  [&](const Choice &each) { return !llvm::is_contained(wanted, each.layout); });
+    return allowed.empty() ? conflict(op, tile, wanted, best) : success();
+  }
+
   // A broadcast's operand says little of its result, so it speaks only once nothing else does.
   bool follow(const Relation &relation, bool mayGuess) {
     const ThreadLayout *view = find(relation.view);
@@ -241,6 +282,8 @@ private:
   std::multimap<int64_t, Value, std::greater<>> tiles;
   llvm::EquivalenceClasses<Value> classes;
   DenseMap<Value, Choice> choices;
+  // What a class that has no choice yet may choose from, the best first.
+  llvm::MapVector<Value, std::vector<Choice>> options;
   std::vector<Relation> relations, casts;
 };
 
@@ -329,6 +372,8 @@ Value destinationOf(OpOperand &operand) {
   return isa<scf::YieldOp, ReturnOp, AllocaScopeReturnOp>(op) ? parent->getResult(index) : Value();
 }
 
-FailureOr<Layouts> inferLayouts(Block &body) { return Inference().run(body); }
+FailureOr<Layouts> inferLayouts(Block &body, TensorMemory tensorMemory) {
+  return Inference().run(body, std::move(tensorMemory));
+}
 
 } // namespace tilewire::mosaic::ptx

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_LAYOUTS_H
 #define TILEWIRE_COMPILER_TARGET_MOSAICPTX_LAYOUTS_H
 
-#include "compiler/Target/MosaicPTX/ThreadLayout.h"
+#include "compiler/Target/MosaicPTX/TensorMemory.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Operation.h"
@@ -14,12 +14,13 @@ struct Layouts {
   // Each thread holds one value for all elements, so these fit every layout.
   llvm::DenseSet<mlir::Value> splats;
   llvm::DenseMap<mlir::Value, ThreadLayout> threads;
+  TensorMemory tensorMemory;
 };
 
-// Products, `layout_cast` and `custom_primitive` demand layouts. Elementwise operations, loops and
-// branches pass them on unchanged, and there two demands can conflict. Operations that move
-// elements pass on whichever layout makes them free.
-mlir::FailureOr<Layouts> inferLayouts(mlir::Block &body);
+// Products, `layout_cast` and `custom_primitive` demand layouts, and the loads and stores of tensor
+// memory one of a few. Elementwise operations, loops and branches pass them on unchanged, and there
+// two demands can conflict. Operations that move elements pass on whichever layout makes them free.
+mlir::FailureOr<Layouts> inferLayouts(mlir::Block &body, TensorMemory tensorMemory);
 
 // Whether this is a vector of the whole warpgroup, and not one thread's register.
 bool isTile(mlir::Value value);

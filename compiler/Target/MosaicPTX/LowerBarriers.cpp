@@ -1,5 +1,5 @@
-// Barriers in shared memory. They count threads, so a warpgroup's arrival is 128 of them, unless
-// the barrier orders the tensor core.
+// Barriers in shared memory, and the claims of other clusters that end at one. They count threads,
+// so a warpgroup's arrival is 128 of them, unless the barrier orders the tensor core.
 
 #include "compiler/Target/MosaicPTX/Lowering.h"
 
@@ -36,11 +36,41 @@ LogicalResult lowerInitialization(Lowering &lowering, InitializeBarrierOp op) {
 }
 
 LogicalResult lowerArrival(Lowering &lowering, ArriveOp op) {
-  if (op.getOrdersTensorCore())
-    return notLowered(op, "with `orders_tensor_core`");
-  const int64_t count = op->getParentOfType<WarpMapOp>() ? kWarps : 1;
-  lowering.emit.assemble("mbarrier.arrive.shared::cta.b64 _, [$0], " + Twine(count) + ";",
-                         barrierAddress(lowering, op.getBarrier()));
+  Emitter &emit = lowering.emit;
+  const bool isWarp = op->getParentOfType<WarpMapOp>() != nullptr;
+  Value arrives = emit.both(emit.integer(emit.getI1Type(), 1), lowering.scalar(op.getPredicate()));
+  if (op.getOrdersTensorCore()) {
+    if (lowering.architecture.capability < 100)
+      return op.emitOpError() << "with `orders_tensor_core` needs hardware that "
+                              << lowering.architecture.name << " does not have";
+    // One thread speaks for all.
+    fenceBeforeSync(emit);
+    if (isWarp)
+      emit.assemble("bar.warp.sync -1;", {});
+    else
+      lowering.syncWarpgroup();
+    arrives = emit.both(arrives, lowering.leader(op));
+  }
+  const int64_t count = isWarp && !op.getOrdersTensorCore() ? kWarps : 1;
+  emit.assemble("@$1 mbarrier.arrive.shared::cta.b64 _, [$0], " + Twine(count) + ";",
+                {barrierAddress(lowering, op.getBarrier()), arrives});
+  return verifyLocal(op);
+}
+
+// It follows the work of the thread that runs it, which is the leader that started that work.
+LogicalResult lowerCommit(Lowering &lowering, Tcgen05CommitArriveOp op) {
+  Emitter &emit = lowering.emit;
+  Values operands{barrierAddress(lowering, op.getBarrier())};
+  if (op.getCollective())
+    operands.push_back(emit.resize(
+        emit.make<LLVM::ShlOp>(emit.i32(3), emit.masked(rankInCluster(lowering, {}), ~1)),
+        emit.getI16Type()));
+  emit.when(lowering.leader(op), [&] {
+    emit.assemble("tcgen05.commit" + tensorGroup(lowering) +
+                      ".mbarrier::arrive::one.shared::cluster" +
+                      (op.getCollective() ? ".multicast::cluster.b64 [$0], $1;" : ".b64 [$0];"),
+                  operands);
+  });
   return verifyLocal(op);
 }
 
@@ -70,6 +100,48 @@ LogicalResult lowerWait(Lowering &lowering, WaitOp op) {
   return verifyLocal(op);
 }
 
+FailureOr<Value> answerAddress(Lowering &lowering, Operation *op) {
+  const Reference answer = lowering.reference(op->getOperand(0));
+  if (answer.view.isTransformed() || answer.view.axes.digits[0].stride != 1 ||
+      answer.view.alignment() % 16 != 0)
+    return op->emitOpError("needs 16 consecutive bytes that start at a multiple of 16");
+  return lowering.emit.addressOf(linearPointer(lowering.emit, answer));
+}
+
+LogicalResult lowerCancellation(Lowering &lowering, TryClusterCancelOp op) {
+  Emitter &emit = lowering.emit;
+  if (spaceOf(op.getBarrier().getType()) != Space::Shared)
+    return notLowered(op, "on a barrier outside the block's own SMEM");
+  const FailureOr<Value> answer = answerAddress(lowering, op);
+  if (failed(answer))
+    return failure();
+  // The other warps may still be reading the last answer.
+  if (!op->getParentOfType<WarpMapOp>())
+    lowering.syncWarpgroup();
+  emit.assemble("@$2 clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes"
+                ".multicast::cluster::all.b128 [$0], [$1];",
+                {*answer, barrierAddress(lowering, op.getBarrier()),
+                 emit.both(lowering.leader(op), lowering.scalar(op.getPredicate()))});
+  return success();
+}
+
+// If nothing was claimed, the coordinates are 0.
+LogicalResult lowerAnswer(Lowering &lowering, QueryClusterCancelOp op) {
+  const FailureOr<Value> answer = answerAddress(lowering, op);
+  if (failed(answer))
+    return failure();
+  const Values parts = lowering.emit.assemble(
+      "{\n.reg .b128 answer;\nld.shared.b128 answer, [$4];\n"
+      "clusterlaunchcontrol.query_cancel.is_canceled.pred.b128 $3, answer;\n"
+      "mov.b32 $0, 0;\nmov.b32 $1, 0;\nmov.b32 $2, 0;\n"
+      "@$3 clusterlaunchcontrol.query_cancel.get_first_ctaid.v4.b32.b128 {$0, $1, $2, _}, answer;"
+      "\n}",
+      *answer, op.getResultTypes());
+  for (const auto [result, part] : llvm::zip(op.getResults(), parts))
+    lowering.define(result, {part});
+  return success();
+}
+
 LogicalResult lowerBlockBarrier(Lowering &lowering, Operation *) {
   lowering.emit.assemble("bar.sync 0;", {});
   return success();
@@ -83,6 +155,9 @@ ArrayRef<Rule> barrierRules() {
       ruleFor<ArriveOp, lowerArrival>(),
       ruleFor<ArriveExpectTxOp, lowerExpectation>(),
       ruleFor<WaitOp, lowerWait>(),
+      ruleFor<Tcgen05CommitArriveOp, lowerCommit>(),
+      ruleFor<TryClusterCancelOp, lowerCancellation>(),
+      ruleFor<QueryClusterCancelOp, lowerAnswer>(),
       {"gpu.barrier", lowerBlockBarrier},
   });
   return kRules;

@@ -8,6 +8,8 @@ namespace tilewire::mosaic::ptx {
 namespace {
 
 SmallVector<Type> partTypes(const Lowering &lowering, Value value) {
+  if (isInTensorMemory(value))
+    return {IntegerType::get(value.getContext(), 32)};
   if (isa<MemRefType>(value.getType()))
     return partTypesOfReference(value);
   if (!isTile(value))
@@ -27,10 +29,8 @@ void defineInTurn(Lowering &lowering, ValueRange values, ValueRange parts) {
 // Whoever takes such a reference does not know its buffer, and so reads it as plain bytes.
 LogicalResult verifyHandedOn(const Lowering &lowering, Operation *op) {
   for (const Value ref : op->getOperands()) {
-    if (!isa<MemRefType>(ref.getType()))
+    if (!isa<MemRefType>(ref.getType()) || isInTensorMemory(ref))
       continue;
-    if (spaceOf(ref.getType()) == Space::Tensor)
-      return notLowered(op, "that hands on a reference to tensor memory");
     if (const View view = lowering.reference(ref).view; view.isTransformed() || view.packing != 1)
       return notLowered(op, "that hands on a reference with transforms, or to elements under 8 "
                             "bits,");

@@ -112,14 +112,15 @@ LogicalResult lowerDebugPrint(Lowering &lowering, DebugPrintOp op) {
 // This one prints while the kernel compiles.
 LogicalResult printLayout(Lowering &lowering, PrintLayoutOp op) {
   const Value value = op.getValue();
-  if (!isTile(value))
-    return notLowered(op, "of a memref");
+  std::string layout = "splat";
+  if (isInTensorMemory(value))
+    layout = lowering.tensorMemory().layouts.at(value).describe();
+  else if (!isTile(value))
+    return notLowered(op, "of a thread's own register");
+  else if (lowering.isSpread(value))
+    layout = lowering.layoutOf(value).describe(cast<VectorType>(value.getType()).getShape());
   const auto [before, after] = op.getFormat().split("{}");
-  llvm::outs() << before
-               << (lowering.isSpread(value) ? lowering.layoutOf(value).describe(
-                                                  cast<VectorType>(value.getType()).getShape())
-                                            : "splat")
-               << after << "\n";
+  llvm::outs() << before << layout << after << "\n";
   llvm::outs().flush();
   return success();
 }

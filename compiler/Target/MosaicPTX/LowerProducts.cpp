@@ -1,7 +1,7 @@
 // Matrix products. An instruction takes 64 rows, 16 to a warp, and 32 bytes of the contracting
 // dimension. Of each 8 rows, a thread holds parts of one.
 
-#include "compiler/Target/MosaicPTX/Lowering.h"
+#include "compiler/Target/MosaicPTX/SharedOperand.h"
 
 using namespace mlir;
 
@@ -96,33 +96,6 @@ private:
   const std::vector<int64_t> positions;
 };
 
-struct SharedOperand {
-  [[nodiscard]] Value at(Emitter &emit, int64_t row, int64_t column) const {
-    const auto &axes = view.axes.digits;
-    return emit.add(first, view.bytesTo(row * axes[0].stride + column * axes[1].stride) / 16);
-  }
-
-  View view;
-  Value first;
-  bool isTransposed = false;
-};
-
-FailureOr<SharedOperand> describeOperand(Lowering &lowering, WgmmaOp op, bool isLeft) {
-  Emitter &emit = lowering.emit;
-  const Reference ref = lowering.reference(isLeft ? Value(op.getA()) : op.getB());
-  llvm::Expected<OperandPlan> plan =
-      planOperand(ref.view, isLeft ? 1 : 0, isLeft ? kProductRows : op.getType().getDimSize(1));
-  if (!plan)
-    return op.emitOpError() << "cannot read `" << (isLeft ? "a" : "b")
-                            << "`: " << llvm::toString(plan.takeError());
-  const Value address =
-      emit.shiftedRight(emit.masked(emit.addressOf(linearPointer(emit, ref)), 0x3ffff), 4);
-  return SharedOperand{ref.view,
-                       emit.add(emit.make<LLVM::ZExtOp>(emit.getI64Type(), address),
-                                static_cast<int64_t>(plan->descriptor)),
-                       plan->isTransposed};
-}
-
 LogicalResult verifyTypes(Operation *op) {
   const Type factor = getElementTypeOrSelf(op->getOperand(1));
   const Type sum = getElementTypeOrSelf(op->getResult(0));
@@ -146,10 +119,10 @@ LogicalResult lowerWgmma(Lowering &lowering, WgmmaOp op) {
     return op.emitOpError() << "has no instruction for " << sum.columns << " columns";
   const bool isInRegisters = isTile(op.getA());
   FailureOr<SharedOperand> a =
-      isInRegisters ? SharedOperand() : describeOperand(lowering, op, true);
+      isInRegisters ? SharedOperand() : SharedOperand::of(lowering, op.getAMutable());
   if (failed(a))
     return failure();
-  FailureOr<SharedOperand> b = describeOperand(lowering, op, false);
+  FailureOr<SharedOperand> b = SharedOperand::of(lowering, op.getBMutable());
   if (failed(b))
     return failure();
 
@@ -176,10 +149,10 @@ LogicalResult lowerWgmma(Lowering &lowering, WgmmaOp op) {
   text += isInRegisters ? operandList(count + 1, 4) : "$" + std::to_string(count + 1);
   text += ", $" + std::to_string(count) + (factor.isInteger() ? ", 1" : ", 1, 1, 1");
   if (factor.getIntOrFloatBitWidth() == 16)
-    text += std::string(isInRegisters     ? ""
-                        : a->isTransposed ? ", 1"
-                                          : ", 0") +
-            (b->isTransposed ? ", 1" : ", 0");
+    text += std::string(isInRegisters          ? ""
+                        : a->plan.isTransposed ? ", 1"
+                                               : ", 0") +
+            (b->plan.isTransposed ? ", 1" : ", 0");
   for (int64_t row = 0; row < sum.rows; row += kProductRows) {
     const MutableArrayRef<Value> part = sum.part(row, 0, sum.columns);
     for (int64_t start = 0; start < sum.depth; start += sum.step) {

@@ -14,9 +14,9 @@ constexpr size_t kMaxTensorMaps = 128;
 const llvm::StringMap<const Rule *> &rulesByName() {
   static const auto table = [] {
     llvm::StringMap<const Rule *> rules;
-    for (const ArrayRef<Rule> list :
-         {accessRules(), barrierRules(), controlRules(), copyRules(), movementRules(),
-          printingRules(), productRules(), referenceRules()})
+    for (const ArrayRef<Rule> list : {accessRules(), barrierRules(), controlRules(), copyRules(),
+                                      movementRules(), printingRules(), productRules(),
+                                      referenceRules(), tensorMemoryRules(), tensorProductRules()})
       for (const Rule &rule : list)
         for (const StringRef name : llvm::split(rule.names, ' '))
           rules[name] = &rule;
@@ -250,6 +250,8 @@ LogicalResult Lowering::lowerOperation(Operation *op) {
   if (op->getParentOfType<WarpMapOp>() &&
       (llvm::any_of(op->getResults(), isTile) || llvm::any_of(op->getOperands(), isTile)))
     return notLowered(op, "on a vector inside `warp_map`");
+  if (isPure(op) && op->getNumRegions() == 0 && llvm::any_of(op->getResults(), isInTensorMemory))
+    return lowerTensorView(*this, op);
   const StringRef name = op->getName().getStringRef();
   const bool isForThreads = name.starts_with("vector.") &&
                             llvm::none_of(op->getOperands(), isTile) &&

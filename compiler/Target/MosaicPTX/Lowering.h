@@ -57,6 +57,7 @@ public:
   // The same for a value that is only handed on, and so may be a product that is still running.
   Values handOn(mlir::Value value, mlir::Value destination) const;
   [[nodiscard]] Reference reference(mlir::Value ref) const;
+  [[nodiscard]] const TensorMemory &tensorMemory() const { return layouts.tensorMemory; }
 
   // One thread of those that run `op` together: a warpgroup, or inside `warp_map` a warp.
   mlir::Value leader(mlir::Operation *op);
@@ -109,6 +110,16 @@ llvm::ArrayRef<Rule> movementRules();
 llvm::ArrayRef<Rule> printingRules();
 llvm::ArrayRef<Rule> productRules();
 llvm::ArrayRef<Rule> referenceRules();
+llvm::ArrayRef<Rule> tensorMemoryRules();
+llvm::ArrayRef<Rule> tensorProductRules();
+
+// For an operation that makes one reference to tensor memory of others.
+mlir::LogicalResult lowerTensorView(Lowering &lowering, mlir::Operation *op);
+// ".cta_group::1" or ".cta_group::2".
+llvm::StringRef tensorGroup(const Lowering &lowering);
+// Only with these does a barrier order the work on tensor memory.
+void fenceBeforeSync(Emitter &emit);
+void fenceAfterSync(Emitter &emit);
 
 // For an operation with the `Elementwise` trait, on scalars or on tiles.
 mlir::LogicalResult lowerElementwise(Lowering &lowering, mlir::Operation *op);

@@ -46,17 +46,21 @@ llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared);
 // For `async_load_im2col`, which is always one box. The windows are left for the caller to fill in.
 llvm::Expected<TensorMap> planWindows(const View &images, const View &shared);
 
-// A matrix descriptor of `wgmma`, less its address.
+// A matrix descriptor of the tensor cores, less its address.
 struct OperandPlan {
   uint64_t descriptor;
   bool isTransposed;
+  // What one instruction reads, across the contracting axis and along it.
+  int64_t width, depthBytes;
 };
 
-// One instruction reads 32 bytes along `contracting`, and `width` places along the other axis.
-llvm::Expected<OperandPlan> planOperand(const View &view, int contracting, int64_t width);
+// Whether its operands in shared memory are matrices that have to be tiled.
+bool readsTiles(mlir::Operation *op);
+// For those, and for the sources of the other copies to tensor memory.
+llvm::Expected<OperandPlan> planOperand(mlir::OpOperand &operand, const View &view);
 
-// States, with `with_transforms`, a tiling and a swizzle for each buffer that has none, if `wgmma`
-// needs them. It is the widest swizzle that suits every use.
+// States, with `with_transforms`, a tiling and a swizzle for each buffer that has none, if the
+// tensor cores need them. It is the widest swizzle that suits every use.
 void inferTransforms(Kernel &kernel);
 
 // Gives a tiling or a swizzle to the buffers that are still plain, where that spreads their

@@ -29,12 +29,8 @@ bool areTwins(Value first, Value second) {
 
 bool allows(const BufferUse &use, const Kernel &kernel) {
   Operation *op = use.operand->getOwner();
-  if (auto product = dyn_cast<WgmmaOp>(op)) {
-    const bool isLeft = use.operand == &product.getAMutable();
-    return !llvm::errorToBool(
-        planOperand(use.view, isLeft ? 1 : 0, isLeft ? 64 : product.getType().getDimSize(1))
-            .takeError());
-  }
+  if (readsTiles(op))
+    return !llvm::errorToBool(planOperand(*use.operand, use.view).takeError());
   if (auto windows = dyn_cast<AsyncLoadIm2colOp>(op))
     return !llvm::errorToBool(
         planWindows(View::of(windows.getSource(), kernel), use.view).takeError());
@@ -73,12 +69,12 @@ bool tryPlacement(MutableArrayRef<BufferUse> uses, const IndexMap &order, int64_
 
 void chooseTransforms(Value buffer, MutableArrayRef<BufferUse> uses, const Kernel &kernel) {
   const auto type = cast<MemRefType>(buffer.getType());
-  const auto product = llvm::find_if(
-      uses, [](const BufferUse &use) { return isa<WgmmaOp>(use.operand->getOwner()); });
+  const auto product =
+      llvm::find_if(uses, [](const BufferUse &use) { return readsTiles(use.operand->getOwner()); });
   if (isStated(uses) || product == uses.end() || type.getRank() < 2 ||
       !type.getLayout().isIdentity())
     return;
-  for (const int64_t swizzle : {128, 64, 32}) {
+  for (const int64_t swizzle : {128, 64, 32, 16}) {
     const int64_t width = 8 * swizzle / storageBits(type.getElementType());
     const std::optional<IndexMap> order = tiledOrder(type, swizzle);
     if (!order || !tryPlacement(uses, *order, swizzle, kernel))
