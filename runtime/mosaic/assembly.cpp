@@ -169,6 +169,7 @@ constexpr auto kOpcodes = std::to_array<Opcode>({
     {"atom", ptxAtomic, 4, 4, ORDERS SPACES WORDS "cas"},
     {"red", ptxReduce, 2, 2, UPDATES},
     {"multimem.red", ptxReduce, 2, 2, UPDATES},
+    {"multimem.st", ptxReduce, 2, 2, ORDERS SPACES WORDS "f32 f64"},
     {"fence", [](const Execution &) { std::atomic_thread_fence(std::memory_order_seq_cst); }, 0, 0,
      nullptr},
     {"griddepcontrol", [](const Execution &) {}, 0, 0, nullptr},

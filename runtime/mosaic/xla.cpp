@@ -1,12 +1,11 @@
-// The handler of XLA's foreign function interface. The little that it needs of that stable C ABI is
-// declared here, so that the runtime builds without XLA.
+#include "runtime/mosaic/xla.h"
 
 #include "runtime/mosaic/arguments.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilewire::mosaic::xla {
-namespace {
 
 struct Extension {
   size_t size;
@@ -40,10 +39,23 @@ struct Failure : Header {
   int32_t code;
 };
 
+struct Disposal : Header {
+  void *error;
+};
+
+struct StreamQuery : Header {
+  void *context;
+  void *stream;
+};
+
 struct Api : Header {
   Version version;
   const void *internal;
   void *(*createError)(Failure *);
+  const void *getErrorMessage;
+  void (*destroyError)(Disposal *);
+  const void *registerHandler;
+  void *(*getStream)(StreamQuery *);
 };
 
 struct Array : Header {
@@ -79,6 +91,9 @@ struct CallFrame : Header {
   Attributes attributes;
 };
 
+namespace {
+
+constexpr uint32_t kCommandBufferCompatible = 1;
 constexpr int32_t kMetadataQuery = 1, kStringAttribute = 4, kInvalidArgument = 3, kInternal = 13;
 
 const char *elementOf(int32_t type) {
@@ -94,7 +109,21 @@ const char *elementOf(int32_t type) {
   return "another";
 }
 
-std::string_view programOf(const Attributes &attributes) {
+void *failWith(const CallFrame &frame, int32_t code, const char *message) {
+  Failure failure{{sizeof(Failure), nullptr}, message, code};
+  return frame.api->createError(&failure);
+}
+
+void runOnHost(const CallFrame &frame) {
+  const Program program(programOf(frame));
+  call(program,
+       arraysOf(frame, program.parameters().size(), program.kernel.number("open_ended") != 0));
+}
+
+} // namespace
+
+std::string_view programOf(const CallFrame &frame) {
+  const Attributes &attributes = frame.attributes;
   const auto view = [](const Text *text) { return std::string_view(text->data, text->size); };
   for (int64_t index = 0; index < attributes.count; ++index)
     if (attributes.kinds[index] == kStringAttribute && view(attributes.names[index]) == "program")
@@ -102,12 +131,10 @@ std::string_view programOf(const Attributes &attributes) {
   throw std::invalid_argument("the call needs a string attribute `program`");
 }
 
-// A kernel that works in place has one parameter for an operand and the result that aliases it.
-void execute(const CallFrame &frame) {
-  const Program program(programOf(frame.attributes));
+std::vector<TilewireMosaicArray> arraysOf(const CallFrame &frame, size_t parameters,
+                                          bool isOpenEnded) {
   const bool worksInPlace =
-      std::ssize(program.parameters()) < frame.operands.count + frame.results.count &&
-      program.kernel.number("open_ended") == 0;
+      std::cmp_less(parameters, frame.operands.count + frame.results.count) && !isOpenEnded;
   std::vector<TilewireMosaicArray> arrays;
   const auto add = [&](const Array &array, int32_t isWritable) {
     arrays.push_back({array.data, elementOf(array.type), array.shape,
@@ -123,24 +150,25 @@ void execute(const CallFrame &frame) {
     if (!isAliased || !worksInPlace)
       add(*result, 1);
   }
-  call(program, arrays);
+  return arrays;
 }
 
-void *failWith(const CallFrame &frame, int32_t code, const char *message) {
-  Failure failure{{sizeof(Failure), nullptr}, message, code};
-  return frame.api->createError(&failure);
+void *streamOf(const CallFrame &frame) {
+  StreamQuery query{{sizeof(StreamQuery), nullptr}, frame.context, nullptr};
+  if (void *error = frame.api->getStream(&query)) {
+    Disposal disposal{{sizeof(Disposal), nullptr}, error};
+    frame.api->destroyError(&disposal);
+    throw std::invalid_argument("the kernel is for a GPU, but XLA has no stream for this call");
+  }
+  return query.stream;
 }
 
-} // namespace
-} // namespace tilewire::mosaic::xla
-
-void *tilewire_mosaic_xla_handler(void *call_frame) {
-  using namespace tilewire::mosaic::xla;
-  const auto &frame = *static_cast<const CallFrame *>(call_frame);
+void *serve(void *opaque, void (*execute)(const CallFrame &), bool isCapturable) {
+  const auto &frame = *static_cast<const CallFrame *>(opaque);
   if (frame.extensions != nullptr && frame.extensions->type == kMetadataQuery) {
     Metadata &metadata = *reinterpret_cast<MetadataQuery *>(frame.extensions)->metadata;
     metadata.version = {{sizeof(Version), nullptr}, 0, 1};
-    metadata.traits = 0;
+    metadata.traits = isCapturable ? kCommandBufferCompatible : 0;
     return nullptr;
   }
   try {
@@ -151,4 +179,10 @@ void *tilewire_mosaic_xla_handler(void *call_frame) {
   } catch (const std::exception &error) {
     return failWith(frame, kInternal, error.what());
   }
+}
+
+} // namespace tilewire::mosaic::xla
+
+void *tilewire_mosaic_xla_handler(void *call_frame) {
+  return tilewire::mosaic::xla::serve(call_frame, tilewire::mosaic::xla::runOnHost, false);
 }

@@ -1,1 +1,2 @@
-target_sources(tilewire PRIVATE c_interface.cpp gpu_kernel.cpp saved_kernel.cpp)
+target_sources(tilewire PRIVATE c_interface.cpp gpu_kernel.cpp peers.cpp saved_kernel.cpp
+  xla_handler.cpp)

@@ -1,6 +1,6 @@
 #include "runtime/mosaic_gpu/gpu_kernel.h"
 
-#include "runtime/gpu/gpu.h"
+#include "runtime/gpu/gpu_pe.h"
 #include "runtime/mosaic/arguments.h"
 
 #include <algorithm>
@@ -9,9 +9,10 @@
 namespace tilewire::mosaic {
 namespace {
 
+constexpr int kInvalidValue = 1;
 constexpr int kMajorVersion = 75, kMinorVersion = 76, kOrdinalOfPointer = 9;
 constexpr int kSharedBytesLimit = 8, kAllowLargeClusters = 14, kPortableCluster = 8;
-constexpr int kPromoteTo128Bytes = 2;
+constexpr int kPromoteTo128Bytes = 2, kRelaxedCapture = 2;
 
 struct alignas(kTensorMapAlignment) EncodedMap {
   std::array<char, kTensorMapBytes> bytes;
@@ -41,17 +42,45 @@ const LaunchCalls &launchCalls() {
   return calls;
 }
 
-int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array) {
+// While this lasts, a capture of a graph allows what is no part of it, and the PE's neighbours know
+// why it has not come to its launch.
+class Loading {
+public:
+  explicit Loading(gpu::GpuPe *pe) : pe(pe) { turn(gpu::LaunchGate::Activity::Loading); }
+  ~Loading() { turn(gpu::LaunchGate::Activity::Other); }
+
+private:
+  void turn(gpu::LaunchGate::Activity activity) {
+    if (const auto exchange = launchCalls().driver.find<int *>("cuThreadExchangeStreamCaptureMode"))
+      exchange(&captureMode);
+    if (pe != nullptr)
+      pe->setActivity(activity);
+  }
+
+  gpu::GpuPe *pe;
+  int captureMode = kRelaxedCapture;
+};
+
+int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array, const Peers &peers) {
   std::array<uint32_t, kTensorMapMaxRank> box{}, steps{1, 1, 1, 1, 1};
   std::ranges::copy(map.box, box.begin());
   const auto type = static_cast<int>(map.type);
   const auto rank = static_cast<uint32_t>(map.sizes.size());
-  void *first = static_cast<char *>(array) + map.offset;
+  std::array<int64_t, kTensorMapMaxRank> sizes{}, strides{};
+  std::ranges::copy(map.sizes, sizes.begin());
+  std::ranges::copy(map.strides, strides.begin());
+  int64_t offset = map.offset;
+  if (map.reach != Reach::Own) {
+    const bool isMulticast = map.reach == Reach::EveryPe && peers.multicast != 0;
+    offset += isMulticast ? peers.multicast : -peers.pe * peers.stride;
+    sizes[rank - 1] = isMulticast ? 1 : peers.count;
+    strides[rank - 1] = peers.stride;
+  }
+  void *first = static_cast<char *>(array) + offset;
   const int swizzle = std::countr_zero(static_cast<uint64_t>(map.swizzle / 16));
   if (map.steps.empty())
-    return launchCalls().encode(&encoded, type, rank, first, map.sizes.data(),
-                                map.strides.data() + 1, box.data(), steps.data(), 0, swizzle,
-                                kPromoteTo128Bytes, 0);
+    return launchCalls().encode(&encoded, type, rank, first, sizes.data(), strides.data() + 1,
+                                box.data(), steps.data(), 0, swizzle, kPromoteTo128Bytes, 0);
   std::array<int, kTensorMapMaxRank> lower{}, upper{};
   std::ranges::copy(map.lowerBounds, lower.begin());
   std::ranges::copy(map.upperBounds, upper.begin());
@@ -70,10 +99,6 @@ GpuKernel::~GpuKernel() {
       launchCalls().driver.unload(each.module);
 }
 
-std::string GpuKernel::subject(size_t index) const {
-  return "argument " + std::to_string(index) + " of `" + saved.name + "`";
-}
-
 void GpuKernel::checkArrays(std::span<const TilewireMosaicArray> arrays) const {
   const size_t wanted = saved.parameters.size();
   if (arrays.size() < wanted || (arrays.size() > wanted && !saved.isOpenEnded))
@@ -87,14 +112,14 @@ void GpuKernel::checkArrays(std::span<const TilewireMosaicArray> arrays) const {
       continue;
     const char *element = array.element != nullptr ? array.element : "?";
     if (parameter.element != element)
-      throw WrongType(subject(index) + " must have elements of type " + parameter.element +
+      throw WrongType(saved.subject(index) + " must have elements of type " + parameter.element +
                       ", not " + element);
     const Shape shape(array.shape, std::max(array.rank, 0));
     if (!std::ranges::equal(shape, parameter.shape))
-      throw std::invalid_argument(subject(index) + " must have the shape " +
+      throw std::invalid_argument(saved.subject(index) + " must have the shape " +
                                   describe(parameter.shape) + ", not " + describe(shape));
     if (reinterpret_cast<uintptr_t>(array.data) % kArgumentAlignment != 0)
-      throw std::invalid_argument(subject(index) + " must start at a multiple of 16 bytes");
+      throw std::invalid_argument(saved.subject(index) + " must start at a multiple of 16 bytes");
   }
 }
 
@@ -106,10 +131,13 @@ int GpuKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const {
     if (saved.parameters[index].bytes() == 0)
       continue;
     int home = 0;
-    if (driver.pointerAttribute(&home, kOrdinalOfPointer, arrays[index].data) != 0)
-      throw std::invalid_argument(subject(index) + " is not in a GPU's memory");
+    const int status = driver.pointerAttribute(&home, kOrdinalOfPointer, arrays[index].data);
+    if (status == kInvalidValue)
+      throw std::invalid_argument(saved.subject(index) + " is not in a GPU's memory");
+    if (status != 0)
+      driver.check(status, "find the GPU of " + saved.subject(index));
     if (device >= 0 && home != device)
-      throw std::invalid_argument(subject(index) + " is on GPU " + std::to_string(home) +
+      throw std::invalid_argument(saved.subject(index) + " is on GPU " + std::to_string(home) +
                                   ", but the kernel is launched on GPU " + std::to_string(device));
     device = home;
   }
@@ -119,14 +147,14 @@ int GpuKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const {
   return device;
 }
 
-gpu::Function GpuKernel::functionOn(int device) const {
+GpuKernel::Loaded GpuKernel::loadOn(int device, gpu::GpuPe *pe) const {
   const gpu::Driver &driver = launchCalls().driver;
   unsigned long long context = 0;
   driver.check(launchCalls().contextId(nullptr, &context), "find the GPU's context");
   const std::scoped_lock lock(mutex);
   if (const auto found = loaded.find(context);
       found != loaded.end() && found->second.function != nullptr)
-    return found->second.function;
+    return found->second;
 
   int major = 0, minor = 0;
   driver.check(driver.attribute(&major, kMajorVersion, device), "query the GPU");
@@ -137,7 +165,10 @@ gpu::Function GpuKernel::functionOn(int device) const {
     throw std::runtime_error("`" + saved.name + "` was compiled for " + saved.target +
                              ", but GPU " + std::to_string(device) + " is sm_" +
                              std::to_string(capability));
+  const Loading loading(pe);
   Loaded &entry = loaded[context];
+  if (!saved.traps.empty())
+    entry.traps = gpu::registerTraps(driver, saved.traps);
   // A cubin from a newer toolkit may be beyond the driver, which can then still compile the PTX.
   if (entry.module == nullptr &&
       (saved.cubin.empty() || driver.load(&entry.module, saved.cubin.data()) != 0))
@@ -150,44 +181,56 @@ gpu::Function GpuKernel::functionOn(int device) const {
   if (saved.cluster[0] * saved.cluster[1] * saved.cluster[2] > kPortableCluster)
     driver.check(driver.call("cuFuncSetAttribute", function, kAllowLargeClusters, 1),
                  "allow clusters of over 8 blocks");
-  return entry.function = function;
+  entry.function = function;
+  return entry;
 }
 
 void GpuKernel::launch(std::span<const TilewireMosaicArray> arrays, gpu::Stream stream) const {
   checkArrays(arrays);
   const gpu::Driver &driver = launchCalls().driver;
-  gpu::Function function = functionOn(enterDevice(arrays));
-
   std::vector<void *> pointers(saved.parameters.size());
   std::ranges::transform(arrays.first(pointers.size()), pointers.begin(),
                          &TilewireMosaicArray::data);
-  // An output that aliases an input starts with its contents, and stands in for it.
-  for (size_t index = 0; index < saved.aliases.size(); index += 2) {
-    const int64_t input = saved.aliases[index];
-    void *output = pointers[saved.inputs + saved.aliases[index + 1]];
-    if (pointers[input] != output)
-      driver.check(driver.call("cuMemcpyAsync", output, pointers[input],
-                               static_cast<size_t>(saved.parameters[input].bytes()), stream),
-                   "copy an input to the output that aliases it");
-    pointers[input] = output;
-  }
+  // An output that aliases an input stands in for it, and starts with its contents.
+  for (size_t index = 0; index < saved.aliases.size(); index += 2)
+    pointers[saved.aliases[index]] = pointers[saved.inputs + saved.aliases[index + 1]];
+  const Peers peers = Peers::of(saved, pointers);
+  const Loaded code = loadOn(enterDevice(arrays), peers.gpu);
 
   std::vector<EncodedMap> maps(saved.tensorMaps.size());
+  std::array<int64_t, kGivens> givens{
+      peers.pe,     peers.count,     code.traps.first,
+      peers.stride, peers.multicast, reinterpret_cast<intptr_t>(code.traps.record)};
   std::vector<void *> arguments;
-  arguments.reserve(pointers.size() + maps.size());
+  arguments.reserve(pointers.size() + maps.size() + givens.size());
   for (void *&pointer : pointers)
     arguments.push_back(static_cast<void *>(&pointer));
   for (size_t index = 0; index < maps.size(); ++index) {
     const TensorMap &map = saved.tensorMaps[index];
-    if (const int status = encodeMap(maps[index], map, pointers[map.parameter]))
-      driver.check(status, "make a tensor map of " + subject(map.parameter));
+    if (const int status = encodeMap(maps[index], map, pointers[map.parameter], peers))
+      driver.check(status, "make a tensor map of " + saved.subject(map.parameter));
     arguments.push_back(&maps[index]);
   }
-  const auto &[grid, block] = std::tie(saved.grid, saved.block);
-  if (const int status =
-          driver.launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                        saved.sharedBytes, stream, arguments.data(), nullptr))
-    driver.check(status, "launch `" + saved.name + "`");
+  // The driver reads the low bytes of those that have 32 bits.
+  for (int64_t &given : givens)
+    arguments.push_back(&given);
+
+  const auto queue = [&] {
+    for (size_t index = 0; index < saved.aliases.size(); index += 2)
+      if (const int64_t input = saved.aliases[index]; pointers[input] != arrays[input].data)
+        driver.check(driver.call("cuMemcpyAsync", pointers[input], arrays[input].data,
+                                 static_cast<size_t>(saved.parameters[input].bytes()), stream),
+                     "copy an input to the output that aliases it");
+    const auto &[grid, block] = std::tie(saved.grid, saved.block);
+    if (const int status =
+            driver.launch(code.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                          saved.sharedBytes, stream, arguments.data(), nullptr))
+      driver.check(status, "launch `" + saved.name + "`");
+  };
+  if (peers.gpu != nullptr && saved.canWait)
+    peers.gpu->gated(stream, {saved.name, {}}, queue);
+  else
+    queue();
 }
 
 } // namespace tilewire::mosaic

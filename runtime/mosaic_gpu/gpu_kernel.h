@@ -3,8 +3,8 @@
 #ifndef TILEWIRE_RUNTIME_MOSAIC_GPU_GPU_KERNEL_H
 #define TILEWIRE_RUNTIME_MOSAIC_GPU_GPU_KERNEL_H
 
-#include "runtime/gpu/driver.h"
-#include "runtime/mosaic_gpu/saved_kernel.h"
+#include "runtime/gpu/trap_record.h"
+#include "runtime/mosaic_gpu/peers.h"
 
 #include <tilewire/mosaic.h>
 
@@ -21,7 +21,7 @@ public:
 
   // Queues it in the calling thread's context, or with none in the primary one of the arrays' GPU.
   // Throws a std::invalid_argument for arrays that do not fit, and a std::runtime_error if the GPU
-  // does not. Any thread may call this.
+  // or the job does not. Any thread may call this.
   void launch(std::span<const TilewireMosaicArray> arrays, gpu::Stream stream) const;
 
   const SavedKernel saved;
@@ -30,12 +30,12 @@ private:
   struct Loaded {
     gpu::Module module = nullptr;
     gpu::Function function = nullptr;
+    gpu::TrapNumbers traps;
   };
 
-  [[nodiscard]] std::string subject(size_t index) const;
   void checkArrays(std::span<const TilewireMosaicArray> arrays) const;
   [[nodiscard]] int enterDevice(std::span<const TilewireMosaicArray> arrays) const;
-  [[nodiscard]] gpu::Function functionOn(int device) const;
+  [[nodiscard]] Loaded loadOn(int device, gpu::GpuPe *pe) const;
 
   mutable std::mutex mutex;
   // By the identifier of the context, which unlike its address is never used again.

@@ -57,6 +57,10 @@ int64_t SavedKernel::Parameter::bytes() const {
   return static_cast<int64_t>((total + 7) / 8);
 }
 
+std::string SavedKernel::subject(size_t index) const {
+  return "argument " + std::to_string(index) + " of `" + name + "`";
+}
+
 SavedKernel::SavedKernel(std::string_view file) {
   if (!file.starts_with(kGpuKernelMagic))
     throw std::invalid_argument("this is not a Mosaic GPU kernel that was compiled for a GPU");
@@ -92,12 +96,29 @@ SavedKernel::SavedKernel(std::string_view file) {
   if (!areAliasesValid)
     throw std::invalid_argument("`tilewire.aliases` does not fit the kernel's parameters");
 
+  leastPes = reader.number();
+  mostPes = reader.number();
+  canWait = reader.number() != 0;
+  symmetric = reader.list();
+  for (const int64_t index : symmetric)
+    requireIntact(index >= 0 && index < count);
+  traps.resize(reader.length());
+  for (std::string &text : traps)
+    text = "`" + name + "` has trapped: " + reader.text();
+
   tensorMaps.resize(reader.length());
   for (TensorMap &map : tensorMaps) {
-    map = {reader.number(), reader.number(), static_cast<CopyType>(reader.number()),
-           reader.number(), reader.list(),   reader.list(),
-           reader.list(),   reader.list(),   reader.list(),
-           reader.list()};
+    map = {reader.number(),
+           reader.number(),
+           static_cast<CopyType>(reader.number()),
+           reader.number(),
+           reader.list(),
+           reader.list(),
+           reader.list(),
+           reader.list(),
+           reader.list(),
+           reader.list(),
+           static_cast<Reach>(reader.number())};
     const size_t spatial = map.steps.size();
     requireIntact(map.parameter >= 0 && map.parameter < count && !map.sizes.empty() &&
                   std::ssize(map.sizes) <= kTensorMapMaxRank &&

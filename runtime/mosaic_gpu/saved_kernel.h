@@ -23,6 +23,9 @@ struct SavedKernel {
   // Throws a std::invalid_argument for another kind of file, another version, or damage.
   explicit SavedKernel(std::string_view file);
 
+  // What errors call an argument.
+  [[nodiscard]] std::string subject(size_t index) const;
+
   std::string name, target;
   int64_t capability;
   std::array<int64_t, 3> grid, cluster, block;
@@ -32,6 +35,12 @@ struct SavedKernel {
   int64_t inputs, semaphores;
   // Pairs of an input and the output, counted from the first, that takes its place.
   std::vector<int64_t> aliases;
+  int64_t leastPes, mostPes;
+  bool canWait;
+  // The parameters of which it reaches other PEs' copies.
+  std::vector<int64_t> symmetric;
+  // Why it may trap, each with its place and with "{}" for a value.
+  std::vector<std::string> traps;
   std::vector<TensorMap> tensorMaps;
   std::string ptx, cubin;
 };

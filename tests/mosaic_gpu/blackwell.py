@@ -215,7 +215,7 @@ def execute(warp, step):
 
 
 def control_launch(warp, step):
-    """The answer is opaque. Here its low 64 bits are a flag and the first block, in 16 bits each."""
+    """The answer is opaque. Here it starts with a flag and the first block, in 16 bits each."""
     if step.parts[1] == "try_cancel":
         [[address, barrier]] = warp.each_lane(*(each[0] for each in step.operands))
         assert address % 16 == 0

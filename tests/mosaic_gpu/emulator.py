@@ -22,6 +22,10 @@ CONVERGENT += blackwell.ALIGNED
 IGNORED = ("fence", "setmaxnreg", "prefetch", "commit_group", "wait_group")
 
 
+class TrapError(Exception):
+    pass
+
+
 class Saved:
     """The file of device/mosaic_gpu_kernel.h."""
 
@@ -33,10 +37,15 @@ class Saved:
         self.grid, self.cluster, self.block = (self._numbers(3) for _ in range(3))
         self.shared_bytes, _, count = self._numbers(3)
         self.parameters = [(self._text(), self._numbers(1), self._list()) for _ in range(count)]
-        self._numbers(2)
+        self.inputs, self.semaphores = self._numbers(2)
         self.aliases = self._list()
+        self.least_pes, self.most_pes, _ = self._numbers(3)
+        self.symmetric = self._list()
+        self.traps = [self._text().decode() for _ in range(*self._numbers(1))]
         self.maps = [
-            hardware.TensorMap(*self._numbers(4), *(self._list() for _ in range(6)))
+            hardware.TensorMap(
+                *self._numbers(4), *(self._list() for _ in range(6)), *self._numbers(1)
+            )
             for _ in range(*self._numbers(1))
         ]
         self.ptx = self._text().decode()
@@ -171,9 +180,15 @@ class Warp:
                     has_moved = False
             elif self.mask.any() and not any(each in step.name for each in IGNORED):
                 self.execute(step)
+                # It may be polling for what another warp has to do.
+                if step.name.startswith(("atom", "ld.acquire", "ld.relaxed")):
+                    yield True
             has_moved = True
 
     def execute(self, step):
+        if step.name == "trap":
+            value, number = self.block.memory.record.view(np.int32)
+            raise TrapError(self.block.saved.traps[number - 1].replace("{}", str(value)))
         if step.name.startswith("st.param"):
             self.write(step.operands[0][0], self.read(step.operands[1]))
         elif step.name.startswith("ld.param"):
@@ -205,6 +220,7 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
     instructions = parse(saved.ptx)
     packed = [Argument(*each) for each in enumerate(arrays)]
     memory = hardware.GlobalMemory([each.memory for each in packed])
+    arguments = [*memory.addresses, *saved.maps, 0, 1, 1, 0, 0, memory.add_trap_record()]
     counts = [whole // part for whole, part in zip(saved.grid, saved.cluster, strict=True)]
     origins = itertools.product(*map(range, counts))
     waiting = memory.waiting_clusters = [np.multiply(each, saved.cluster) for each in origins]
@@ -215,7 +231,7 @@ def emulate(program: bytes, *arrays: np.ndarray) -> None:
             in_grid = origin + inner[::-1]
             cluster.append(hardware.Block(saved, memory, cluster, in_grid, inner[::-1]))
         running = [
-            Warp(block, number, memory.addresses).run(instructions)
+            Warp(block, number, arguments).run(instructions)
             for block in cluster
             for number in range(math.prod(saved.block) // 32)
         ]

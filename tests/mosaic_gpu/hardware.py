@@ -34,6 +34,7 @@ class TensorMap:
     lower_bounds: list[int]
     upper_bounds: list[int]
     steps: list[int]
+    reach: int
 
     def __post_init__(self):
         """What cuTensorMapEncodeTiled demands."""
@@ -52,6 +53,11 @@ class GlobalMemory:
     def add(self, contents):
         self.arrays.append(np.array(contents, np.uint8))
         return len(self.arrays) << 40
+
+    def add_trap_record(self):
+        address = self.add(np.zeros(8))
+        self.record = self.arrays[-1]
+        return address
 
 
 @dataclasses.dataclass
@@ -238,7 +244,15 @@ def copy_box(warp, step):
     assert "im2col" not in step.parts, "im2col is not emulated"
     block, is_load = warp.block, "bulk_group" not in step.parts
     shared, (pointer, coordinates) = step.operands[:2] if is_load else step.operands[1::-1]
-    [[address, pointer, *start]] = warp.each_lane(shared[0], pointer, *coordinates)
+    operands = [shared[0], pointer, *coordinates]
+    operands += [step.operands[2][0], *step.operands[3:]] if is_load else []
+    for address, pointer, *rest in warp.each_lane(*operands):
+        start, ending = rest[: len(coordinates)], rest[len(coordinates) :]
+        move_box(block, step, address, pointer, start, *ending)
+
+
+def move_box(block, step, address, pointer, start, barrier=None, mask=None):
+    is_load = barrier is not None
     tensor = block.saved.maps[pointer % 2**32 - len(block.saved.parameters)]
     kind, address = COPY_TYPES[tensor.type], address % 2**32
     size = TYPES[kind].itemsize
@@ -246,7 +260,12 @@ def copy_box(warp, step):
     assert address % 128 == 0
     assert start[0] * size % 16 == 0
     assert is_load or start.min() >= 0
-    indices = np.indices(tensor.box[::-1]).reshape(len(start), -1)[::-1].T + start
+    if {"tile::gather4", "tile::scatter4"} & set(step.parts):
+        assert tensor.box[1:] == [1]
+        columns = start[0] + np.arange(tensor.box[0])
+        indices = np.array([(column, row) for row in start[1:] for column in columns])
+    else:
+        indices = np.indices(tensor.box[::-1]).reshape(len(start), -1)[::-1].T + start
     inside = ((indices >= 0) & (indices < tensor.sizes)).all(1)
     places = block.memory.addresses[tensor.parameter] + tensor.offset
     places = (places + indices @ [size, *tensor.strides[1:]])[inside]
@@ -261,11 +280,12 @@ def copy_box(warp, step):
     values = np.zeros((len(inside), 1), TYPES[kind])
     if inside.any():
         values[inside] = block.load(places, kind)
-    [[barrier, *mask]] = warp.each_lane(step.operands[2][0], *step.operands[3:])
     for rank in range(16):
-        if mask[0] >> rank & 1 if mask else rank == address >> 24:
+        if mask >> rank & 1 if mask else rank == address >> 24:
             block.store(targets % 2**24 + (rank << 24), values)
-            block.barrier(barrier % 2**24 + (rank << 24)).change(expected=-values.nbytes)
+            told = rank & ~1 | barrier >> 24 & 1 if "cta_group::2" in step.parts else rank
+            assert mask or told == barrier % 2**32 >> 24
+            block.barrier(barrier % 2**24 + (told << 24)).change(expected=-values.nbytes)
 
 
 def move_matrices(warp, step):
@@ -284,6 +304,8 @@ def move_matrices(warp, step):
 def elements_in(warp, registers, kind):
     """Indexed by register, lane and place."""
     words = np.stack([from_bits(warp.read(each), "b32") for each in registers])
+    if kind == "s4":
+        return words.view(np.int32)[..., None] << np.arange(28, -1, -4, np.int32) >> 28
     return words[..., None].view(TYPES[kind])
 
 

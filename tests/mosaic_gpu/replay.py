@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 from tilewire import mosaic
+from tilewire.mosaic.arrays import Argument
 
 
 def record(name, text, arrays, run):
@@ -53,16 +54,19 @@ def recording(request, monkeypatch):
 def run_on_gpu(program, *arrays):
     import torch
 
+    arguments = [Argument(*each) for each in enumerate(arrays)]
+    memories = [each.memory for each in arguments]
     tensors = [
         torch.from_numpy(each.reshape(-1).view(np.uint8))
         .cuda()
         .view(getattr(torch, each.dtype.name))
         .reshape(each.shape)
-        for each in arrays
+        for each in memories
     ]
     mosaic.GpuKernel(program)(*tensors)
-    for array, tensor in zip(arrays, tensors, strict=True):
-        array.reshape(-1).view(np.uint8)[:] = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
+    for argument, memory, tensor in zip(arguments, memories, tensors, strict=True):
+        memory.reshape(-1).view(np.uint8)[:] = tensor.reshape(-1).view(torch.uint8).cpu().numpy()
+        argument.unpack()
 
 
 def difference(found, expected):

@@ -12,6 +12,7 @@ from mosaic import test_copies, test_products
 from mosaic.test_products import TYPES, factors, fill, finish_tensor_core
 from mosaic.writer import TMEM, WGMMA_LAYOUT, Writer, memref, numbers
 from mosaic_gpu.emulator import emulate
+from mosaic_gpu.test_copies import GATHERS, gather_and_scatter
 from mosaic_gpu.test_layouts import laid_out, random_layout
 from mosaic_gpu.test_operations import staged
 from tilewire import mosaic
@@ -80,6 +81,8 @@ def run(k, is_defined_on_cpu=True):
             (test_products.test_a_reducing_load_keeps_nan_and_takes_integers_as_unsigned, (dtype,))
             for dtype in (np.float32, np.int32)
         ),
+        (test_copies.test_gather_and_scatter, ()),
+        *((test_copies.test_the_leader_tracks_a_pair_of_copies, (axis,)) for axis in (None, 0, 1)),
         (test_products.test_freed_tensor_memory_can_be_allocated_again, ()),
         *((test_copies.test_an_arrival_has_a_predicate, (orders,)) for orders in (False, True)),
     ],
@@ -184,6 +187,12 @@ def test_a_copy_from_shared_memory(dtype, shape, transforms):
     k.copy(cells, k.parameters[1])
     run(k)
     assert_array_equal(out, x)
+
+
+@pytest.mark.parametrize("case", GATHERS)
+def test_four_rows_at_once(case):
+    ptx = gather_and_scatter(run, *case)
+    assert ("gather4" in ptx) == ("scatter4" in ptx) == (case in GATHERS[:4])
 
 
 def cast_cells(k, ref, layout):

@@ -53,6 +53,11 @@ def choosing_tiles(k):
     k.op("arith.select", k.constant(1, "i1"), *tiles, to=tiles[0].type)
 
 
+def tracked_by_the_leader(k):
+    how = "#mosaic_gpu.copy_replicated"
+    k.fetch(k.parameters[0], k.shared((64, 64), "f16"), collective=[0], leader_tracked=how)
+
+
 def fetching(shape, start=(0, 0), *transforms):
     return lambda k: k.fetch(k.parameters[0], k.shared(shape, "f16", *transforms), start)
 
@@ -67,7 +72,7 @@ REFUSED = [
     (unoptimized, "vector_load' op cannot be optimized"),
     (crowded, "needs 239616 bytes of shared memory.*\n.*8192 are for this 'mosaic_gpu.layout_cast"),
     (fetching((8, 4)), "a multiple of 16 bytes long"),
-    (fetching((8, 16), (0, 4)), "must start at a multiple of 16 bytes"),
+    (fetching((8, 16), (0, 4)), "starts its rows at index 4, but TMA needs a multiple of 16"),
     (fetching((8, 32), (0, 0), "swizzle<128 : i32>"), "no multiple of the swizzle's 128"),
     (fetching((2, 264)), "its rows are too long"),
     (fetching((2048, 32), (1, 0), "tile<[4, 16]>"), "it needs 512 boxes, and at most 256"),
@@ -75,6 +80,7 @@ REFUSED = [
     (lambda k: k.constant(1, vector([8], "i3")), "on vector<8xi3> is not lowered to PTX yet"),
     (lambda k: k.op("gpu.printf", 1, format='"%s"'), "a conversion that is not for a number: %s"),
     (lambda k: k.op("gpu.printf", 1, format='"%d %d"'), "has 1 values and a format for 2"),
+    (tracked_by_the_leader, "async_load' op needs hardware that sm_90a does not have"),
     (choosing_tiles, "select' op that hands on a reference with transforms"),
 ]
 
@@ -130,7 +136,7 @@ def test_a_saved_kernel_loads_with_no_compiler(saved):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda file: file.replace(b"gpu 1 ", b"gpu 2 ", 1), "has format version 2, but"),
+        (lambda file: file.replace(b"gpu 2 ", b"gpu 3 ", 1), "has format version 3, but"),
         (lambda file: file[:-9], "damaged or cut short"),
         (lambda file: file.replace(b"sm_90a", b"sm_80a", 1), "damaged or cut short"),
         (lambda file: b"", "this is not a Mosaic GPU kernel"),
@@ -150,7 +156,9 @@ def launch(saved):
     subprocess.run([CLANG, *drivers, *library], check=True)
     runtime = [f"-I{package}/include", f"-L{package}/lib", f"-Wl,-rpath,{package}/lib"]
     program = folder / "client"
-    subprocess.run([CLANG, HERE / "client.c", *runtime, "-ltilewire", "-o", program], check=True)
+    subprocess.run(
+        [CLANG, HERE / "printed_launch.c", *runtime, "-ltilewire", "-o", program], check=True
+    )
 
     def run(capability=90, address=4096, element="f16", rows=64):
         command = [program, saved, str(address), element, str(rows)]

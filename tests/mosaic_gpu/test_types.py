@@ -175,6 +175,16 @@ def test_a_store_to_the_other_block(dtype, size, kind):
     assert_array_equal(out, x[::-1] if kind is None else ATOMICS[kind](x, x[::-1]))
 
 
+def test_a_product_of_nibbles():
+    a, b = numbers((64, 128), "int4"), numbers((128, 16), "int4", 1)
+    out = numbers((64, 16), np.int32, 2)
+    expected = out + a.astype(int) @ b.astype(int)
+    k = Writer(out, a, b)
+    k.vector_store(k.mma(*map(k.load, k.parameters), to=vector(out.shape, "i32")), k.parameters[0])
+    run_both(k)
+    assert_array_equal(out, expected)
+
+
 def test_a_reference_that_is_selected(monkeypatch):
     monkeypatch.setattr(Writer, "run", run_both)
     test_values.test_each_block_selects_its_own_reference()

@@ -417,7 +417,8 @@ def CustomPrimitiveOp : VerifiedOp<"custom_primitive", "Runs code written for si
   let details = [{
     Inside, `builtin.unrealized_conversion_cast` turns a vector into a thread's registers and back,
     and a reference into one of its tiled shape. Each vector has a layout, and each reference to SMEM
-    a list of transforms.
+    a list of transforms. The results are vectors. Pallas also returns scalars, which the attribute
+    `tilewire.returns_scalars` allows and `from_pallas` adds.
   }];
   let arguments = (ins Variadic<AnyType>:$inputs, ArrayAttr:$in_layouts, ArrayAttr:$in_transforms,
                        ArrayAttr:$out_layouts);

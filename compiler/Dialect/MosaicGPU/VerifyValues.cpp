@@ -248,14 +248,19 @@ LogicalResult ReturnOp::verify() { return verifyReturn(*this); }
 LogicalResult CustomPrimitiveOp::verify() {
   const auto inputs = getInputs().getTypes();
   const auto isShared = [](Type type) { return spaceOf(type) == Space::Shared; };
-  if (!llvm::all_of(getResultTypes(), llvm::IsaPred<VectorType>))
+  const auto mayReturn = [&](Type type) {
+    return isa<VectorType>(type) ||
+           (type.isIntOrIndexOrFloat() && (*this)->hasAttr("tilewire.returns_scalars"));
+  };
+  if (!llvm::all_of(getResultTypes(), mayReturn))
     return emitOpError("can return only vectors");
   if (std::cmp_not_equal(llvm::count_if(inputs, llvm::IsaPred<VectorType>), getInLayouts().size()))
     return emitOpError("needs one of `in_layouts` for each vector operand");
   if (std::cmp_not_equal(llvm::count_if(inputs, isShared), getInTransforms().size()))
     return emitOpError("needs one of `in_transforms` for each operand in SMEM");
-  if (getNumResults() != getOutLayouts().size())
-    return emitOpError("needs one of `out_layouts` for each result");
+  if (std::cmp_not_equal(llvm::count_if(getResultTypes(), llvm::IsaPred<VectorType>),
+                         getOutLayouts().size()))
+    return emitOpError("needs one of `out_layouts` for each result that is a vector");
   return success();
 }
 

@@ -22,6 +22,33 @@ std::optional<int64_t> parameterIndex(Operation *op) {
   return index.getValue().getLimitedValue(kMaxParameters);
 }
 
+// Which of the array's pointers an `llvm.load` reads.
+std::optional<int64_t> pointerIndex(Operation *op, Value array) {
+  if (op->getName().getStringRef() != "llvm.load" || op->getResult(0).getType() != array.getType())
+    return std::nullopt;
+  if (op->getOperand(0) == array)
+    return 0;
+  Operation *step = op->getOperand(0).getDefiningOp();
+  if (step == nullptr || step->getNumOperands() != 1 || step->getOperand(0) != array ||
+      step->getAttr("elem_type") != TypeAttr::get(array.getType()))
+    return std::nullopt;
+  const auto indices = step->getAttrOfType<DenseI32ArrayAttr>("rawConstantIndices");
+  return indices && indices.size() == 1 ? std::optional(indices[0]) : std::nullopt;
+}
+
+// Where JAX takes a memref apart to reach a peer, folding leaves the pointer that it was made of.
+void adoptJaxPointers(Block &body, unsigned first) {
+  for (Operation &op : body) {
+    const int64_t index = pointerIndex(&op, body.getArgument(1)).value_or(-1);
+    if (index < 0 || first + index >= body.getNumArguments() ||
+        !isa<MemRefType>(body.getArgument(first + index).getType()))
+      continue;
+    OpBuilder builder(&op);
+    op.replaceAllUsesWith(UnrealizedConversionCastOp::create(
+        builder, op.getLoc(), op.getResultTypes(), body.getArgument(first + index)));
+  }
+}
+
 // A parameter that the kernel does not use leaves no trace in JAX's module, so `from_pallas` lists
 // them all in an attribute.
 void adoptJaxParameters(Kernel &kernel) {
@@ -43,6 +70,7 @@ void adoptJaxParameters(Kernel &kernel) {
     parameter.setType(op.getResult(0).getType());
     op.getResult(0).replaceAllUsesWith(parameter);
   }
+  adoptJaxPointers(body, first);
 }
 
 LogicalResult readSizes(gpu::LaunchOp launch, gpu::KernelDim3 values,

@@ -29,7 +29,8 @@ constexpr const char *kPipeline =
     "instcombine<no-verify-fixpoint>,loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),gvn,"
     "correlated-propagation,instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
-std::unique_ptr<TargetMachine> createMachine(const Architecture &architecture) {
+std::unique_ptr<TargetMachine> createMachine(const Architecture &architecture,
+                                             StringRef ptxVersion) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
     LLVMInitializeNVPTXTargetInfo();
@@ -39,10 +40,9 @@ std::unique_ptr<TargetMachine> createMachine(const Architecture &architecture) {
   });
   const Triple triple("nvptx64-nvidia-cuda");
   std::string ignored;
-  return std::unique_ptr<TargetMachine>(TargetRegistry::lookupTarget(triple, ignored)
-                                            ->createTargetMachine(triple, architecture.name,
-                                                                  architecture.ptxVersion, {},
-                                                                  std::nullopt));
+  return std::unique_ptr<TargetMachine>(
+      TargetRegistry::lookupTarget(triple, ignored)
+          ->createTargetMachine(triple, architecture.name, ptxVersion, {}, std::nullopt));
 }
 
 // Barriers and products need their threads together, so no branch may be threaded around them. And
@@ -57,6 +57,12 @@ void constrain(CallInst &call) {
                        (constraints + (constraints.empty() ? "" : ",") + "~{memory}").str(), true));
 }
 
+// Pallas's semaphores have them. Other kernels should not need so recent a toolkit and driver.
+bool hasOneWayFence(const CallInst &call) {
+  const StringRef text = cast<InlineAsm>(call.getCalledOperand())->getAsmString();
+  return text.contains("fence.acquire") || text.contains("fence.release");
+}
+
 Expected<std::string> contentsOf(const Twine &path) {
   auto buffer = MemoryBuffer::getFile(path);
   if (!buffer)
@@ -68,17 +74,21 @@ Expected<std::string> contentsOf(const Twine &path) {
 
 Expected<std::string> emitPtx(Module &module, const Architecture &architecture,
                               const std::string &libdevice) {
-  const std::unique_ptr<TargetMachine> machine = createMachine(architecture);
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
+  StringRef ptxVersion = architecture.ptxVersion;
   std::string called;
   for (Function &function : module) {
     if (function.isDeclaration() && !function.isIntrinsic() && function.getName() != "vprintf")
       called = function.getName();
     for (Instruction &instruction : instructions(function))
-      if (auto *call = dyn_cast<CallInst>(&instruction); call != nullptr && call->isInlineAsm())
+      if (auto *call = dyn_cast<CallInst>(&instruction); call != nullptr && call->isInlineAsm()) {
         constrain(*call);
+        if (hasOneWayFence(*call))
+          ptxVersion = std::max<StringRef>(ptxVersion, "+ptx86");
+      }
   }
+  const std::unique_ptr<TargetMachine> machine = createMachine(architecture, ptxVersion);
+  module.setTargetTriple(machine->getTargetTriple());
+  module.setDataLayout(machine->createDataLayout());
   if (!called.empty()) {
     if (libdevice.empty())
       return createStringError("the kernel needs `" + called +

@@ -1,8 +1,8 @@
 #include "compiler/Target/MosaicPTX/Compile.h"
 
 #include "compiler/Link/Guard.h"
-#include "compiler/Target/MosaicPTX/Lowering.h"
-#include "device/mosaic_program.h"
+#include "compiler/Target/MosaicPTX/Peers.h"
+#include "compiler/Target/MosaicPTX/SaveKernel.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -42,7 +42,6 @@ constexpr auto kRequirements = std::to_array<Requirement>({
     {"mosaic_gpu.arrive", 90},
     {"mosaic_gpu.wait", 90},
     {"im2col", 90},
-    {"multimem", 90},
     {"get_cluster_ref", 90},
     {"nvvm.cluster", 90},
     {"nvvm.elect", 90},
@@ -85,14 +84,14 @@ bool isNarrowReference(Type type) {
 // The analyses rely on static shapes and strides.
 LogicalResult verifySupported(Operation *op, const Architecture &architecture) {
   auto load = dyn_cast<AsyncLoadOp>(op);
-  bool isLacking = load && load.getBarrier() && architecture.capability < 90;
+  bool isLacking =
+      load && load.getBarrier() && architecture.capability < (load.getLeaderTracked() ? 100 : 90);
   for (const Requirement &each : kRequirements)
     isLacking |= op->getName().getStringRef().contains(each.word) &&
                  (architecture.capability < each.first || architecture.capability > each.last);
   if (isLacking)
     return op->emitOpError() << "needs hardware that " << architecture.name << " does not have";
-  const bool needsBytes = (load && load.getBarrier()) ||
-                          isa<AsyncStoreOp, AsyncPrefetchOp, WgmmaOp, MultimemLoadReduceOp>(op);
+  const bool needsBytes = isa<AsyncLoadIm2colOp, WgmmaOp, MultimemLoadReduceOp>(op);
   if (needsBytes && llvm::any_of(op->getOperandTypes(), isNarrowReference))
     return notLowered(op, "on elements under 8 bits");
   SmallVector<Type> types(op->getOperandTypes());
@@ -129,66 +128,6 @@ LogicalResult convertToLLVM(ModuleOp module) {
   return left.wasInterrupted() ? failure() : verify(module);
 }
 
-class FileWriter {
-public:
-  void number(int64_t value) { contents += std::to_string(value) + " "; }
-  void text(StringRef value) {
-    number(value.size());
-    contents += value;
-  }
-  void list(ArrayRef<int64_t> values) {
-    number(values.size());
-    for (const int64_t value : values)
-      number(value);
-  }
-
-  [[nodiscard]] std::string finish() const {
-    return (kGpuKernelMagic + Twine(kGpuKernelVersion) + " " + Twine(checksum(contents)) + " " +
-            contents)
-        .str();
-  }
-
-private:
-  std::string contents;
-};
-
-void describeKernel(FileWriter &file, const Lowering &lowering) {
-  const Kernel &kernel = lowering.kernel;
-  file.text(SymbolTable::getSymbolName(kernel.function).getValue());
-  file.text(lowering.architecture.name);
-  file.number(lowering.architecture.capability);
-  for (const int64_t size : llvm::concat<const int64_t>(kernel.grid, kernel.cluster, kernel.block))
-    file.number(size);
-  file.number(*kernel.sharedBytes);
-  file.number(kernel.isOpenEnded ? 1 : 0);
-  file.number(kernel.body->getNumArguments());
-  for (const Type parameter : kernel.body->getArgumentTypes()) {
-    const auto type = dyn_cast<MemRefType>(parameter);
-    std::string element;
-    if (type)
-      llvm::raw_string_ostream(element) << type.getElementType();
-    file.text(element == "tf32" ? "f32" : element);
-    file.number(type ? storageBits(type.getElementType()) : 0);
-    file.list(type ? type.getShape() : ArrayRef<int64_t>());
-  }
-  const auto numbersIn = [&](StringRef name) {
-    const auto array = kernel.module->getAttrOfType<DenseI64ArrayAttr>(name);
-    return array ? array.asArrayRef() : ArrayRef<int64_t>();
-  };
-  for (const StringRef name : {"tilewire.inputs", "tilewire.semaphores"})
-    file.number(numbersIn(name).empty() ? 0 : numbersIn(name)[0]);
-  file.list(numbersIn("tilewire.aliases"));
-  file.number(lowering.tensorMaps.size());
-  for (const TensorMap &map : lowering.tensorMaps) {
-    for (const int64_t each :
-         {map.parameter, map.offset, static_cast<int64_t>(map.type), map.swizzle})
-      file.number(each);
-    for (const std::vector<int64_t> *each :
-         {&map.sizes, &map.strides, &map.box, &map.lowerBounds, &map.upperBounds, &map.steps})
-      file.list(*each);
-  }
-}
-
 } // namespace
 
 FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &architecture,
@@ -203,7 +142,8 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
   const auto isSupported = [&](Operation *op) {
     return WalkResult(verifySupported(op, architecture));
   };
-  if (kernel.body->walk<WalkOrder::PreOrder>(isSupported).wasInterrupted())
+  if (kernel.body->walk<WalkOrder::PreOrder>(isSupported).wasInterrupted() ||
+      failed(verifyMulticastUses(kernel)))
     return failure();
   splitReducingLoads(*kernel.body);
   FailureOr<TensorMemory> tensorMemory = inferTensorMemory(kernel);
@@ -232,11 +172,7 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
     error = runPtxas(ptx, architecture, toolkit.ptxas).moveInto(cubin);
   if (error)
     return emitError(kernel.function->getLoc()) << llvm::toString(std::move(error));
-  FileWriter file;
-  describeKernel(file, lowering);
-  file.text(ptx);
-  file.text(cubin);
-  return file.finish();
+  return saveKernel(lowering, ptx, cubin);
 }
 
 } // namespace tilewire::mosaic::ptx

@@ -39,7 +39,8 @@ bool addRuns(std::vector<Run> &runs, const View &view, const Digit &dimension, i
 class CopyPlanner {
 public:
   CopyPlanner(const Slice &slice, const View &shared)
-      : slice(slice), shared(shared), axes(slice.global.axes.digits), bytes(shared.elementBytes) {}
+      : slice(slice), shared(shared), axes(slice.global.axes.digits), bytes(shared.elementBytes),
+        mostRank(kTensorMapMaxRank - (slice.reach == Reach::Own ? 0 : 1)) {}
 
   llvm::Expected<CopyPlan> run() {
     if (llvm::Error error = findRuns())
@@ -49,6 +50,8 @@ public:
       return error;
     describeBox();
     describeRest();
+    if (slice.reach != Reach::Own)
+      describePes();
     if (llvm::Error error = checkLimits())
       return error;
     return std::move(plan);
@@ -76,8 +79,7 @@ private:
       return createStringError("its reference to SMEM must be aligned to " +
                                Twine(shared.asyncAlignment()) + " bytes, and is known only to " +
                                Twine(shared.alignment()));
-    const int64_t column = getConstantIntValue(slice.indices[runs[0].axis]).value_or(0);
-    if (column * bytes % kCopyUnit != 0 || slice.global.offset * bytes % kCopyUnit != 0)
+    if (slice.global.offset * bytes % kCopyUnit != 0)
       return createStringError("its rows must start at a multiple of 16 bytes in GMEM");
     return llvm::Error::success();
   }
@@ -108,10 +110,8 @@ private:
     int64_t covered = 1;
     for (const Run &inner : box)
       covered *= inner.axis == run.axis ? inner.count : 1;
-    const Value index = slice.indices[run.axis];
     return run.bytes == box.back().count * box.back().bytes && run.step == covered &&
-           axes[run.axis].size % run.step == 0 &&
-           getConstantIntValue(index).value_or(knownMultiple(index)) % run.step == 0;
+           axes[run.axis].size % run.step == 0 && slice.multiples[run.axis] % run.step == 0;
   }
 
   // Those that no dimension of the box runs along, and that an index could move along.
@@ -141,7 +141,7 @@ private:
         break;
       split(box.size(), count);
       box.push_back(runs[box.size()]);
-      if (std::ssize(box) + (otherAxes().empty() ? 0 : 1) > kTensorMapMaxRank) {
+      if (std::ssize(box) + (otherAxes().empty() ? 0 : 1) > mostRank) {
         box.pop_back();
         break;
       }
@@ -178,7 +178,7 @@ private:
   // If the other axes cannot each have a dimension, they share one.
   void describeRest() {
     const std::vector<int64_t> others = otherAxes();
-    if (std::ssize(box) + std::ssize(others) <= kTensorMapMaxRank) {
+    if (std::ssize(box) + std::ssize(others) <= mostRank) {
       for (const int64_t axis : llvm::reverse(others))
         addDimension(axes[axis].size, axes[axis].stride, 1, {{axis, 1, 1}});
       return;
@@ -194,6 +194,12 @@ private:
       size += (axes[axis].size - 1) * terms.back().factor;
     }
     addDimension(size, stride, 1, std::move(terms));
+  }
+
+  // The launch knows its size and its stride, and the lowering its coordinate.
+  void describePes() {
+    plan.map.reach = slice.reach;
+    addDimension(1, kCopyUnit, 1, {});
   }
 
   llvm::Error checkLimits() const {
@@ -221,24 +227,110 @@ private:
   const View &shared;
   const std::vector<Digit> &axes;
   const int64_t bytes;
+  // Less the dimension of the PEs.
+  const int64_t mostRank;
   std::vector<Run> runs, box;
   CopyPlan plan;
 };
 
+// Of the axis of a slice, in the view that drops those of length -1.
+int64_t keptAxis(const Slice &slice, int64_t axis) {
+  return axis - llvm::count(ArrayRef(slice.lengths).take_front(axis), -1);
+}
+
+// Plans for one index of the gather, which may be any of every `rows`.
+llvm::Expected<CopyPlan> planRows(Slice slice, View shared, int64_t axis, int64_t rows) {
+  const auto digit = shared.axes.digits.begin() + keptAxis(slice, axis);
+  shared.unknowns.push_back({digit->size / rows, digit->stride * rows});
+  shared.axes.digits.erase(digit);
+  slice.lengths[axis] = -1;
+  slice.blocks = 1;
+  return CopyPlanner(slice, shared).run();
+}
+
+// Blackwell takes four rows of a matrix at once, if they follow one another in shared memory.
+llvm::Expected<CopyPlan> planGather(const Slice &slice, const View &shared, int64_t axis) {
+  constexpr int64_t kFour = 4;
+  const int64_t count = slice.lengths[axis], stride = gatheredStride(slice, shared);
+  std::optional<CopyPlan> plan;
+  if (slice.canGatherFour && count % kFour == 0 && shared.isSeparable())
+    plan = llvm::expectedToOptional(planRows(slice, shared, axis, kFour));
+  bool fits = plan && axis == 0 && slice.lengths.size() == 2 && plan->map.box.size() == 2;
+  for (int64_t row = 0; fits && row < count; ++row)
+    fits = shared.bytesTo(row * stride) - shared.bytesTo(row / kFour * kFour * stride) ==
+           row % kFour * plan->map.box[0] * shared.elementBytes;
+  if (!fits)
+    return planRows(slice, shared, axis, 1);
+  plan->rowsAtOnce = kFour;
+  return std::move(*plan);
+}
+
+llvm::Expected<CopyPlan> planPacked(Slice slice, const View &shared) {
+  const std::optional<View> global = slice.global.inBytes(), local = shared.inBytes();
+  const std::vector<Digit> &digits = slice.global.axes.digits;
+  const int64_t axis =
+      llvm::find_if(digits, [](const Digit &each) { return each.stride == 1 && each.size != 1; }) -
+      digits.begin();
+  if (!global || !local || slice.gathered == axis || slice.lengths[axis] % shared.packing != 0 ||
+      shared.axes.digits[keptAxis(slice, axis)].stride != 1)
+    return createStringError("its rows must be whole bytes in both memories");
+  slice.global = *global;
+  slice.lengths[axis] /= shared.packing;
+  slice.multiples[axis] /= std::gcd(slice.multiples[axis], shared.packing);
+  llvm::Expected<CopyPlan> plan = planCopy(slice, *local);
+  if (plan)
+    plan->packed = axis;
+  return plan;
+}
+
+void partition(Slice &slice, int64_t kept) {
+  for (const int64_t axis : llvm::seq<int64_t>(std::ssize(slice.lengths))) {
+    if (slice.lengths[axis] != -1 && keptAxis(slice, axis) == kept) {
+      slice.partitioned = axis;
+      slice.lengths[axis] /= 2;
+      slice.multiples[axis] = std::gcd(slice.multiples[axis], slice.lengths[axis]);
+    }
+  }
+}
+
 } // namespace
+
+int64_t gatheredStride(const Slice &slice, const View &shared) {
+  return shared.axes.digits[keptAxis(slice, slice.gathered.value_or(0))].stride;
+}
 
 Slice Slice::of(Operation *op, const Kernel &kernel) {
   const auto read = [&](auto copy, Value global) {
-    return Slice{View::of(global, kernel), copy.getIndices(), copy.getSliceLengths()};
+    Slice slice;
+    slice.global = View::of(global, kernel);
+    slice.indices = copy.getIndices();
+    slice.lengths.assign(copy.getSliceLengths().begin(), copy.getSliceLengths().end());
+    for (const auto [axis, index] : llvm::enumerate(slice.indices)) {
+      const bool isVector = isa<VectorType>(index.getType());
+      if (isVector)
+        slice.gathered = axis;
+      slice.multiples.push_back(
+          isVector ? 1 : getConstantIntValue(index).value_or(knownMultiple(index)));
+    }
+    return slice;
+  };
+  const auto reaching = [](Slice slice, Value pe, bool isBroadcast) {
+    slice.pe = pe;
+    slice.reach = isBroadcast ? Reach::EveryPe : pe ? Reach::AnyPe : Reach::Own;
+    return slice;
   };
   if (auto store = dyn_cast<AsyncStoreOp>(op))
-    return read(store, store.getDestination());
+    return reaching(read(store, store.getDestination()), store.getGmemPeerId(),
+                    store.getIsGlobalBroadcast());
   if (auto prefetch = dyn_cast<AsyncPrefetchOp>(op))
     return read(prefetch, prefetch.getSource());
   auto load = cast<AsyncLoadOp>(op);
-  Slice slice = read(load, load.getSource());
-  for (const auto axis : load.getCollective().getAsRange<IntegerAttr>())
-    slice.blocks *= kernel.cluster[axis.getInt()];
+  Slice slice = reaching(read(load, load.getSource()), load.getGmemPeerId(), false);
+  if (const auto parts = dyn_cast_or_null<CopyPartitionedAttr>(load.getLeaderTrackedAttr()))
+    partition(slice, parts.getAxis());
+  if (!load.getLeaderTracked())
+    for (const auto axis : load.getCollective().getAsRange<IntegerAttr>())
+      slice.blocks *= kernel.cluster[axis.getInt()];
   return slice;
 }
 
@@ -272,6 +364,10 @@ llvm::Expected<TensorMap> planWindows(const View &images, const View &shared) {
 }
 
 llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared) {
+  if (shared.packing != 1)
+    return planPacked(slice, shared);
+  if (slice.gathered)
+    return planGather(slice, shared, *slice.gathered);
   return CopyPlanner(slice, shared).run();
 }
 

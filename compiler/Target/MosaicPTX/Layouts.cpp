@@ -91,7 +91,7 @@ private:
   };
 
   bool isSpread(Value value) const { return value && isTile(value) && !isSplat(value); }
-  bool isSplat(Value value) const { return result.splats.contains(value); }
+  bool isSplat(Value value) const { return value && result.splats.contains(value); }
 
   const ThreadLayout *find(Value tile) {
     const auto found = choices.find(classes.getLeaderValue(tile));
@@ -112,6 +112,10 @@ private:
 
   bool makesSplats(Operation *op) const {
     SplatElementsAttr constant;
+    if (isa<UnrealizedConversionCastOp>(op))
+      return op->hasAttrOfType<SplatFragmentsAttr>("layout");
+    if (isa<CustomPrimitiveOp>(op))
+      return false;
     if (op->hasTrait<OpTrait::ConstantLike>())
       return matchPattern(op, m_Constant(&constant));
     const StringRef name = op->getName().getStringRef();
@@ -133,7 +137,17 @@ private:
     }
   }
 
+  void addSplats(ValueRange values, ArrayAttr layouts) {
+    for (const auto [tile, layout] : llvm::zip(llvm::make_filter_range(values, isTile), layouts))
+      if (isa<SplatFragmentsAttr>(layout))
+        result.splats.insert(tile);
+  }
+
   void connect(Operation *op) {
+    if (auto primitive = dyn_cast<CustomPrimitiveOp>(op)) {
+      addSplats(primitive.getBody().getArguments(), primitive.getInLayouts());
+      addSplats(primitive.getResults(), primitive.getOutLayouts());
+    }
     if (op->getNumResults() == 1 && isTile(op->getResult(0)) && makesSplats(op)) {
       result.splats.insert(op->getResult(0));
       return;
@@ -186,8 +200,6 @@ private:
   }
 
   LogicalResult demand(Operation *op, Value tile, Attribute layout) {
-    if (isa<SplatFragmentsAttr>(layout) && isa<CustomPrimitiveOp>(op))
-      return op->emitOpError("with a splat layout is not lowered to PTX yet");
     if (isa<SplatFragmentsAttr>(layout))
       return isSplat(tile) ? success()
                            : op->emitOpError("asks for a splat of elements that may differ");
@@ -222,6 +234,9 @@ private:
   }
 
   LogicalResult readDemands(Operation *op) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (isSpread(operand.get()) && isSplat(destinationOf(operand)))
+        return op->emitOpError("asks for a splat of elements that may differ");
     if (isa<WgmmaOp, MmaOp>(op))
       return demandForProduct(op);
     if (auto cast = dyn_cast<LayoutCastOp>(op))

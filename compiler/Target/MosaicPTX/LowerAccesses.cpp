@@ -1,6 +1,7 @@
 // The operations in which each thread loads or stores its own part of a tile.
 
 #include "compiler/Target/MosaicPTX/Addresses.h"
+#include "compiler/Target/MosaicPTX/Peers.h"
 
 using namespace mlir;
 
@@ -83,17 +84,20 @@ bool isFencedNext(Operation *op) {
 
 // The warpgroup acts as one: the store follows all its reads, and all of it sees the store.
 LogicalResult lowerStore(Lowering &lowering, VectorStoreOp op) {
-  if (op.getMultimem())
-    return notLowered(op, "with `multimem`");
   if (failed(
           verifyAccess(lowering, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();
   const Reference ref = lowering.reference(op.getDestination());
   const Tile tile = lowering.tile(op.getValueToStore());
+  const auto storeOnOne = [&](const Reference &target) {
+    if (op.getAtomicType())
+      return storeAtomically(lowering, op, target, tile);
+    storeTile(lowering, target, tile);
+    return success();
+  };
   lowering.syncWarpgroup();
-  if (!op.getAtomicType())
-    storeTile(lowering, ref, tile);
-  else if (failed(storeAtomically(lowering, op, ref, tile)))
+  if (failed(op.getMultimem() ? storeOnEveryPe(lowering, op, ref, tile, storeOnOne)
+                              : storeOnOne(ref)))
     return failure();
   // So do the copy engine and the tensor cores.
   if (ref.space() == kSharedSpace && !isFencedNext(op))
@@ -162,6 +166,12 @@ LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op) {
   if (op->getParentOfType<WarpMapOp>() || llvm::any_of(op.getIndices(), isTile))
     return notLowered(op, "with no barrier, that gathers or is inside `warp_map`,");
   Reference from = lowering.reference(op.getSource());
+  if (const Value pe = op.getGmemPeerId()) {
+    if (failed(requireSymmetric(lowering, op, op.getSource())) ||
+        failed(verifyPe(lowering, op, pe, op.getPredicate())))
+      return failure();
+    from.base = pointerOnPe(lowering, from.base, checkedPe(lowering, op, pe, op.getPredicate()));
+  }
   const std::vector<Digit> axes = std::exchange(from.view.axes.digits, {});
   for (const auto [index, length, axis] : llvm::zip(op.getIndices(), op.getSliceLengths(), axes)) {
     from.start =

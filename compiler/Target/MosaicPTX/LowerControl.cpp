@@ -1,6 +1,7 @@
 // Loops, branches and scopes, and a thread's place in the grid.
 
 #include "compiler/Target/MosaicPTX/Lowering.h"
+#include "compiler/Target/MosaicPTX/Traps.h"
 
 using namespace mlir;
 
@@ -117,6 +118,13 @@ LogicalResult lowerAssumption(Lowering &lowering, AssumeMultipleOp op) {
   return success();
 }
 
+LogicalResult lowerAssertion(Lowering &lowering, Operation *op) {
+  Emitter &emit = lowering.emit;
+  trapIf(lowering, op, emit.equals(lowering.scalar(op->getOperand(0)), 0), emit.i32(0),
+         "has failed: " + op->getAttrOfType<StringAttr>("msg").str());
+  return success();
+}
+
 LogicalResult lowerQuery(Lowering &lowering, Operation *op) {
   Emitter &emit = lowering.emit;
   const Kernel &kernel = lowering.kernel;
@@ -160,6 +168,7 @@ ArrayRef<Rule> controlRules() {
        "gpu.cluster_dim gpu.cluster_dim_blocks gpu.lane_id",
        lowerQuery},
       {"arith.select", lowerSelect},
+      {"cf.assert", lowerAssertion},
       ruleFor<OptimizationBarrierOp, lowerOptimizationBarrier>(),
       ruleFor<AssumeMultipleOp, lowerAssumption>(),
   });

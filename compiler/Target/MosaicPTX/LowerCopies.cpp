@@ -1,99 +1,25 @@
 // Copies by the copy engine (TMA). One thread issues them, by a tensor map that is a parameter.
 
-#include "compiler/Target/MosaicPTX/Lowering.h"
+#include "compiler/Target/MosaicPTX/Boxes.h"
 
 using namespace mlir;
 
 namespace tilewire::mosaic::ptx {
 namespace {
 
-struct Box {
-  // Such as ".2d".
-  std::string rank;
-  // The tensor map and the coordinates as an instruction's operand, which has the first places.
-  std::string source;
-  Values operands;
-  Value address;
-};
-
-Values coordinatesOf(Emitter &emit, const Slice &slice, const CopyPlan &plan, ValueRange indices) {
-  Values coordinates;
-  for (const auto [terms, size] : llvm::zip(plan.coordinates, plan.map.sizes)) {
-    Value sum = emit.i32(0);
-    Value isInside;
-    for (const CopyPlan::Term &term : terms) {
-      const Value index = indices[term.axis];
-      sum = emit.add(sum, emit.times(index, term.factor));
-      if (term.divisor != 1)
-        sum = llvm::isPowerOf2_64(term.divisor)
-                  ? emit.make<LLVM::AShrOp>(sum, emit.i32(llvm::Log2_64(term.divisor)))
-                  : emit.make<LLVM::SDivOp>(sum, emit.i32(term.divisor));
-      // Axes that share a dimension do not have their bounds checked by the engine.
-      if (terms.size() > 1)
-        isInside =
-            emit.both(emit.make<LLVM::ICmpOp>(LLVM::ICmpPredicate::ult, index,
-                                              emit.i32(slice.global.axes.digits[term.axis].size)),
-                      isInside);
-    }
-    coordinates.push_back(isInside ? emit.make<LLVM::SelectOp>(isInside, sum, emit.i32(size))
-                                   : sum);
+SmallVector<Limit> limitsOf(AsyncLoadIm2colOp op, const View &shared) {
+  SmallVector<Limit> limits{rowLimit(op.getIndices().back(), shared)};
+  const auto addRange = [&](Value value, const Twine &what, int64_t least, int64_t most) {
+    limits.push_back(
+        {value, (what + " {}, which must be from " + Twine(least) + " to " + Twine(most)).str(),
+         least, most});
+  };
+  for (const auto [axis, offset] : llvm::enumerate(op.getFilterOffsets())) {
+    addRange(op.getIndices()[1 + axis], "has its first window at", op.getWindowLowerBounds()[axis],
+             op.getSource().getType().getDimSize(1 + axis) + op.getWindowUpperBounds()[axis] - 1);
+    addRange(offset, "has the filter offset", 0, (1 << 16 / op.getFilterOffsets().size()) - 1);
   }
-  return coordinates;
-}
-
-// `member` numbers this block among those of a multicast. `issue` runs in the leader alone.
-LogicalResult forEachBox(Lowering &lowering, Operation *op, const Reference &shared, CopyType type,
-                         Value predicate, Value member, function_ref<void(Box &)> issue) {
-  Emitter &emit = lowering.emit;
-  const Slice slice = Slice::of(op, lowering.kernel);
-  if (llvm::any_of(slice.indices.getTypes(), llvm::IsaPred<VectorType>))
-    return lowering.architecture.capability < 100 ? op->emitOpError()
-                                                        << "gathers or scatters, which "
-                                                        << lowering.architecture.name << " cannot"
-                                                  : notLowered(op, "that gathers or scatters");
-  llvm::Expected<CopyPlan> plan = planCopy(slice, shared.view);
-  if (!plan)
-    return op->emitOpError() << "is not a copy that TMA can make: "
-                             << llvm::toString(plan.takeError());
-  plan->map.type = type;
-  const Value map = lowering.tensorMap(plan->map);
-
-  Values indices;
-  for (const Value index : slice.indices)
-    indices.push_back(lowering.scalar(index));
-  Value address = emit.addressOf(linearPointer(emit, shared));
-  Value issues = emit.both(lowering.leader(op), lowering.scalar(predicate));
-  if (const CopyPlan::Run &share = plan->share; share.count != 1) {
-    indices[share.axis] = emit.add(indices[share.axis], emit.times(member, share.step));
-    address = emit.add(address, emit.times(member, share.bytes));
-  } else if (slice.blocks != 1) {
-    issues = emit.both(issues, emit.equals(member, 0));
-  }
-  int64_t boxes = 1;
-  for (const CopyPlan::Run &run : plan->repeats)
-    boxes *= run.count;
-  const size_t rank = plan->coordinates.size();
-  emit.when(issues, [&] {
-    for (int64_t number = 0; number < boxes; ++number) {
-      Box box{
-          "." + std::to_string(rank) + "d", "[$0, " + operandList(1, rank) + "]", {map}, address};
-      Values moved = indices;
-      int64_t rest = number;
-      for (const CopyPlan::Run &run : plan->repeats) {
-        moved[run.axis] = emit.add(moved[run.axis], rest % run.count * run.step);
-        box.address = emit.add(box.address, rest % run.count * run.bytes);
-        rest /= run.count;
-      }
-      box.operands.append(coordinatesOf(emit, slice, *plan, moved));
-      issue(box);
-    }
-  });
-  return success();
-}
-
-std::string addOperand(Box &box, Value value) {
-  box.operands.push_back(value);
-  return "$" + std::to_string(box.operands.size() - 1);
+  return limits;
 }
 
 CopyType plainType(const View &view) {
@@ -106,8 +32,6 @@ CopyType plainType(const View &view) {
 
 LogicalResult lowerAsyncLoad(Lowering &lowering, AsyncLoadOp op) {
   Emitter &emit = lowering.emit;
-  if (op.getGmemPeerId() || op.getLeaderTracked())
-    return notLowered(op, "with `gmem_peer_id` or `leader_tracked`");
   if (!op.getBarrier())
     return lowerLoadByThreads(lowering, op);
   if (spaceOf(op.getBarrier().getType()) != Space::Shared)
@@ -130,7 +54,12 @@ LogicalResult lowerAsyncLoad(Lowering &lowering, AsyncLoadOp op) {
         emit.add(emit.times(member, size), emit.special("cluster.ctaid." + Twine("xyz"[axis])));
     firstMember[axis] = emit.i32(0);
   }
-  const Value mask = pattern == 1
+  const bool isPartitioned = isa_and_present<CopyPartitionedAttr>(op.getLeaderTrackedAttr());
+  const bool isPair = isPartitioned || (op.getLeaderTracked() && pattern != 1);
+  if (isPair && pattern != 0b11)
+    return op.emitOpError("has `leader_tracked`, which needs a pair of neighbours in the cluster "
+                          "along its `collective` dimension");
+  const Value mask = pattern == 1 || isPair
                          ? Value()
                          : emit.resize(emit.make<LLVM::ShlOp>(emit.i32(pattern),
                                                               rankInCluster(lowering, firstMember)),
@@ -140,14 +69,18 @@ LogicalResult lowerAsyncLoad(Lowering &lowering, AsyncLoadOp op) {
   if (!op->getParentOfType<WarpMapOp>())
     lowering.syncWarpgroup();
   const Reference shared = lowering.reference(op.getDestination());
-  const Value barrier = emit.addressOf(linearPointer(emit, lowering.reference(op.getBarrier())));
+  const Value own = linearPointer(emit, lowering.reference(op.getBarrier()));
+  const Value barrier = isPair ? addressInBlock(emit, own, rankInCluster(lowering, firstMember))
+                               : emit.addressOf(own);
   return forEachBox(
       lowering, op, shared, plainType(shared.view), op.getPredicate(), member, [&](Box &box) {
-        std::string text = "cp.async.bulk.tensor" + box.rank +
-                           ".shared::cluster.global.tile.mbarrier::complete_tx::bytes";
-        text += (mask ? ".multicast::cluster [" : " [") + addOperand(box, box.address);
-        text += "], " + box.source + ", [" + addOperand(box, barrier) + "]";
-        text += mask ? ", " + addOperand(box, mask) + ";" : ";";
+        std::string text = "cp.async.bulk.tensor" + box.rank + ".shared::cluster.global.tile";
+        text += box.hasFourRows ? "::gather4" : "";
+        text +=
+            isPair ? ".mbarrier::complete_tx::bytes.cta_group::2" : ".mbarrier::complete_tx::bytes";
+        text += (mask ? ".multicast::cluster [" : " [") + box.add(box.address);
+        text += "], " + box.source + ", [" + box.add(barrier) + "]";
+        text += mask ? ", " + box.add(mask) + ";" : ";";
         emit.assemble(text, box.operands);
       });
 }
@@ -162,6 +95,9 @@ LogicalResult lowerWindowLoad(Lowering &lowering, AsyncLoadIm2colOp op) {
   if (!map)
     return op.emitOpError() << "is not a copy that TMA can make: "
                             << llvm::toString(map.takeError());
+  const SmallVector<Limit> limits = limitsOf(op, shared.view);
+  if (failed(verifyLimits(op, limits)))
+    return failure();
   map->type = plainType(shared.view);
   llvm::append_range(map->lowerBounds, llvm::reverse(op.getWindowLowerBounds()));
   llvm::append_range(map->upperBounds, llvm::reverse(op.getWindowUpperBounds()));
@@ -177,6 +113,7 @@ LogicalResult lowerWindowLoad(Lowering &lowering, AsyncLoadIm2colOp op) {
     lowering.syncWarpgroup();
   const size_t rank = map->sizes.size();
   emit.when(emit.both(lowering.leader(op), lowering.scalar(op.getPredicate())), [&] {
+    enforceLimits(lowering, op, limits);
     emit.assemble("cp.async.bulk.tensor." + Twine(rank) +
                       "d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes [$0], [$2, " +
                       operandList(3, rank) + "], [$1], " + operandList(3 + rank, rank - 2) + ";",
@@ -203,8 +140,6 @@ std::optional<CopyType> typeForReduction(CopyReduction kind, Type element) {
 }
 
 LogicalResult lowerAsyncStore(Lowering &lowering, AsyncStoreOp op) {
-  if (op.getGmemPeerId() || op.getIsGlobalBroadcast())
-    return notLowered(op, "with `gmem_peer_id` or `is_global_broadcast`");
   const Reference shared = lowering.reference(op.getSource());
   std::optional<CopyType> type = plainType(shared.view);
   std::string reduction;
@@ -215,15 +150,12 @@ LogicalResult lowerAsyncStore(Lowering &lowering, AsyncStoreOp op) {
       return op.emitOpError() << "asks for the reduction `" << stringifyCopyReduction(*kind)
                               << "`, which TMA lacks for " << getElementTypeOrSelf(op.getSource());
   }
-  for (const Value index : op.getIndices())
-    if (getConstantIntValue(index).value_or(0) < 0)
-      return op.emitOpError("is not a copy that TMA can make: it starts at a negative index");
   if (failed(forEachBox(lowering, op, shared, *type, op.getPredicate(), {}, [&](Box &box) {
-        const std::string address = addOperand(box, box.address);
+        const std::string address = box.add(box.address);
         lowering.emit.assemble(Twine(reduction.empty() ? "cp" : "cp.reduce") +
                                    ".async.bulk.tensor" + box.rank + ".global.shared::cta" +
-                                   reduction + ".tile.bulk_group " + box.source + ", [" + address +
-                                   "];",
+                                   reduction + (box.hasFourRows ? ".tile::scatter4" : ".tile") +
+                                   ".bulk_group " + box.source + ", [" + address + "];",
                                box.operands);
       })))
     return failure();
@@ -238,15 +170,17 @@ LogicalResult lowerPrefetch(Lowering &lowering, AsyncPrefetchOp op) {
   llvm::erase(shape, -1);
   Reference nowhere{{}, lowering.sharedMemory, lowering.emit.i32(0)};
   nowhere.view.bufferAlignment = nowhere.view.asyncAlignment();
-  nowhere.view.elementBytes = storageBits(getElementTypeOrSelf(op.getSource())) / 8;
+  nowhere.view.setElement(getElementTypeOrSelf(op.getSource()));
   nowhere.view.axes = IndexMap::rowMajor(shape);
   if (nowhere.view.axes.size() > kMaxSharedBytes)
     return op.emitOpError("is not a copy that TMA can make: it is larger than shared memory");
   return forEachBox(lowering, op, nowhere, plainType(nowhere.view), op.getPredicate(), {},
                     [&](Box &box) {
-                      lowering.emit.assemble("cp.async.bulk.prefetch.tensor" + box.rank +
-                                                 ".L2.global.tile " + box.source + ";",
-                                             box.operands);
+                      lowering.emit.assemble(
+                          "cp.async.bulk.prefetch.tensor" + box.rank +
+                              (box.hasFourRows ? ".L2.global.tile::gather4 " : ".L2.global.tile ") +
+                              box.source + ";",
+                          box.operands);
                     });
 }
 

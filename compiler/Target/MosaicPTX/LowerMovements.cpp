@@ -57,10 +57,6 @@ Tile select(Lowering &lowering, const Tile &base, int64_t elements, const Select
   return view;
 }
 
-Tile relayout(Lowering &lowering, const Tile &tile, int64_t elements, const ThreadLayout &layout) {
-  return select(lowering, tile, elements, {0, {{{elements, 1}}}}, layout);
-}
-
 LogicalResult lowerSelection(Lowering &lowering, Operation *op) {
   const Value source = op->getOperand(0);
   const Value result = op->getResult(0);
@@ -287,6 +283,10 @@ LogicalResult lowerConstant(Lowering &lowering, arith::ConstantOp op) {
 }
 
 } // namespace
+
+Tile relayout(Lowering &lowering, const Tile &tile, int64_t elements, const ThreadLayout &layout) {
+  return select(lowering, tile, elements, {0, {{{elements, 1}}}}, layout);
+}
 
 ArrayRef<Rule> movementRules() {
   static constexpr auto kRules = std::to_array<Rule>({

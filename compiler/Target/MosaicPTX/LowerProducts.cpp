@@ -101,7 +101,7 @@ LogicalResult verifyTypes(Operation *op) {
   const Type sum = getElementTypeOrSelf(op->getResult(0));
   const bool isSmall = factor.isF16() || isa<Float8E4M3FNType, Float8E5M2Type>(factor);
   if (!isTile(op->getResult(0)) || factor != getElementTypeOrSelf(op->getOperand(2)) ||
-      (factor.isInteger() && !factor.isInteger(8)))
+      (factor.isInteger() && !factor.isInteger(8) && !(factor.isInteger(4) && isa<MmaOp>(op))))
     return notLowered(op, "of these types");
   if (factor.isInteger() ? sum.isInteger(32) : sum.isF32() || (isSmall && sum.isF16()))
     return success();

@@ -105,6 +105,13 @@ LogicalResult lowerRegisterCast(Lowering &lowering, UnrealizedConversionCastOp o
   const Type element = Lowering::carrier(type.getElementType());
   if (!op->hasAttr("layout"))
     return notLowered(op, "with no `layout`");
+  if (op->hasAttrOfType<SplatFragmentsAttr>("layout")) {
+    if (lowering.isSpread(value) || registers.size() != 1 ||
+        registers[0].getType() != type.getElementType())
+      return op.emitOpError("has a layout or registers that are not those of its vector");
+    lowering.define(op.getResult(0), lowering.partsOf(op.getOperand(0)));
+    return success();
+  }
   llvm::Expected<Fragments> fragments = applyLayout(op->getAttr("layout"), type.getShape());
   if (!fragments)
     return op.emitOpError() << "has a bad layout: " << llvm::toString(fragments.takeError());

@@ -14,9 +14,10 @@ constexpr size_t kMaxTensorMaps = 128;
 const llvm::StringMap<const Rule *> &rulesByName() {
   static const auto table = [] {
     llvm::StringMap<const Rule *> rules;
-    for (const ArrayRef<Rule> list : {accessRules(), barrierRules(), controlRules(), copyRules(),
-                                      movementRules(), printingRules(), productRules(),
-                                      referenceRules(), tensorMemoryRules(), tensorProductRules()})
+    for (const ArrayRef<Rule> list :
+         {accessRules(), barrierRules(), controlRules(), copyRules(), movementRules(),
+          multimemRules(), peerRules(), printingRules(), productRules(), referenceRules(),
+          tensorMemoryRules(), tensorProductRules()})
       for (const Rule &rule : list)
         for (const StringRef name : llvm::split(rule.names, ' '))
           rules[name] = &rule;
@@ -35,7 +36,8 @@ bool mayBeRunning(Value value) {
       .wasInterrupted();
 }
 
-// Code for single threads means the same here.
+} // namespace
+
 LogicalResult copyScalarOperation(Lowering &lowering, Operation *op) {
   const auto isPlain = [](Value value) {
     return !isTile(value) && !isa<MemRefType>(value.getType()) &&
@@ -58,8 +60,6 @@ LogicalResult copyScalarOperation(Lowering &lowering, Operation *op) {
     lowering.define(old, {fresh});
   return success();
 }
-
-} // namespace
 
 LogicalResult notLowered(Operation *op, const Twine &what) {
   return op->emitOpError() << what << (what.str().empty() ? "" : " ")
@@ -155,11 +155,12 @@ Value Lowering::constantBytes(StringRef bytes) {
 
 Value Lowering::tensorMap(const TensorMap &map) {
   const size_t index = llvm::find(tensorMaps, map) - tensorMaps.begin();
+  const unsigned place = kernel.body->getNumArguments() + index;
   if (index == tensorMaps.size()) {
     tensorMaps.push_back(map);
-    function.front().addArgument(emit.getType<LLVM::LLVMPointerType>(), emit.getLoc());
+    function.front().insertArgument(place, emit.getType<LLVM::LLVMPointerType>(), emit.getLoc());
   }
-  return function.getArgument(kernel.body->getNumArguments() + index);
+  return function.getArgument(place);
 }
 
 void Lowering::startFunction(ModuleOp module) {
@@ -175,6 +176,9 @@ void Lowering::startFunction(ModuleOp module) {
   emit.setInsertionPointToStart(function.addEntryBlock(emit));
   for (const auto [old, fresh] : llvm::zip(kernel.body->getArguments(), function.getArguments()))
     define(old, {fresh, emit.integer(emit.getI64Type(), 0)});
+  const Type narrow = emit.getI32Type(), wide = emit.getI64Type();
+  for (const Type type : std::array<Type, kGivens>{narrow, narrow, narrow, wide, wide, wide})
+    givens.push_back(function.front().addArgument(type, emit.getLoc()));
 
   sharedMemory = emit.make<LLVM::AddressOfOp>(shared);
   scratchSize = emit.i32(0).getDefiningOp<LLVM::ConstantOp>();
@@ -187,15 +191,29 @@ void Lowering::startFunction(ModuleOp module) {
   warp = emit.shuffle("idx", emit.shiftedRight(thread, kLaneBits), 0);
 }
 
+// Otherwise the first copy by each waits for it to come from memory.
+void Lowering::prefetchTensorMaps() {
+  const OpBuilder::InsertionGuard guard(emit);
+  emit.setInsertionPointAfterValue(warp);
+  emit.when(emit.equals(thread, 0), [&] {
+    for (const TensorMap &map : tensorMaps)
+      emit.assemble("prefetch.tensormap [$0];", tensorMap(map));
+  });
+}
+
 LogicalResult Lowering::finishFunction() {
   if (tensorMaps.size() > kMaxTensorMaps)
     return emitError(function.getLoc()) << "the kernel needs " << tensorMaps.size()
                                         << " tensor maps, and at most " << kMaxTensorMaps << " fit";
+  prefetchTensorMaps();
   LLVM::ReturnOp::create(emit, ValueRange());
   function.setFunctionType(LLVM::LLVMFunctionType::get(
       emit.getType<LLVM::LLVMVoidType>(), llvm::to_vector(function.front().getArgumentTypes())));
-  for (unsigned index = kernel.body->getNumArguments(); index < function.getNumArguments();
-       ++index) {
+  const unsigned parameters = kernel.body->getNumArguments();
+  for (unsigned index = 0; index < parameters; ++index)
+    if (isa<MemRefType>(kernel.body->getArgument(index).getType()))
+      function.setArgAttr(index, "llvm.align", emit.getI32IntegerAttr(kArgumentAlignment));
+  for (unsigned index = parameters; index < parameters + tensorMaps.size(); ++index) {
     function.setArgAttr(index, "llvm.byval",
                         TypeAttr::get(LLVM::LLVMArrayType::get(emit.getI8Type(), kTensorMapBytes)));
     function.setArgAttr(index, "llvm.align", emit.getI32IntegerAttr(kTensorMapAlignment));

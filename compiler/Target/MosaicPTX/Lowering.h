@@ -11,6 +11,8 @@
 #include "compiler/Target/MosaicPTX/Layouts.h"
 #include "compiler/Target/MosaicPTX/Plans.h"
 
+#include <set>
+
 namespace tilewire::mosaic::ptx {
 
 inline constexpr int64_t kMaxSharedBytes = 227 * 1024;
@@ -33,6 +35,15 @@ struct Reference {
   View view;
   // The buffer's first byte, and the position in it of the view's first element.
   mlir::Value base, start;
+};
+
+// What a launch has to check of the job.
+struct JobNeeds {
+  void needPes(int64_t count) { leastPes = std::max(leastPes, count); }
+
+  int64_t leastPes = 0;
+  // The parameters of which the kernel reaches other PEs' copies.
+  std::set<int64_t> symmetric;
 };
 
 class Lowering {
@@ -68,6 +79,7 @@ public:
   mlir::Value privateMemory(mlir::Type element, int64_t count);
   mlir::Value constantBytes(llvm::StringRef bytes);
   mlir::Value tensorMap(const TensorMap &map);
+  [[nodiscard]] mlir::Value given(Given which) const { return givens[static_cast<size_t>(which)]; }
 
   Kernel &kernel;
   const Architecture &architecture;
@@ -75,15 +87,19 @@ public:
   // Within the block.
   mlir::Value thread, warp, sharedMemory;
   std::vector<TensorMap> tensorMaps;
+  JobNeeds job;
+  std::vector<std::string> traps;
 
 private:
   void startFunction(mlir::ModuleOp module);
+  void prefetchTensorMaps();
   mlir::LogicalResult finishFunction();
   mlir::LogicalResult lowerOperation(mlir::Operation *op);
 
   const Layouts layouts;
   llvm::DenseMap<mlir::Value, Values> lowered;
   mlir::LLVM::LLVMFuncOp function;
+  Values givens;
   mlir::LLVM::ConstantOp scratchSize;
   int64_t scratchBytes = 0;
   mlir::Operation *current = nullptr, *neediest = nullptr;
@@ -107,6 +123,8 @@ llvm::ArrayRef<Rule> barrierRules();
 llvm::ArrayRef<Rule> controlRules();
 llvm::ArrayRef<Rule> copyRules();
 llvm::ArrayRef<Rule> movementRules();
+llvm::ArrayRef<Rule> multimemRules();
+llvm::ArrayRef<Rule> peerRules();
 llvm::ArrayRef<Rule> printingRules();
 llvm::ArrayRef<Rule> productRules();
 llvm::ArrayRef<Rule> referenceRules();
@@ -120,6 +138,9 @@ llvm::StringRef tensorGroup(const Lowering &lowering);
 // Only with these does a barrier order the work on tensor memory.
 void fenceBeforeSync(Emitter &emit);
 void fenceAfterSync(Emitter &emit);
+
+// Code for single threads means the same here.
+mlir::LogicalResult copyScalarOperation(Lowering &lowering, mlir::Operation *op);
 
 // For an operation with the `Elementwise` trait, on scalars or on tiles.
 mlir::LogicalResult lowerElementwise(Lowering &lowering, mlir::Operation *op);
@@ -152,6 +173,8 @@ void storeElement(Emitter &emit, const Reference &ref, mlir::Value position, mli
 Values loadTile(Lowering &lowering, const Reference &ref, const ThreadLayout &layout,
                 mlir::Type element);
 void storeTile(Lowering &lowering, const Reference &ref, const Tile &tile);
+// Through shared memory, unless each thread already holds what it needs.
+Tile relayout(Lowering &lowering, const Tile &tile, int64_t elements, const ThreadLayout &layout);
 // For an `async_load` with no barrier. Each thread copies its part by `cp.async`.
 mlir::LogicalResult lowerLoadByThreads(Lowering &lowering, AsyncLoadOp op);
 

@@ -17,9 +17,18 @@ struct Slice {
 
   View global;
   mlir::ValueRange indices;
-  llvm::ArrayRef<int64_t> lengths;
+  llvm::SmallVector<int64_t> lengths;
+  // A factor of each index.
+  llvm::SmallVector<int64_t> multiples;
   // The blocks that share the work of loading it.
   int64_t blocks = 1;
+  // The axis whose index is a vector.
+  std::optional<int64_t> gathered;
+  bool canGatherFour = true;
+  // The axis along which each block of a pair has its own part, with that of `lengths`.
+  std::optional<int64_t> partitioned;
+  Reach reach = Reach::Own;
+  mlir::Value pe;
 };
 
 struct CopyPlan {
@@ -39,7 +48,14 @@ struct CopyPlan {
   std::vector<Run> repeats;
   // Each block of a multicast takes one place. With a count of 1 the first block loads it all.
   Run share{0, 1, 0, 0};
+  // With elements under 8 bits, all the above count bytes along this axis.
+  std::optional<int64_t> packed;
+  // Of a gather or a scatter, all the above are for this many of its indices.
+  int64_t rowsAtOnce = 1;
 };
+
+// The stride in the view of shared memory that goes with the slice's gathered axis.
+int64_t gatheredStride(const Slice &slice, const View &shared);
 
 llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared);
 

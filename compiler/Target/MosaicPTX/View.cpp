@@ -1,6 +1,7 @@
 #include "compiler/Target/MosaicPTX/View.h"
 
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Target/MosaicPTX/Origins.h"
 #include "device/mosaic_gpu_kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -118,6 +119,8 @@ View View::of(Value ref, const Kernel &kernel) {
       if (op == nullptr && ref.getParentBlock() == kernel.body) {
         view.buffer = ref;
         view.bufferAlignment = kArgumentAlignment;
+      } else if (isa_and_present<UnrealizedConversionCastOp>(op)) {
+        view.bufferAlignment = std::max(view.elementBytes, alignmentOfCast(op, kernel));
       }
       return view;
     }

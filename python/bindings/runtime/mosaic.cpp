@@ -4,6 +4,8 @@
 #include "runtime/mosaic/arguments.h"
 #include "runtime/mosaic_gpu/gpu_kernel.h"
 
+#include <tilewire/mosaic_gpu.h>
+
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -40,10 +42,13 @@ void launch(const GpuKernel &kernel, const std::vector<Array> &given, uintptr_t 
 nb::dict describe(const GpuKernel &kernel) {
   const mosaic::SavedKernel &saved = kernel.saved;
   nb::dict fields;
-  nb::list shapes;
+  nb::list parameters;
   for (const mosaic::SavedKernel::Parameter &each : saved.parameters)
-    shapes.append(each.shape);
-  fields["shapes"] = shapes;
+    parameters.append(each.element.empty() ? nb::object(nb::none())
+                                           : nb::make_tuple(each.element, each.shape));
+  fields["parameters"] = parameters;
+  fields["aliases"] = saved.aliases;
+  fields["symmetric"] = saved.symmetric;
   fields["target"] = saved.target;
   fields["inputs"] = saved.inputs;
   fields["semaphores"] = saved.semaphores;
@@ -82,6 +87,8 @@ nb::list parametersOf(const Program &program) {
 void bindMosaic(nb::module_ &module) {
   nb::module_ inner = module.def_submodule("mosaic");
   inner.attr("xla_handler") = nb::capsule(reinterpret_cast<void *>(tilewire_mosaic_xla_handler));
+  inner.attr("gpu_xla_handler") =
+      nb::capsule(reinterpret_cast<void *>(tilewire_mosaic_gpu_xla_handler));
   nb::class_<GpuKernel>(inner, "GpuKernel")
       .def("__init__",
            [](GpuKernel *self, const nb::bytes &file) {

@@ -18,7 +18,7 @@ DTYPES = {
     "f4E2M1FN": "float4_e2m1fn",
 }
 _ELEMENTS = {name: element for element, name in DTYPES.items()}
-_NARROW_BITS = {"i2": 2, "i4": 4, "f4E2M1FN": 4}
+NARROW_BITS = {"i2": 2, "i4": 4, "f4E2M1FN": 4}
 
 
 def element_named(dtype: str) -> str:
@@ -42,7 +42,7 @@ class Argument:
         element = element_named(name)
         self._value = self.memory = value
         self._is_writable = not is_numpy or value.flags.writeable
-        self._bits = _NARROW_BITS.get(element, 0) if is_numpy else 0
+        self._bits = NARROW_BITS.get(element, 0) if is_numpy else 0
         if self._bits:
             self.memory = np.packbits(self._bits_of(value), bitorder="little")
         address = memory.address_of(self.memory)

@@ -1,11 +1,20 @@
 """Launches, saves and loads a kernel that was compiled for a GPU. None of it needs the compiler."""
 
+import contextlib
+import math
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tilewire import _runtime
-from tilewire.mosaic.arrays import element_named
+import numpy as np
+
+import tilewire
+from tilewire import _runtime, pe_locals
+from tilewire.mosaic.arrays import NARROW_BITS, element_named
+from tilewire.mosaic.signature import CallableFromJax, Signature
+
+_LEAST_WORDS = 4096
 
 
 def _describe(index: int, tensor: Any) -> tuple[int, str, Any, bool]:
@@ -18,8 +27,29 @@ def _describe(index: int, tensor: Any) -> tuple[int, str, Any, bool]:
     return tensor.data_ptr(), element, tensor.shape, True
 
 
-class GpuKernel:
+def _unpacked(described: Any, element: str, shape: list[int]) -> Any:
+    """PyTorch holds elements under 8 bits as bytes: row by row, or all in one row."""
+    address, given, sizes, _ = described
+    if given not in ("i8", "float4_e2m1fn_x2") or not sizes:
+        return described
+    each = 8 // NARROW_BITS[element]
+    is_flat = tuple(sizes) == (-(-math.prod(shape) // each),)
+    return address, element, shape if is_flat else [*sizes[:-1], sizes[-1] * each], True
+
+
+def _symmetric_words(count: int) -> Any:
+    """One buffer serves all of a PE's kernels. An outgrown one is kept for graphs that use it."""
+    words = pe_locals.semaphores.get(_runtime.pe_key())
+    if words is None or len(words) < count:
+        words = tilewire.zeros(max(2 * count, _LEAST_WORDS), np.int32)
+        pe_locals.semaphores[_runtime.pe_key()] = words
+    return words[:count]
+
+
+class GpuKernel(CallableFromJax):
     """`program` is the saved form. `cubin` is empty if ptxas has not run."""
+
+    _platform = "CUDA"
 
     def __init__(self, program: bytes) -> None:
         self.program = program
@@ -29,30 +59,51 @@ class GpuKernel:
         self.ptx: str = fields["ptx"]
         self.cubin: bytes = fields["cubin"]
         self.shared_bytes: int = fields["shared_bytes"]
-        # Pallas adds its scoped semaphores to the end of both the inputs and the outputs.
-        shapes, count = fields["shapes"], fields["semaphores"]
-        self._semaphores = shapes[-count:] if count > 0 else []
-        self._inputs = fields["inputs"] - count
-        self._visible = len(shapes) - 2 * count
+        self._signature = Signature(
+            fields["parameters"], fields["inputs"], fields["semaphores"], fields["aliases"]
+        )
+        self._narrow = [
+            (index, *each)
+            for index, each in enumerate(fields["parameters"])
+            if each and each[0] in NARROW_BITS
+        ]
+        self._reaches_peers = bool(fields["symmetric"])
 
     def __call__(self, *tensors: Any, stream: Any = None) -> None:
         """Takes the inputs, then the outputs, and queues the kernel on the current stream."""
         described = [_describe(*pair) for pair in enumerate(tensors)]
         import torch
 
-        device = tensors[0].device if tensors else None
-        stream = stream or torch.cuda.current_stream(device)
-        if self._semaphores and len(tensors) == self._visible:
-            with torch.cuda.stream(stream):
-                zeros = [
-                    torch.zeros(shape, dtype=torch.int32, device=device)
-                    for shape in self._semaphores
-                ]
-            hidden = [_describe(0, each) for each in zeros]
-            described[self._inputs : self._inputs] = hidden
-            described += hidden
+        stream = stream or torch.cuda.current_stream(tensors[0].device if tensors else None)
         with torch.cuda.device(stream.device):
-            self._loaded.launch(described, stream.cuda_stream)
+            if not self._signature.leaves_out_semaphores(tensors):
+                self._launch(described, stream)
+                return
+            with torch.cuda.stream(stream), self._semaphores() as semaphores:
+                hidden = [_describe(0, each) for each in semaphores]
+                self._launch(self._signature.with_semaphores(described, hidden), stream)
+
+    def _launch(self, described: list[Any], stream: Any) -> None:
+        for index, element, shape in self._narrow:
+            if index < len(described):
+                described[index] = _unpacked(described[index], element, shape)
+        self._loaded.launch(described, stream.cuda_stream)
+
+    @contextlib.contextmanager
+    def _semaphores(self) -> Iterator[list[Any]]:
+        """They are zero on every PE before any starts, and no signal outlives the launch."""
+        import torch
+
+        shapes = self._signature.semaphore_shapes()
+        if not (self._reaches_peers and tilewire.current_gpu() and tilewire.n_pes() > 1):
+            yield [torch.zeros(shape, dtype=torch.int32, device="cuda") for shape in shapes]
+            return
+        # Each starts at a multiple of 16 bytes.
+        longest = -(-max(map(math.prod, shapes)) // 4) * 4
+        rows = _symmetric_words(len(shapes) * longest).zero_().view(-1, longest)
+        tilewire.barrier_on_stream()
+        yield [row[: math.prod(shape)].view(shape) for row, shape in zip(rows, shapes, strict=True)]
+        tilewire.barrier_on_stream()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         Path(path).write_bytes(self.program)

@@ -67,7 +67,14 @@ def _describe(module: Any, context: Any, aliases: Any, scratch: int) -> str:
     def integers(values: Any) -> Any:
         return ir.DenseI64ArrayAttr.get(list(values))
 
+    def allow_scalars(op: Any) -> Any:
+        is_primitive = op.name == "mosaic_gpu.custom_primitive"
+        if is_primitive and not all(isinstance(each.type, ir.VectorType) for each in op.results):
+            op.attributes["tilewire.returns_scalars"] = ir.UnitAttr.get()
+        return ir.WalkResult.ADVANCE
+
     with module.context, ir.Location.unknown():
+        module.operation.walk(allow_scalars)
         attributes = module.operation.attributes
         attributes["tilewire.parameters"] = ir.ArrayAttr.get(
             [
@@ -78,6 +85,8 @@ def _describe(module: Any, context: Any, aliases: Any, scratch: int) -> str:
         attributes["tilewire.inputs"] = integers([len(context.avals_in)])
         attributes["tilewire.aliases"] = integers(index for pair in aliases for index in pair)
         attributes["tilewire.semaphores"] = integers([scratch])
+        if mesh := getattr(context.module_context.axis_context, "mesh", None):
+            attributes["tilewire.pes"] = integers([mesh.size])
         return module.operation.get_asm(print_generic_op_form=True, enable_debug_info=True)
 
 
