@@ -11,10 +11,12 @@ import time
 import numpy as np
 import pytest
 import torch
+from torch.testing._internal.two_tensor import TwoTensor
 
 import tilewire
 from tilewire import kernels
 from tilewire.kernels import MismatchError
+from tilewire.kernels.workspace import group_of
 
 ALGORITHMS = ("one_shot", "two_shot", "ring")
 
@@ -206,6 +208,15 @@ def back_to_back(rounds):
         assert_equal(torch.stack([*map(host, results)]), expected)
 
 
+def changing_counts():
+    """Each call needs a plan of its own, and those are not all kept."""
+    n = tilewire.n_pes()
+    values = here(torch.ones(1100 * n))
+    for count in range(1100):
+        kernels.all_to_all(values[: count * n], [count] * n, [count] * n)
+    assert len(group_of("", tilewire.TEAM_WORLD).workspace.plans) < 1100
+
+
 def mismatches():
     me, n = job()
     odd = me == n - 1
@@ -242,7 +253,10 @@ def mismatches():
 
 def bad_arguments():
     me, n = job()
-    values = here(torch.ones(4))
+    values, freed = here(torch.ones(4)), here(torch.ones(4))
+    kernels.all_reduce(values)
+    freed.untyped_storage().resize_(0)
+    wrapper = TwoTensor(values, values)
     for call, error, message in (
         (lambda: kernels.all_reduce([1.0]), TypeError, "must be a tensor or an array, not list"),
         (lambda: kernels.all_reduce(values, "xor"), ValueError, "`op` for float32 must be one of"),
@@ -250,6 +264,8 @@ def bad_arguments():
         (lambda: kernels.all_reduce(here(torch.ones(2) * 1j)), TypeError, "cannot reduce complex"),
         (lambda: kernels.all_reduce(torch.ones(4, device="meta")), ValueError, "is on meta"),
         (lambda: kernels.all_reduce(torch.ones(4).to_sparse()), TypeError, "must be dense"),
+        (lambda: kernels.all_reduce(freed), TypeError, "has no memory of its own"),
+        (lambda: kernels.all_reduce(values, out=wrapper), TypeError, "has no memory of its own"),
         (lambda: kernels.all_gather(np.array([None])), TypeError, "Python objects"),
         (lambda: kernels.broadcast(values, n), ValueError, "`root` must be a rank below"),
         (lambda: kernels.all_to_all(values, [5] * n, [5] * n), ValueError, "there are 4 rows"),

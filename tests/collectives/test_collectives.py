@@ -45,7 +45,7 @@ def everything(rounds):
     ("way", "n_pes", "checks"),
     [
         ("shared memory", 1, "back_to_back:2"),
-        ("shared memory", 3, everything(300) + " types"),
+        ("shared memory", 3, everything(300) + " types changing_counts"),
         ("several lanes", 2, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
         ("network", 3, "sizes:{large} back_to_back:20 experts:1 products:0"),
         ("checked", 3, "sizes:{large} back_to_back:3 experts:1 products:0"),

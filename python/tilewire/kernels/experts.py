@@ -248,7 +248,10 @@ class ExpertExchange(Operation):
             self._expect("experts", experts, (len(tokens), self._top_k), ("int32", "int64"))
             if len(tokens) > self._most:
                 raise ValueError(f"{len(tokens)} tokens are more than max_tokens={self._most}")
-        tokens, experts = operands.plain(tokens), operands.plain(experts)
+        # The members write here while this PE reads its tokens.
+        is_in_the_way = operands.may_overlap(tokens, self._received)
+        tokens = operands.clone(tokens) if is_in_the_way else operands.plain(tokens)
+        experts = operands.plain(experts)
         wire, lanes = self._begin("dispatch"), self._workspace.lanes
         sizes = (len(tokens), self._local, self._most, wire)
         choices = triton.next_power_of_2(self._most * self._top_k)
@@ -272,7 +275,7 @@ class ExpertExchange(Operation):
             self._expect("results", results, self._received.shape)
             floats = ("float32", "float16", "bfloat16")
             self._expect("weights", weights, (self._tokens, self._top_k), floats)
-            out = self._result(out, results, (self._tokens, self._hidden))
+            out = self._result(out, results, (self._tokens, self._hidden), weights)
         results, weights = operands.plain(results), operands.plain(weights)
         buffers = results, self._counts, self._origins, self._returned
         sizes = self._local, self._most, self._begin("combine")

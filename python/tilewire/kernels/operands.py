@@ -26,6 +26,13 @@ def describe(tensor: Any) -> str:
     return f"{type_name(tensor.dtype)}{list(tensor.shape)}"
 
 
+def _has_memory(tensor: Any) -> bool:
+    try:
+        return tensor.untyped_storage().data_ptr() != 0
+    except RuntimeError:
+        return False
+
+
 def check_operand(name: str, tensor: Any, device: str) -> None:
     """`device` is "cpu" or such as "cuda:0"."""
     if not memory.is_array(tensor):
@@ -35,9 +42,13 @@ def check_operand(name: str, tensor: Any, device: str) -> None:
             raise TypeError(f"`{name}` holds Python objects, which cannot go to another PE")
     elif tensor.layout is not sys.modules["torch"].strided:
         raise TypeError(f"`{name}` must be dense, and is {tensor.layout}")
+    elif tensor.is_nested or tensor.is_quantized:
+        raise TypeError(f"`{name}` must be dense, and is nested or quantised")
     place = "cpu" if isinstance(tensor, np.ndarray) else str(tensor.device)
     if place != device:
         raise ValueError(f"`{name}` is on {place}, but this PE's kernels run on {device}")
+    if not isinstance(tensor, np.ndarray) and tensor.numel() and not _has_memory(tensor):
+        raise TypeError(f"`{name}` has no memory of its own: it wraps other tensors, or is freed")
 
 
 def is_plain(tensor: Any) -> bool:
@@ -61,8 +72,12 @@ def assign(dest: Any, source: Any) -> Any:
     return dest
 
 
+def clone(tensor: Any) -> Any:
+    return assign(empty(tensor, tensor.shape), tensor)
+
+
 def plain(tensor: Any) -> Any:
-    return tensor if is_plain(tensor) else assign(empty(tensor, tensor.shape), tensor)
+    return tensor if is_plain(tensor) else clone(tensor)
 
 
 def split_shape(tensor: Any, parts: int) -> tuple[int, ...]:

@@ -95,7 +95,7 @@ def _run_anew(planner: Planner, team: Team, source: Any, out: Any, options: tupl
     result = out if operands.is_plain(out) else operands.empty(out, out.shape)
     source = operands.plain(source)
     if _collides(plan, source, result):
-        source = operands.assign(operands.empty(source, source.shape), source)
+        source = operands.clone(source)
     if plan.greeting is not None:
         plan.greeting()
         group.check()

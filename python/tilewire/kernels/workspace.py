@@ -90,7 +90,7 @@ class Workspace:
     def wire(self, group: "Group", text: str) -> Wire:
         digest = hashlib.blake2b(f"{text} {group.members}".encode(), digest_size=8).digest()
         call = int.from_bytes(digest) >> 2
-        if len(self._texts) >= _MOST_PLANS:
+        if max(len(self._texts), len(self.plans)) >= _MOST_PLANS:
             self._texts.clear()
             self.plans.clear()
             pe_locals.repeats.clear()
