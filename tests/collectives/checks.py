@@ -416,6 +416,22 @@ def graphs():
         tilewire.barrier_all()
         graph.replay()
         assert_equal(total, in_order(2 * values))
+        assert_equal(summed, in_order(values[me].expand(n, 8, 256)))
+
+
+def streams():
+    """On a GPU, PE 0's second collective could otherwise overtake its first."""
+    me, n = job()
+    values = [here(torch.ones(count)) for count in (5, 6)]
+    for each in values:
+        kernels.all_reduce(each)
+    tilewire.barrier_all()
+    for each, cycles in zip(values, (10**9 * (me == 0), 0), strict=True):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(cycles)
+            kernels.all_reduce(each)
+    for each in values:
+        assert_equal(each, torch.full(each.shape, float(n * n)))
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def test_on_a_gpu(n_pes):
 
 @needs_gpu
 def test_on_a_gpu_from_processes():
-    run_checks("gpu processes", 2, "sizes:{large} mismatches experts:1 products:0 graphs")
+    run_checks("gpu processes", 2, "sizes:{large} mismatches experts:1 products:0 graphs streams")
 
 
 def test_a_team_cannot_be_first(tmp_path):

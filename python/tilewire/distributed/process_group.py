@@ -83,11 +83,9 @@ class ProcessGroup(dist.ProcessGroup):
     def _run(
         self, call: Callable[..., Any], source: Any, out: Any, *more: Any, **named: Any
     ) -> Any:
-        """On a GPU, collectives share buffers and so follow each other, whatever their streams."""
         named.setdefault("team", self._team)
         if self._gpu is None:
             return call(source, *more, out=out, **named)
-        _follow_last_collective()
         # Objects travel in tensors of the CPU.
         if out is not None and out.is_cpu:
             result = out.to(self._gpu)
@@ -180,8 +178,6 @@ class ProcessGroup(dist.ProcessGroup):
         return _finished(outs)
 
     def barrier(self, opts: Any = None) -> Any:
-        if self._gpu is not None:
-            _follow_last_collective()
         kernels.barrier(team=self._team)
         tilewire.synchronize()
         return _finished([])
@@ -226,14 +222,6 @@ def _transfer(tensor: Any, tag: int, out: Any, team: Any) -> Any:
     pair = group_of("send", team)
     pair.meet(pair.wire(f"a send from PE {team[0]} to PE {team[1]} with tag {tag}"))
     return kernels.broadcast(tensor, 0, team=team)
-
-
-def _follow_last_collective() -> None:
-    workspace, stream = group_of("", tilewire.TEAM_WORLD).workspace, torch.cuda.current_stream()
-    # A capture cannot wait for work outside it, and begins on an idle GPU.
-    if workspace.stream not in (None, stream) and not torch.cuda.is_current_stream_capturing():
-        stream.wait_stream(workspace.stream)
-    workspace.stream = stream
 
 
 def _join(tensors: Tensors) -> Any:

@@ -18,7 +18,7 @@ from tilewire import _runtime, checking
 from tilewire.cache import cache_directory
 from tilewire.gpu import launching
 from tilewire.kernels.operands import TRITON_TYPES, type_name
-from tilewire.kernels.wire import Wire
+from tilewire.kernels.wire import HostWire, Wire
 
 Path = tuple[int, ...]
 
@@ -104,7 +104,11 @@ def bind(
             )
             compiled = _find(kernel, types, aligned, options)
             # A kernel's last argument is its wire, if it communicates.
-            token = launching.team.set(getattr(values[-1], "team", ()))
+            team: tuple[int, ...] = ()
+            if isinstance(wire := values[-1], HostWire):
+                team = wire.team
+                wire.order.follow()
+            token = launching.team.set(team)
             try:
                 compiled[programs, 1, 1](*first, *rest)
             finally:

@@ -21,6 +21,7 @@ import triton.language as tl
 from triton.language.core import builtin
 
 import tilewire.language as tw
+from tilewire.gpu.stream_order import StreamOrder
 from tilewire.language.calls import call, runs_on_cpu, width
 
 PAGE = tl.constexpr(4096)
@@ -57,6 +58,7 @@ class HostWire(Wire):
     """A wire with what only the host needs of it."""
 
     team: tuple[int, ...]
+    order: StreamOrder
 
 
 @builtin

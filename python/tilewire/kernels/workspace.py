@@ -11,6 +11,7 @@ import numpy as np
 
 from tilewire import _runtime, job, memory, pe_locals, teams
 from tilewire.gpu.attachment import current_gpu, synchronize
+from tilewire.gpu.stream_order import StreamOrder
 from tilewire.kernels.launch import bind
 from tilewire.kernels.wire import (
     BAD_ROUTE,
@@ -69,8 +70,7 @@ class Workspace:
         self.plans: dict[Any, Any] = {}
         self._groups: dict[tuple[int, ...], Group] = {}
         self._texts: dict[int, str] = {}
-        # That of the last collective, if torch.distributed made it on a GPU.
-        self.stream: Any = None
+        self._order = StreamOrder()
         self.serial_numbers = itertools.count(1)
 
     def private(self, values: np.ndarray) -> Any:
@@ -98,7 +98,7 @@ class Workspace:
         buffers = self._inboxes, self._flags, self._rounds, self._status, group.table
         swaps = int(not self.on_gpu and not self.networked)
         wire = HostWire(*buffers, group.rank, group.size, self.slot_pages, swaps, call)
-        wire.team = group.members
+        wire.team, wire.order = group.members, self._order
         return wire
 
     def take_failure(self) -> tuple[int, str]:
