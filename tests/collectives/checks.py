@@ -14,11 +14,13 @@ import torch
 from torch.testing._internal.two_tensor import TwoTensor
 
 import tilewire
+from gpu.capturing import capture
 from tilewire import kernels
-from tilewire.kernels import MismatchError
+from tilewire.kernels import MismatchError, tiles
 from tilewire.kernels.workspace import group_of
 
 ALGORITHMS = ("one_shot", "two_shot", "ring")
+TOLERANCES = {torch.float32: 1e-5, torch.float16: 2**-10, torch.bfloat16: 2**-7}
 
 
 def job():
@@ -334,20 +336,24 @@ def experts(rounds):
         dispatch([0, 1, 2])
 
 
-def check_products(gathering, scattering, m, width, other, dtype, transposed, seed):
+def right_factor(matrix, transposed):
+    return here(matrix.T.contiguous()).T if transposed else here(matrix)
+
+
+def check_gathering(gathering, m, width, other, dtype, transposed, seed):
     me, n = job()
-
-    def right(matrix):
-        return here(matrix.T.contiguous()).T if transposed else here(matrix)
-
     a, b = draw((n, m, width), dtype, seed), draw((width, other), dtype, seed + me + 1)
-    tolerance = {torch.float32: 1e-5, torch.float16: 2**-10, torch.bfloat16: 2**-7}[dtype]
-    result = host(gathering(here(a[me]), right(b))).float()
+    tolerance = TOLERANCES[dtype]
+    result = host(gathering(here(a[me]), right_factor(b, transposed))).float()
     expected = a.flatten(0, 1).float() @ b.float()
     torch.testing.assert_close(result, expected, rtol=tolerance, atol=1e-4 * width**0.5)
 
+
+def check_scattering(scattering, m, width, other, dtype, transposed, seed):
+    me, n = job()
+    tolerance = TOLERANCES[dtype]
     a, b = draw((n, n * m, other), dtype, seed), draw((n, other, width), dtype, seed + 1)
-    result = host(scattering(here(a[me]), right(b[me]))).float()
+    result = host(scattering(here(a[me]), right_factor(b[me], transposed))).float()
     expected = (a[:, me * m : (me + 1) * m].float() @ b.float()).sum(0)
     # Each member's term is rounded to the type before it travels.
     torch.testing.assert_close(
@@ -366,9 +372,39 @@ def products(rounds):
         )
         rows = itertools.chain([150, 0], itertools.repeat(3, rounds))
         for seed, m in enumerate(rows):
-            check_products(*pair, m, width, other, dtype, transposed, seed)
+            check_gathering(pair[0], m, width, other, dtype, transposed, seed)
+            check_scattering(pair[1], m, width, other, dtype, transposed, seed)
         for operation in pair:
             operation.free()
+
+
+def every_tile():
+    """With over two tiles for each program in each turn. A CPU borrows Hopper's tiles for this."""
+    workspace = group_of("", tilewire.TEAM_WORLD).workspace
+    tiling = tiles.tiling_for(True, workspace.generation if workspace.on_gpu else 9, "bfloat16")
+    for tile in tiling.tiles:
+        m, wide = (2 * workspace.programs // 3 + 1) * tile.rows - 16, 3 * tile.columns - 16
+        # The last two leave the result, and then a factor too, without a descriptor.
+        for n, k, transposed in ((wide, 208, 1), (wide, 208, 0), (wide - 1, 80, 1), (wide, 71, 0)):
+            gathering = kernels.AllGatherGemm(m, k, torch.bfloat16)
+            scattering = kernels.GemmReduceScatter(2 * m, n, torch.bfloat16)
+            gathering._tiling = scattering._tiling = tiling._replace(tiles=(tile,))
+            check_gathering(gathering, m, k, n, torch.bfloat16, transposed, 0)
+            check_scattering(scattering, m, n, k, torch.bfloat16, transposed, 0)
+            gathering.free()
+            scattering.free()
+
+
+def tokens_sent_on():
+    """What an expert has received is dispatched again, from where it lies."""
+    me, n = job()
+    exchange = kernels.ExpertExchange(64, 200, n, 1, torch.float32)
+    tokens, onward = draw((n, 64, 200)), here(torch.full((64, 1), (me + 1) % n))
+    rows = here(tokens[me])
+    for hop in range(1, 4):
+        rows = exchange.dispatch(rows, onward).tokens[0, :64]
+        assert_equal(rows, tokens[(me - hop) % n])
+    exchange.free()
 
 
 def layers_back_to_back(rounds):
@@ -396,19 +432,19 @@ def graphs():
     tokens, weights = here(torch.zeros(8, 256).bfloat16()), here(torch.ones(8, 2))
     chosen = here(torch.full((8, 2), -1))
     out, total = torch.empty_like(tokens), torch.empty_like(tokens)
+    gathering = kernels.AllGatherGemm(8, 256, torch.bfloat16)
+    scattering = kernels.GemmReduceScatter(8, 256, torch.bfloat16)
+    identity, gathered = here(torch.eye(256).bfloat16()), here(torch.zeros(n * 8, 256).bfloat16())
+    summed = torch.empty_like(tokens)
 
     def step():
         exchange.combine(exchange.dispatch(tokens, chosen).tokens, weights, out=out)
         kernels.all_reduce(out, out=total)
+        scattering(gathering(tokens, identity, out=gathered), identity, out=summed)
 
     step()
     tilewire.barrier_all()
-    own = torch.cuda.current_stream() if tilewire.current_gpu().stream else torch.cuda.Stream()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(own):
-        graph.capture_begin(capture_error_mode="thread_local")
-        step()
-        graph.capture_end()
+    graph = capture(step)
     for seed in range(5):
         values = draw((n, 8, 256), torch.bfloat16, seed)
         tokens.copy_(values[me])

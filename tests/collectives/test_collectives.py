@@ -37,7 +37,7 @@ def run_checks(way, n_pes, checks):
 def everything(rounds):
     return (
         f"sizes:{{large}} layouts teams back_to_back:{rounds} mismatches bad_arguments "
-        f"experts:3 products:2 layers_back_to_back:{rounds}"
+        f"experts:3 tokens_sent_on products:2 layers_back_to_back:{rounds}"
     )
 
 
@@ -68,10 +68,16 @@ def test_every_size_of_job(way, n_pes):
     run_checks(way, n_pes, everything(10 if "checked" in way else 1000) + " types")
 
 
+@pytest.mark.long
+def test_the_tiles_of_a_gpu_on_a_cpu():
+    # Only checked launches of the library take descriptors on a CPU.
+    run_checks("checked lanes", 3, "every_tile")
+
+
 @needs_gpu
 @pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
 def test_on_a_gpu(n_pes):
-    run_checks("gpu", n_pes, everything(1000) + " types graphs")
+    run_checks("gpu", n_pes, everything(1000) + " types every_tile graphs")
 
 
 @needs_gpu

@@ -12,6 +12,7 @@ from examples import demo
 import tilewire
 from conformance import test_language
 from gpu import kernels
+from gpu.capturing import capture
 
 
 def ring():
@@ -136,12 +137,7 @@ def streams_and_graphs():
     tilewire.barrier_all()
     assert (set(inbox.tolist()), set(pulled.tolist())) == ({left + 1}, {me + 1})
 
-    own = torch.cuda.current_stream() if tilewire.current_gpu().stream else torch.cuda.Stream()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.stream(own):
-        graph.capture_begin(capture_error_mode="thread_local")
-        step()
-        graph.capture_end()
+    graph = capture(step)
     source.copy_(torch.full((1000,), me + 10))
     tilewire.barrier_all()
     for _ in range(4):

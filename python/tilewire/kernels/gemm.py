@@ -1,7 +1,7 @@
 """The two products of a tensor-parallel layer, each with its collective inside the kernel.
 
-A tile is M x N, in steps of K. It waits only for programs that come earlier in their grids, so a
-grid of any size makes progress.
+A launch has a program for each multiprocessor or thread, and they take the tiles in turn. A flag
+counts the programs of other members that have delivered, over all calls, and so is never cleared.
 """
 
 from typing import Any
@@ -9,89 +9,67 @@ from typing import Any
 import triton
 import triton.language as tl
 from triton.language.core import builtin
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 import tilewire.language as tw
-from tilewire import memory
-from tilewire.kernels import operands
+from tilewire.device_library import device_constants
+from tilewire.kernels import operands, tiles
 from tilewire.kernels.operation import Operation
-from tilewire.kernels.wire import ahead, meet, pe_of
+from tilewire.kernels.wire import ahead, meet, on_cpu, pe_of
 from tilewire.kernels.workspace import Team
+from tilewire.language.calls import call
 from tilewire.teams import TEAM_WORLD
 
-# The rows of tiles that run together, and so share the columns of `b` in a cache.
-_BAND = tl.constexpr(8)
+_AT_LEAST = device_constants("TILEWIRE_CMP_")["GE"]
+# About how many rows of `a` a program sends in the time that it takes for a tile.
+_ROWS_PER_TILE = tl.constexpr(256)
+_SEND_BLOCK = tl.constexpr(32768)
 
 
 @builtin
-def _is_pointer(value: Any, _semantic: Any = None) -> tl.constexpr:
-    return tl.constexpr(isinstance(value, tl.tensor))
+def _wait_between_tiles(flag: Any, least: Any, _semantic: Any = None) -> None:
+    """Unlike `wait_until`, lets a GPU load the next tile's factors meanwhile."""
+    call("wait_until_int64", flag, _AT_LEAST, least, semantic=_semantic, in_pipeline=True)
 
 
 @triton.jit
-def _block(matrix, row, column, rows, columns, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """Of a contiguous matrix or a descriptor of one, with zeros past its edges."""
-    if _is_pointer(matrix):
-        down, across = tl.arange(0, ROWS)[:, None], tl.arange(0, COLUMNS)[None, :]
-        inside = (down < rows - row) & (across < columns - column)
-        block = tl.load(matrix + row * columns + column + down * columns + across, inside, 0.0)
+def _begin(calls, wire):
+    """Meets the members, which are then done with the last call's buffers. On a CPU the host has.
+
+    Gives how many programs of each member have taken part so far, or 0 if their calls differ.
+    """
+    arrivals, agreed = tl.zeros([], tl.int64), True
+    if not on_cpu():
+        agreed = meet(wire)
+    if agreed:
+        count = tl.atomic_add(calls + tl.program_id(0), 1, sem="relaxed") + 1
+        arrivals = count * tl.num_programs(0)
+    return arrivals
+
+
+@triton.jit
+def _rows_to_send(m, n_tiles, wire):
+    """This program's first row, and how many. Those that have one tile fewer send more."""
+    program, programs = tl.program_id(0), tl.num_programs(0)
+    busier = (n_tiles + programs - 1) % programs + 1
+    idler = programs - busier
+    extra = tl.minimum(tl.cdiv(m, tl.maximum(idler, 1)), _ROWS_PER_TILE // (wire.size - 1))
+    even = tl.cdiv(tl.maximum(m - idler * extra, 0), programs)
+    first = tl.minimum(program * even + tl.maximum(program - busier, 0) * extra, m)
+    return first, tl.minimum(even + tl.where(program < busier, 0, extra), m - first)
+
+
+@triton.jit
+def _send(dest, source, count, flag, pe, WIDE: tl.constexpr):
+    """A put keeps few loads in flight, to spare registers. A program here has plenty."""
+    if WIDE and count >= _SEND_BLOCK:
+        there, offsets = tw.remote_ptr(dest, pe), tl.arange(0, _SEND_BLOCK)
+        for done in range(0, count, _SEND_BLOCK):
+            # A mask would take registers too, so the last block overlaps its neighbour.
+            start = tl.minimum(done, count - _SEND_BLOCK)
+            tl.store(there + start + offsets, tl.load(source + start + offsets))
+        tw.signal(flag, 1, pe, "add")
     else:
-        block = matrix.load([row.to(tl.int32), column.to(tl.int32)])
-    return block
-
-
-@triton.jit
-def _product(
-    a,
-    b,
-    row,
-    column,
-    m,
-    n,
-    k,
-    M: tl.constexpr,
-    N: tl.constexpr,
-    K: tl.constexpr,
-    TRANSPOSED: tl.constexpr,
-):
-    total = tl.zeros([M, N], tl.float32)
-    # If the loop might not run, ptxas may take the products one at a time.
-    for inner in range(0, tl.maximum(k.to(tl.int32), 1), K):
-        left = _block(a, row, inner, m, k, M, K)
-        if TRANSPOSED:
-            right = _block(b, column, inner, n, k, N, K).T
-        else:
-            right = _block(b, inner, column, k, n, K, N)
-        total = tl.dot(left, right, total, input_precision="ieee")
-    return total
-
-
-@triton.jit
-def _locate(index, m, n, M: tl.constexpr, N: tl.constexpr):
-    """Which turn round the team a program has, and the row and the column of its tile."""
-    down, across = tl.cdiv(m, M).to(tl.int32), tl.cdiv(n, N).to(tl.int32)
-    tile = index % (down * across)
-    top = tile // (_BAND * across) * _BAND
-    height, within = tl.minimum(down - top, _BAND), tile % (_BAND * across)
-    return index // (down * across), (top + within % height) * M, within // height * N
-
-
-@triton.jit
-def _store_tile(out, tile, row, column, m, n):
-    down, across = tl.arange(0, tile.shape[0])[:, None], tl.arange(0, tile.shape[1])[None, :]
-    inside = (down < m - row) & (across < n - column)
-    tl.store(out + row * n + column + down * n + across, tile, inside)
-
-
-@triton.jit
-def begin(flags, agreed, count, wire):
-    """Clears the flags and meets the members, which are then done with the last call's buffers."""
-    for start in range(tl.program_id(0) * 256, count, tl.num_programs(0) * 256):
-        offsets = start + tl.arange(0, 256)
-        tl.store(flags + offsets, 0, offsets < count)
-    matched = meet(wire)
-    if tl.program_id(0) == 0:
-        tl.store(agreed, matched.to(tl.int32))
+        tw.put_signal_nbi(dest, source, count, flag, 1, pe, "add")
 
 
 @triton.jit
@@ -103,56 +81,7 @@ def all_gather_gemm(
     b,
     out,
     flags,
-    agreed,
-    m,
-    n,
-    k,
-    senders,
-    wire,
-    M: tl.constexpr,
-    N: tl.constexpr,
-    K: tl.constexpr,
-    TRANSPOSED: tl.constexpr,
-    PIECES: tl.constexpr,
-):
-    """`a` and `others` are `shard` and `gathered` as `_block` takes them.
-
-    The first programs send the shard, in `PIECES` for each row of tiles. The next multiply it, by
-    which time the other members' have arrived.
-    """
-    if tl.load(agreed) == 0:
-        return
-    down = tl.cdiv(m, M)
-    if tl.program_id(0) < senders:
-        ROWS: tl.constexpr = M // PIECES
-        for distance in range(1, wire.size):
-            pe = pe_of(wire, ahead(wire, wire.size - distance))
-            for piece in range(tl.program_id(0), down * PIECES, senders):
-                row = tl.minimum(piece * ROWS, m)
-                dest = gathered + (wire.rank * down * M + row) * k
-                count, flag = tl.minimum(m - row, ROWS) * k, wire.rank * down + piece // PIECES
-                tw.put_signal_nbi(dest, shard + row * k, count, flags + flag, 1, pe, "add")
-        tw.quiet()
-        return
-    turn, row, column = _locate(tl.program_id(0) - senders.to(tl.int32), m, n, M, N)
-    rank = ahead(wire, turn)
-    tw.wait_until(flags + rank * down + row // M, ">=", tl.where(turn == 0, 0, PIECES))
-    left, top = a, tl.zeros([], tl.int64)
-    if turn != 0:
-        left, top = others, rank * down * M
-    tile = _product(left, b, top + row, column, top + m, n, k, M, N, K, TRANSPOSED)
-    _store_tile(out + rank * m * n, tile.to(out.dtype.element_ty), row, column, m, n)
-
-
-@triton.jit
-def gemm_reduce_scatter(
-    a,
-    b,
-    out,
-    partials,
-    staged,
-    flags,
-    agreed,
+    calls,
     m,
     n,
     k,
@@ -163,75 +92,154 @@ def gemm_reduce_scatter(
     TRANSPOSED: tl.constexpr,
     MAPPED: tl.constexpr,
 ):
-    """Each member's `m` rows go to it tile by tile. This PE's own come last, and add the rest."""
-    if tl.load(agreed) == 0:
-        return
-    turn, row, column = _locate(tl.program_id(0), m, n, M, N)
-    rank = ahead(wire, turn + 1)
-    tile = _product(a, b, rank * m + row, column, wire.size * m, n, k, M, N, K, TRANSPOSED)
+    """`a` and `others` are `shard` and `gathered` as matrices.
 
-    AREA: tl.constexpr = M * N
-    tiles = tl.num_programs(0) // wire.size
-    number = tl.program_id(0) % tiles
-    offsets = tl.arange(0, M)[:, None] * N + tl.arange(0, N)[None, :]
-    if rank != wire.rank:
-        pe, at = pe_of(wire, rank), tl.program_id(0).to(tl.int64) * AREA
-        if MAPPED:
-            tl.store(tw.remote_ptr(partials + at, pe) + offsets, tile)
-            tw.signal(flags + number, 1, pe, "add")
+    Each member's rows have a turn, this PE's first. During each, the shard goes to the member that
+    needs it in the next. Programs send between different tiles, so most multiply at any time.
+    """
+    arrivals = _begin(calls, wire)
+    if arrivals == 0:
+        return
+    WIDE: tl.constexpr = MAPPED and tiles.is_descriptor(a)
+    if WIDE:
+        # A descriptor's rows are aligned, which this tells the compiler.
+        k = k // 8 * 8
+    program, programs = tl.program_id(0), tl.num_programs(0)
+    each, steps = tiles.count(m, n, M, N), tiles.steps(k, K)
+    waves, pitch = each // programs, tl.cdiv(m, tiles.MOST_ROWS) * tiles.MOST_ROWS
+    index, distance = program, 1
+    while (index < wire.size * each) | (distance < wire.size):
+        due = ((distance - 1) * waves + program % tl.maximum(waves, 1)) * programs
+        due = tl.where(distance < wire.size, due, wire.size * each)
+        if index >= due:
+            first, rows = _rows_to_send(m, wire.size * each, wire)
+            pe = pe_of(wire, ahead(wire, wire.size - distance))
+            dest, source = gathered + (wire.rank * pitch + first) * k, shard + first * k
+            _send(dest, source, rows * k, flags + wire.rank, pe, WIDE)
+            distance += 1
         else:
-            tl.store(staged + at + offsets, tile)
-            tw.put_signal_nbi(partials + at, staged + at, AREA, flags + number, 1, pe, "add")
-    else:
-        tw.wait_until(flags + number, "==", wire.size - 1)
-        for sender in range(wire.size - 1):
-            at = (sender * tiles + number).to(tl.int64) * AREA
-            tile += tl.load(partials + at + offsets).to(tl.float32)
-        _store_tile(out, tile.to(out.dtype.element_ty), row, column, m, n)
+            turn = index // each
+            rank, start = ahead(wire, turn), turn * each
+            left, top = a, tl.zeros([], tl.int64)
+            if turn != 0:
+                tw.wait_until(flags + rank, ">=", arrivals)
+                left, top = others, rank * pitch
+            end = tl.minimum(due - start, each)
+            for tile in tl.range(index - start, end, programs, flatten=tiles.is_descriptor(out)):
+                row, column = tiles.locate(tile, m, n, M, N)
+                total = tiles.multiply(
+                    left, b, top + row, column, top + m, n, k, steps, M, N, K, TRANSPOSED
+                )
+                # Loads run some steps ahead, and would be held back if this used `tile` too.
+                row, column = tiles.locate(index - start, m, n, M, N)
+                tiles.store(out, total, rank, row, column, m, n, M, N)
+                index += programs
+    tw.quiet()
+
+
+@triton.jit
+def _signal_others(flag, wire):
+    # Triton flattens a loop only if it holds no second `for`.
+    distance = 1
+    while distance < wire.size:
+        tw.signal(flag, 1, pe_of(wire, ahead(wire, distance)), "add")
+        distance += 1
+
+
+@triton.jit
+def gemm_reduce_scatter(
+    a,
+    b,
+    out,
+    partials,
+    staged,
+    flag,
+    calls,
+    m,
+    n,
+    k,
+    wire,
+    M: tl.constexpr,
+    N: tl.constexpr,
+    K: tl.constexpr,
+    TRANSPOSED: tl.constexpr,
+    MAPPED: tl.constexpr,
+    FRAGMENTS: tl.constexpr,
+):
+    """Each member's `m` rows go to it tile by tile. This PE's own come last, and add the rest."""
+    arrivals = _begin(calls, wire)
+    if arrivals == 0:
+        return
+    AREA: tl.constexpr = M * N
+    index, programs = tl.program_id(0), tl.num_programs(0)
+    each, steps = tiles.count(m, n, M, N), tiles.steps(k, K)
+    foreign = (wire.size - 1) * each
+    if index >= foreign:
+        _signal_others(flag, wire)
+    for tile in tl.range(index, foreign + each, programs, flatten=tiles.is_descriptor(out)):
+        row, column = tiles.locate(tile % each, m, n, M, N)
+        top = ahead(wire, tile // each + 1) * m
+        total = tiles.multiply(a, b, top + row, column, top + m, n, k, steps, M, N, K, TRANSPOSED)
+        # The accumulator must have one use, outside the branches. Triton 3.6 waits for the tensor
+        # cores at each, and may copy its registers before the first wait if there is a second.
+        total += 0.0
+        # Loads run some steps ahead, and would be held back if the rest used `tile` too.
+        if index < foreign:
+            pe, at = pe_of(wire, ahead(wire, index // each + 1)), index.to(tl.int64) * AREA
+            rounded = total.to(partials.dtype.element_ty)
+            if MAPPED:
+                tiles.save(tw.remote_ptr(partials + at, pe), rounded, FRAGMENTS)
+            else:
+                tiles.save(staged + at, rounded, FRAGMENTS)
+                tw.put_nbi(partials + at, staged + at, AREA, pe)
+            if index + programs >= foreign:
+                _signal_others(flag, wire)
+        else:
+            if index - programs < foreign:
+                _wait_between_tiles(flag, arrivals * (wire.size - 1))
+            term = index - foreign
+            while term < foreign:
+                source = partials + term.to(tl.int64) * AREA
+                total += tiles.restore(source, total.shape[1], FRAGMENTS)
+                term += each
+            row, column = tiles.locate(index - foreign, m, n, M, N)
+            tiles.store(out, total, 0, row, column, m, n, M, N)
+        index += programs
+    if not MAPPED:
+        tw.quiet()
 
 
 class _Gemm(Operation):
     def __init__(self, team: Team, dtype: Any, **sizes: int) -> None:
         super().__init__(team, dtype, None, **sizes)
-        self._tile, self._launch_options = self._tuning()
-        self._agreed = self._zeros((1,), self._type("int32"))
+        workspace = self._workspace
+        self._tiling = tiles.tiling_for(workspace.on_gpu, workspace.generation, self._dtype)
+        self._flags = self._zeros((self._size,), self._type("int64"))
+        self._calls = self._zeros((workspace.programs,), self._type("int64"))
 
-    def _tuning(self) -> tuple[tuple[int, int, int], dict[str, int]]:
-        """A tile's rows, columns and depth, and the options of its launch."""
-        if not self._workspace.on_gpu:
-            return (128, 128, 128), {}
-        if self._dtype == "float32" or not self._workspace.has_descriptors:
-            return (64, 128, 32), {"num_warps": 4, "num_stages": 3}
-        # Two fit on a multiprocessor, so that one multiplies while the other sends or stores.
-        return (128, 128, 64), {"num_warps": 4, "num_stages": 3}
+    def _tile(self, m: int, n: int) -> tiles.Tile:
+        return self._tiling.choose(self._size, m, n, self._workspace.programs)
 
-    def _matrices(self, b: Any, *lefts: Any) -> tuple[list[Any], bool]:
-        """Each as `_block` takes it, with `b` last, and whether `b` is stored transposed."""
+    def _matrices(
+        self, tile: tiles.Tile, lefts: list[Any], b: Any, out: Any
+    ) -> tuple[list[Any], bool]:
+        """Each as a kernel takes it, and whether `b` is stored transposed."""
         transposed = not operands.is_plain(b) and operands.is_plain(b.T)
-        rows, columns, depth = self._tile
-        matrices = [*lefts, b.T if transposed else operands.plain(b)]
-        blocks = [[rows, depth]] * len(lefts) + [
-            [columns, depth] if transposed else [depth, columns]
-        ]
-        if self._workspace.has_descriptors and all(
-            each.nbytes and (memory.address_of(each) | each.shape[1] * each.itemsize) % 16 == 0
-            for each in matrices
-        ):
-            matrices = [
-                TensorDescriptor(each, list(each.shape), [each.shape[1], 1], block)
-                for each, block in zip(matrices, blocks, strict=True)
-            ]
-        return matrices, transposed
+        factors = [*lefts, b.T if transposed else operands.plain(b)]
+        if self._tiling.has_descriptors and all(map(tiles.can_describe, factors)):
+            right = [tile.columns, tile.depth] if transposed else [tile.depth, tile.columns]
+            blocks = [[tile.rows, tile.depth]] * len(lefts) + [right]
+            factors = list(map(tiles.describe, factors, blocks))
+            if tiles.can_describe(out):
+                out = tiles.describe(out, tile.out_block())
+        return [*factors, out], transposed
 
-    def _clear(self, flags: Any, count: int, call: str) -> Any:
-        wire = self._group.wire(f"{self._text}{call}")
-        self._launch(begin, self._group.lanes_for(0), flags, self._agreed, count, wire)
-        if not self._workspace.on_gpu:
-            self._group.check()
-        return wire
-
-    def _tiles(self, m: int, n: int) -> int:
-        return triton.cdiv(m, self._tile[0]) * triton.cdiv(n, self._tile[1])
+    def _run(self, kernel: Any, text: str, *arguments: Any, **options: Any) -> None:
+        wire = self._begin(text)
+        workspace = self._workspace
+        options["MAPPED"] = not workspace.networked
+        self._launch(kernel, workspace.programs, *arguments, wire, **options)
+        self._group.check()
 
 
 class AllGatherGemm(_Gemm):
@@ -243,14 +251,9 @@ class AllGatherGemm(_Gemm):
     def __init__(self, max_rows: int, k: int, dtype: Any, *, team: Team = TEAM_WORLD) -> None:
         super().__init__(team, dtype, max_rows=max_rows, k=k)
         self._most, self._k = max_rows, k
-        down = self._size * triton.cdiv(max_rows, self._tile[0])
-        self._gathered = self._zeros((down * self._tile[0], k), dtype)
-        self._flags = self._zeros((down,), self._type("int32"))
-
-    def _sending(self) -> tuple[int, int]:
-        """How many programs send, and in how many pieces a row of tiles goes."""
-        lanes = self._workspace.lanes
-        return (max(lanes // 2, 1), 4) if self._workspace.on_gpu else (lanes, 1)
+        # A descriptor loads whole tiles, which must not reach into the next member's rows.
+        pitch = triton.cdiv(max_rows, tiles.MOST_ROWS.value) * tiles.MOST_ROWS.value
+        self._gathered = self._zeros((self._size * pitch, k), dtype)
 
     def __call__(self, a: Any, b: Any, *, out: Any = None) -> Any:
         with self._checking("__call__"):
@@ -260,21 +263,16 @@ class AllGatherGemm(_Gemm):
             if m > self._most:
                 raise ValueError(f"`a` has {m} rows, which are more than max_rows={self._most}")
             out = self._result(out, a, (self._size * m, n), a, b)
-        a = operands.plain(a)
-        matrices, transposed = self._matrices(b, a, self._gathered)
-        wire = self._clear(self._flags, len(self._flags), f"({m} rows)")
-        senders, pieces = self._sending()
-        self._launch(
+        a, tile = operands.plain(a), self._tile(m, n)
+        stacked = out.reshape(self._size, m, n)
+        matrices, transposed = self._matrices(tile, [a, self._gathered], b, stacked)
+        self._run(
             all_gather_gemm,
-            senders + self._size * self._tiles(m, n),
-            *(a, self._gathered, *matrices, out, self._flags, self._agreed),
-            *(m, n, self._k, senders, wire),
-            **dict(zip("MNK", self._tile, strict=True)),
+            f"__call__({m} rows)",
+            *(a, self._gathered, *matrices, self._flags, self._calls, m, n, self._k),
             TRANSPOSED=transposed,
-            PIECES=pieces,
-            **self._launch_options,
+            **tile.options(),
         )
-        self._group.check()
         return out
 
 
@@ -287,12 +285,13 @@ class GemmReduceScatter(_Gemm):
     def __init__(self, max_rows: int, n: int, dtype: Any, *, team: Team = TEAM_WORLD) -> None:
         super().__init__(team, dtype, max_rows=max_rows, n=n)
         self._most, self._n = max_rows, n
-        tiles, area = self._tiles(max_rows, n), self._tile[0] * self._tile[1]
-        self._partials = self._zeros((self._size - 1, tiles, area), dtype)
+        padded = max(
+            each.how_many(max_rows, n) * each.rows * each.columns for each in self._tiling.tiles
+        )
+        self._partials = self._zeros((self._size - 1, padded), dtype)
         self._staged = self._partials
         if self._workspace.networked:
             self._staged = self._zeros(self._partials.shape, dtype)
-        self._flags = self._zeros((tiles,), self._type("int32"))
 
     def __call__(self, a: Any, b: Any, *, out: Any = None) -> Any:
         with self._checking("__call__"):
@@ -302,17 +301,15 @@ class GemmReduceScatter(_Gemm):
             if m > self._most:
                 raise ValueError(f"a share of {m} rows is more than max_rows={self._most}")
             out = self._result(out, a, (m, self._n), a, b)
-        matrices, transposed = self._matrices(b, operands.plain(a))
-        wire = self._clear(self._flags, len(self._flags), f"({len(a)} rows)")
-        self._launch(
+        # The members must cut their terms alike, so nothing that they may differ in has a say.
+        tile = self._tile(m, self._n)
+        matrices, transposed = self._matrices(tile, [operands.plain(a)], b, out[None])
+        self._run(
             gemm_reduce_scatter,
-            self._size * self._tiles(m, self._n),
-            *(*matrices, out, self._partials, self._staged, self._flags, self._agreed),
-            *(m, self._n, k, wire),
-            **dict(zip("MNK", self._tile, strict=True)),
+            f"__call__({len(a)} rows)",
+            *(*matrices, self._partials, self._staged, self._flags, self._calls, m, self._n, k),
             TRANSPOSED=transposed,
-            MAPPED=not self._workspace.networked,
-            **self._launch_options,
+            FRAGMENTS=self._tiling.has_fragments,
+            **tile.options(),
         )
-        self._group.check()
         return out

@@ -67,7 +67,7 @@ def _bytes_of(pointer: Any, _semantic: Any = None) -> tl.constexpr:
 
 
 @builtin
-def _on_cpu(_semantic: Any = None) -> tl.constexpr:
+def on_cpu(_semantic: Any = None) -> tl.constexpr:
     return tl.constexpr(runs_on_cpu(_semantic))
 
 
@@ -90,7 +90,7 @@ def _rounds_with(wire, pe):
 def _slot(wire, sender, receiver, turn, like):
     """Where a message goes: a symmetric address, and a PE."""
     index, host = 2 * _pair(sender) + (turn & 1), receiver
-    if _on_cpu() and (wire.swaps & turn) != 0:
+    if on_cpu() and (wire.swaps & turn) != 0:
         index, host = 2 * _pair(receiver).to(tl.int64), sender
     return (wire.inboxes + index * wire.slot_pages * PAGE).to(like.dtype), host
 
@@ -148,7 +148,7 @@ def send(wire, rank, source, count):
     """`source` must not change until the meeting."""
     slot, host = _outbox(wire, rank, source)
     # A signal does not order a put to the sender's own memory, but does order stores.
-    if _on_cpu() and wire.swaps != 0:
+    if on_cpu() and wire.swaps != 0:
         copy(tw.remote_ptr(slot, host), source, count, PAGE // _bytes_of(source))
     else:
         tw.put_nbi(slot, source, count, host)
@@ -157,7 +157,7 @@ def send(wire, rank, source, count):
 @triton.jit
 def send_words(wire, rank, first, second):
     slot, host = _outbox(wire, rank, wire.flags)
-    if _on_cpu() and wire.swaps != 0:
+    if on_cpu() and wire.swaps != 0:
         tl.store(tw.remote_ptr(slot, host), first.to(tl.int64))
         tl.store(tw.remote_ptr(slot, host) + 1, second.to(tl.int64))
     else:
@@ -170,7 +170,7 @@ def inbox(wire, rank, like):
     """What a member sent before the last meeting with it. A PE's own is memory to work in."""
     pe = pe_of(wire, rank)
     slot, host = _slot(wire, pe, tw.my_pe(), tl.load(_rounds_with(wire, pe)) - 1, like)
-    if _on_cpu() and wire.swaps != 0:
+    if on_cpu() and wire.swaps != 0:
         slot = tw.remote_ptr(slot, host)
     return slot
 

@@ -42,8 +42,10 @@ class Workspace:
         self.on_gpu = gpu is not None
         self.device = "cpu" if gpu is None else f"cuda:{gpu.ordinal}"
         self.networked = _runtime.uses_network()
-        own = min(_runtime.num_threads(), _MOST_CPU_LANES) if gpu is None else gpu.multiprocessors
-        self.lanes = int(min(_runtime.all_gather("prepare", teams.TEAM_WORLD, own)))
+        own = _runtime.num_threads() if gpu is None else gpu.multiprocessors
+        # How many run at once on every PE.
+        self.programs = int(min(_runtime.all_gather("prepare", teams.TEAM_WORLD, own)))
+        self.lanes = self.programs if self.on_gpu else min(self.programs, _MOST_CPU_LANES)
 
         slots = 2 * self.lanes * job.n_pes()
         # A slot should stay in a cache, and on a network should outlast a round trip.
@@ -57,14 +59,17 @@ class Workspace:
         self._rounds = self.private(np.zeros(slots // 2 * LINE.value, np.int64))
         self._status: Any = np.zeros(2, np.int64)
         self.status = self._status.data
-        self.has_descriptors = False
+        generation = 0
         if gpu is not None:
             import torch
 
-            is_recent = torch.cuda.get_device_capability(gpu.ordinal) >= (9, 0)
-            self.has_descriptors = gpu.vendor == "cuda" and is_recent
+            if gpu.vendor == "cuda":
+                generation = torch.cuda.get_device_capability(gpu.ordinal)[0]
             self._status = torch.zeros(2, dtype=torch.int64).pin_memory()
             self.status = self._status.numpy().data
+        # That of NVIDIA's GPUs if all PEs have the same, and otherwise 0.
+        seen = set(_runtime.all_gather("prepare", teams.TEAM_WORLD, generation))
+        self.generation = generation if len(seen) == 1 else 0
         self.status_address = memory.address_of(self._status)
 
         self.plans: dict[Any, Any] = {}

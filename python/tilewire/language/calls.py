@@ -119,8 +119,12 @@ def call(
     interface: str = "native",
     label: str | None = None,
     mask: Any = None,
+    in_pipeline: bool = False,
 ) -> tl.tensor:
-    """Calls an operation of the table once for the program, or once for each element of a tile."""
+    """Calls an operation of the table once for the program, or once for each element of a tile.
+
+    With `in_pipeline`, the caller knows that loads which Triton issues early need not follow it.
+    """
     forms = _forms()[interface, operation]
     function = forms["thread"]
     label = label or function.family
@@ -144,7 +148,7 @@ def call(
         return _call_if(mask, forms["program"], label, operands, semantic)
     elif not is_pure:
         function = forms["program"]
-    return _emit(function, label, operands, semantic)
+    return _emit(function, label, operands, semantic, in_pipeline)
 
 
 def _call_if(
@@ -184,7 +188,11 @@ def _stops_pipelining(function: DeviceFunction, semantic: Any) -> bool:
 
 
 def _emit(
-    function: DeviceFunction, label: str, operands: list[tl.tensor], semantic: Any
+    function: DeviceFunction,
+    label: str,
+    operands: list[tl.tensor],
+    semantic: Any,
+    in_pipeline: bool = False,
 ) -> tl.tensor:
     result = operands[0].dtype if function.result == "pointer" else getattr(tl, function.result)
     if tiles := [operand for operand in operands if is_tile(operand)]:
@@ -199,7 +207,7 @@ def _emit(
         # Triton gives an element of a small tensor to several threads, and each would act.
         raise NotImplementedError(f"{function.family} takes only scalars on a GPU")
     linking.link_for(semantic.builder.options, function)
-    if needs_barriers or _stops_pipelining(function, semantic):
+    if needs_barriers or (_stops_pipelining(function, semantic) and not in_pipeline):
         semantic.debug_barrier()
     handle = semantic.builder.create_extern_elementwise(
         # The checker reads the name that the user called from here.
