@@ -3,6 +3,7 @@
 Each PE makes every PE's input from a seed, and so can work out any result with PyTorch alone.
 """
 
+import contextlib
 import functools
 import itertools
 import sys
@@ -186,28 +187,52 @@ def teams():
             kernels.barrier(team=members)
 
 
-def back_to_back(rounds):
-    """Nothing comes between the calls, and each one's values are new."""
+def calls_and_results(rounds, width):
+    """Gives this PE's input for each round, and each collective with its result in each round."""
     me, n = job()
-    base = torch.arange(n * n * 37.0).view(n, n, 37)
+    base = (torch.arange(n * n * width) % 9973).float().view(n, n, width)
     table = base + torch.arange(rounds).view(-1, 1, 1, 1)
-    counts = [(me + pe) % 3 for pe in range(n)]
-    first = [sum((pe + to) % 3 for to in range(me)) for pe in range(n)]
+    total, unit = table.sum(1), width // 2
+    counts = [(me + pe) % 3 * unit for pe in range(n)]
+    first = [sum((pe + to) % 3 * unit for to in range(me)) for pe in range(n)]
     uneven = [table[:, pe].flatten(1)[:, first[pe] : first[pe] + counts[pe]] for pe in range(n)]
-    cases = [
-        *((functools.partial(kernels.all_reduce, algorithm=a), table.sum(1)) for a in ALGORITHMS),
+    return here(table[:, me]), [
+        *((functools.partial(kernels.all_reduce, algorithm=a), total) for a in ALGORITHMS),
         (kernels.all_gather, table),
-        (kernels.reduce_scatter, table.sum(1)[:, me, None]),
+        (kernels.reduce_scatter, total[:, me, None]),
         (lambda x: kernels.broadcast(x, n // 2), table[:, n // 2]),
+        (lambda x: kernels.gather(x, n - 1), table[:, : n * (me == n - 1)]),
+        (lambda x: kernels.scatter(x, 0, out=torch.empty_like(x[0])), table[:, 0, me]),
         (kernels.all_to_all, table[:, :, me]),
         (
             lambda x: kernels.all_to_all(x.ravel()[: sum(counts)], counts, counts),
             torch.cat(uneven, 1),
         ),
     ]
+
+
+def back_to_back(rounds, width=37):
+    """Nothing comes between the calls, and each one's values are new."""
+    inputs, cases = calls_and_results(rounds, width)
     for call, expected in cases:
-        results = [call(values) for values in here(table[:, me])]
-        assert_equal(torch.stack([*map(host, results)]), expected)
+        results = [call(values) for values in inputs.clone()]
+        assert_equal(torch.stack(results), expected)
+
+
+def repeat(call, inputs, expected, rounds):
+    """For results that are too large to keep. Each is compared where it lies, with no wait."""
+    expected, wrong = here(expected), here(torch.tensor(False))
+    for turn in itertools.islice(itertools.cycle(range(len(inputs))), rounds):
+        result = call(inputs[turn].clone())
+        assert result.shape == expected[turn].shape
+        wrong |= (result != expected[turn]).any()
+    assert not host(wrong)
+
+
+def large_back_to_back(rounds, large):
+    inputs, cases = calls_and_results(3, large // tilewire.n_pes() | 1)
+    for call, expected in cases:
+        repeat(call, inputs, expected, rounds)
 
 
 def changing_counts():
@@ -407,22 +432,50 @@ def tokens_sent_on():
     exchange.free()
 
 
-def layers_back_to_back(rounds):
-    """Sums of whole numbers, which are exact."""
+@contextlib.contextmanager
+def layer(rows, width, dtype):
+    """Multiplies by 3 times the number of PEs, with new routes each time."""
     me, n = job()
-    exchange = kernels.ExpertExchange(9, 200, 3 * n, 3, torch.float32)
-    gathering = kernels.AllGatherGemm(4, 200, torch.float32)
-    scattering = kernels.GemmReduceScatter(4, 200, torch.float32)
-    tokens = draw((rounds, n, 4, 200), torch.int8).float()
-    chosen = draw((rounds, 4, 3 * n), seed=me).argsort(2)[..., :3].contiguous()
-    identity, weights = here(torch.eye(200)), here(torch.ones(4, 3))
-    results = []
-    for values, choices in zip(here(tokens[:, me]), here(chosen), strict=True):
-        tripled = exchange.combine(exchange.dispatch(values, choices).tokens, weights)
-        results.append(scattering(gathering(tripled, identity), identity))
-    assert_equal(torch.stack([*map(host, results)]), 3 * n * tokens[:, me])
+    exchange = kernels.ExpertExchange(rows + 5, width, 3 * n, 3, dtype)
+    gathering = kernels.AllGatherGemm(max(rows, 1), width, dtype)
+    scattering = kernels.GemmReduceScatter(max(rows, 1), width, dtype)
+    chosen = draw((7, rows, 3 * n), seed=me).argsort(2)[..., :3].contiguous()
+    routes, identity = itertools.cycle(here(chosen)), here(torch.eye(width, dtype=dtype))
+    weights = here(torch.ones(rows, 3))
+
+    def call(values):
+        tripled = exchange.combine(exchange.dispatch(values, next(routes)).tokens, weights)
+        return scattering(gathering(tripled, identity), identity)
+
+    yield call
     for operation in (exchange, gathering, scattering):
         operation.free()
+
+
+def layers_back_to_back(rounds, rows=5):
+    """Sums of whole numbers, which are exact."""
+    me, n = job()
+    tokens = draw((rounds, n, rows, 200), torch.int8)[:, me].float()
+    with layer(rows, 200, torch.float32) as call:
+        assert_equal(torch.stack([call(values) for values in here(tokens)]), 3 * n * tokens)
+
+
+def large_layers_back_to_back(rounds, large):
+    me, n = job()
+    rows = large // 1000 | 1
+    # Small enough for their sums to be exact in bfloat16.
+    tokens = (draw((3, rows, 264), torch.int8, me) % 10).bfloat16()
+    with layer(rows, 264, torch.bfloat16) as call:
+        repeat(call, here(tokens), 3 * n * tokens, rounds)
+
+
+def many_tokens():
+    """Their choices take several blocks, and the last is not full."""
+    shape = (1500, 8, 2 * tilewire.n_pes(), 2)
+    exchange = kernels.ExpertExchange(*shape, torch.float32)
+    for seed in range(3):
+        check_experts(exchange, shape, torch.float32, False, seed)
+    exchange.free()
 
 
 def graphs():

@@ -41,11 +41,18 @@ def everything(rounds):
     )
 
 
+def empty_and_large(rounds):
+    return (
+        f"many_tokens back_to_back:{rounds}:0 layers_back_to_back:{rounds}:0 "
+        f"large_back_to_back:{rounds}:{{large}} large_layers_back_to_back:{rounds}:{{large}}"
+    )
+
+
 @pytest.mark.parametrize(
     ("way", "n_pes", "checks"),
     [
         ("shared memory", 1, "back_to_back:2"),
-        ("shared memory", 3, everything(300) + " types changing_counts"),
+        ("shared memory", 3, everything(300) + " types changing_counts many_tokens"),
         ("several lanes", 2, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
         ("network", 3, "sizes:{large} back_to_back:20 experts:1 products:0"),
         ("checked", 3, "sizes:{large} back_to_back:3 experts:1 products:0"),
@@ -69,6 +76,13 @@ def test_every_size_of_job(way, n_pes):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
+@pytest.mark.parametrize("way", ["shared memory", "network", "checked"])
+def test_empty_and_large_back_to_back(way, n_pes):
+    run_checks(way, n_pes, empty_and_large(3 if way == "checked" else 1000))
+
+
+@pytest.mark.long
 def test_the_tiles_of_a_gpu_on_a_cpu():
     # Only checked launches of the library take descriptors on a CPU.
     run_checks("checked lanes", 3, "every_tile")
@@ -78,6 +92,12 @@ def test_the_tiles_of_a_gpu_on_a_cpu():
 @pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
 def test_on_a_gpu(n_pes):
     run_checks("gpu", n_pes, everything(1000) + " types every_tile graphs")
+
+
+@needs_gpu
+@pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
+def test_empty_and_large_on_a_gpu(n_pes):
+    run_checks("gpu", n_pes, empty_and_large(1000))
 
 
 @needs_gpu

@@ -19,6 +19,16 @@ from tilewire.teams import TEAM_WORLD
 # The elements that share a scale.
 GROUP = tl.constexpr(128)
 _LARGEST_FP8 = tl.constexpr(448.0)
+_MOST_CHOICES = 1024
+
+
+@triton.jit
+def _load_choices(experts, choices, count, n_experts, first):
+    """Gives each one's expert counted from `first`, whether it has one, and whether it is bad."""
+    chosen = tl.load(experts + choices, choices < count, -1)
+    is_known = (chosen >= 0) & (chosen < n_experts)
+    is_bad = ~is_known & (chosen != -1)
+    return tl.where(is_known, chosen - first, -1).to(tl.int32), is_known, is_bad
 
 
 @triton.jit
@@ -34,17 +44,19 @@ def route(
     CHOICES: tl.constexpr,
     SHARE: tl.constexpr,
 ):
-    """Finds each choice's row among its expert's. A lane sees to `SHARE` experts."""
+    """Finds each choice's row among its expert's, `CHOICES` at a time. A lane sees to `SHARE`
+    experts.
+    """
     n_experts, first = local_experts * wire.size, tl.program_id(0) * SHARE
-    choices, share = tl.arange(0, CHOICES), tl.arange(0, SHARE)
-    is_choice = choices < tokens * TOP_K
-    chosen = tl.load(experts + choices, is_choice, -1)
-    is_known = (chosen >= 0) & (chosen < n_experts)
-    chosen_here = tl.where(is_known, chosen - first, -1).to(tl.int32)
-    own = tl.zeros([SHARE], tl.int32)
-    for expert in range(SHARE):
-        own = tl.where(share == expert, tl.sum((chosen_here == expert).to(tl.int32)), own)
-    if (tl.max(own) > most_tokens) | (tl.max((~is_known & (chosen != -1)).to(tl.int32)) != 0):
+    count, share = tokens * TOP_K, tl.arange(0, SHARE)
+    own, bad = tl.zeros([SHARE], tl.int32), tl.zeros([CHOICES], tl.int1)
+    for done in range(0, count, CHOICES):
+        choices = done + tl.arange(0, CHOICES)
+        chosen, _, is_bad = _load_choices(experts, choices, count, n_experts, first)
+        bad |= is_bad
+        for expert in range(SHARE):
+            own += tl.where(share == expert, tl.sum((chosen == expert).to(tl.int32)), 0)
+    if (tl.max(own) > most_tokens) | (tl.max(bad.to(tl.int32)) != 0):
         report(wire, BAD_ROUTE)
     own = tl.minimum(own, most_tokens.to(tl.int32))
 
@@ -64,14 +76,21 @@ def route(
     local = first + share - wire.rank * local_experts
     tl.store(counts + local, tl.where(agreed, total, 0), (local >= 0) & (local < local_experts))
 
-    row = tl.full([CHOICES], -1, tl.int32)
-    for expert in range(SHARE):
-        hit = chosen_here == expert
-        order = tl.cumsum(hit.to(tl.int32), 0) - 1
-        start = tl.sum(tl.where(share == expert, before, 0))
-        row = tl.where(hit & (order < most_tokens) & agreed, start + order, row)
-    is_mine = tl.where(is_known, (chosen_here >= 0) & (chosen_here < SHARE), first == 0)
-    tl.store(rows + choices, row, is_choice & is_mine)
+    ends = before + own
+    for done in range(0, count, CHOICES):
+        choices = done + tl.arange(0, CHOICES)
+        chosen, is_known, _ = _load_choices(experts, choices, count, n_experts, first)
+        row = tl.full([CHOICES], -1, tl.int32)
+        for expert in range(SHARE):
+            hit = (chosen == expert).to(tl.int32)
+            start = tl.sum(tl.where(share == expert, before, 0))
+            end = tl.sum(tl.where(share == expert, ends, 0))
+            place = start + tl.cumsum(hit, 0) - 1
+            row = tl.where((hit != 0) & (place < end) & agreed, place, row)
+            if done + CHOICES < count:
+                before += tl.where(share == expert, tl.sum(hit), 0)
+        is_mine = tl.where(is_known, (chosen >= 0) & (chosen < SHARE), first == 0)
+        tl.store(rows + choices, row, (choices < count) & is_mine)
 
 
 @triton.jit
@@ -254,7 +273,7 @@ class ExpertExchange(Operation):
         experts = operands.plain(experts)
         wire, lanes = self._begin("dispatch"), self._workspace.lanes
         sizes = (len(tokens), self._local, self._most, wire)
-        choices = triton.next_power_of_2(self._most * self._top_k)
+        choices = min(triton.next_power_of_2(self._most * self._top_k), _MOST_CHOICES)
         options = {"TOP_K": self._top_k, "CHOICES": choices, "SHARE": self._share}
         self._launch(route, lanes, experts, self._rows, self._counts, *sizes, **options)
         targets = self._received, self._scales, self._origins, self._staged, self._staged_scales
