@@ -94,8 +94,8 @@ REFUSED = {
     "need 768 columns of tensor memory": lambda k: [k.tensor((128, 130), "f32") for _ in range(3)],
     "may not escape its scope": escape,
     "already arranged otherwise": two_swizzles,
-    "inline assembly: `wgmma.fence.sync.aligned`": lambda k: k.assembly(
-        "wgmma.fence.sync.aligned;", ""
+    "inline assembly: `tcgen05.fence::before_thread_sync`": lambda k: k.assembly(
+        "tcgen05.fence::before_thread_sync;", ""
     ),
     "inline assembly: `add.sat.s32": lambda k: k.assembly(
         "add.sat.s32 $0, $1, 1;", "=r,r", 1, to="i32"

@@ -61,6 +61,19 @@ def test_wgmma(dtype, sum_type, place):
     assert_array_equal(c, expected)
 
 
+def test_inline_ptx_can_wait_for_a_product(monkeypatch):
+    def wait(k):
+        for each in (
+            "fence.sync.aligned",
+            "commit_group.sync.aligned",
+            "wait_group.sync.aligned 0",
+        ):
+            k.assembly(f"wgmma.{each};", "")
+
+    monkeypatch.setattr(Writer, "wait_for_products", wait)
+    test_wgmma(np.float16, np.float32, "staged")
+
+
 def test_wgmma_reads_f32_as_tf32():
     a = np.random.default_rng(0).standard_normal((64, 8), np.float32)
     out = np.zeros_like(a)

@@ -54,7 +54,8 @@ llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef ta
     FailureOr<std::string> program = failure();
     if (succeeded(kernel) && target != "cpu")
       program = ptx::compileKernel(*kernel, *gpu, toolkit);
-    else if (succeeded(kernel) && succeeded(placeMemory(*kernel)))
+    else if (succeeded(kernel) && succeeded(raiseAssembly(*kernel)) &&
+             succeeded(placeMemory(*kernel)))
       program = writeProgram(*kernel);
     if (succeeded(program))
       return *program;

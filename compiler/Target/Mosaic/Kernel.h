@@ -45,6 +45,9 @@ std::string placeOf(mlir::Location location);
 // Dissolves the host's function and its `gpu.launch`, in place.
 mlir::FailureOr<Kernel> extractKernel(mlir::ModuleOp module);
 
+// Rewrites as operations of `nvvm` the inline PTX that is one of them.
+mlir::LogicalResult raiseAssembly(Kernel &kernel);
+
 // Gives every buffer of shared and tensor memory its placement.
 mlir::LogicalResult placeMemory(Kernel &kernel);
 
