@@ -172,6 +172,21 @@ def test_inline_code_on_fragments_and_swizzled_tiles():
     assert_allclose(run(kernel, x), jax.nn.softmax(x), rtol=1e-5)
 
 
+def test_inline_code_takes_and_returns_scalars():
+    x = numbers((128,), np.int32)
+    splat = plgpu.Layout.WG_SPLAT(())
+
+    @plgpu.inline_mgpu(arg_types=(splat,), return_type=plgpu.ShapeDtypeStruct((), x.dtype, splat))
+    def squared(_, value):
+        return value * value
+
+    @functools.partial(plgpu.kernel, out_type=jax.typeof(x))
+    def kernel(x_ref, out_ref):
+        out_ref[...] = x_ref[...] + squared(x_ref[3] + 7)
+
+    assert_array_equal(run(kernel, x), x + (x[3] + 7) ** 2)
+
+
 def test_semaphores_order_blocks():
     @functools.partial(
         plgpu.kernel, out_type=jax.ShapeDtypeStruct((128,), np.int32), grid=(2,), grid_names=("x",)

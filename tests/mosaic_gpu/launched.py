@@ -49,6 +49,15 @@ def large_cluster():
     return k.text()
 
 
+def printing():
+    k = Writer(MATRIX)
+    k.debug_print(k.load(k.at(k.parameters[0], 1)), format='"x{} 100%"')
+    with k.when(k.place("thread_id"), 5):
+        values = k.place("thread_id"), -1, k.constant(1.5, "bf16")
+        k.op("gpu.printf", *values, format='"%03d%% %llx %.2f\\n"')
+    return k.text()
+
+
 def aliased():
     """Adds row `i` of its second input `i` times to that of its first, but for the last."""
     import jax
@@ -145,7 +154,10 @@ def _peer_case(name, count):
 
 
 _MAKERS = {
-    **{each.__name__: _compiled(each) for each in (doubling, large_cluster, aliased, semaphore)},
+    **{
+        each.__name__: _compiled(each)
+        for each in (doubling, large_cluster, printing, aliased, semaphore)
+    },
     "only_ptx": _compiled(doubling, assemble=False),
     "sm_80": _compiled(doubling_by_threads, "sm_80"),
     "sm_100a": _compiled(doubling, "sm_100a"),

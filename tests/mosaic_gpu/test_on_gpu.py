@@ -68,6 +68,12 @@ def test_the_c_interface(run_client, name):
     assert (client.stdout, client.stderr) == (f"{4 * MATRIX[-1, -1]}\n", "")
 
 
+def test_printing(run_client):
+    lines = [f"x[{index}]: {value} 100%" for index, value in enumerate(MATRIX[1])]
+    printed = run_client("printing").stdout.splitlines()
+    assert set(printed) == {*lines, "005% ffffffff 1.50", str(MATRIX[-1, -1])}
+
+
 def test_a_kernel_for_another_gpu(run_client, torch):
     message = "`kernel` was compiled for sm_100a, but GPU 0 is sm_90"
     assert run_client("sm_100a").stderr == message + "\n"
