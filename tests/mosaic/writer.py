@@ -167,8 +167,8 @@ class Writer:
         options = {"asm_string": f'"{text}"', "constraints": f'"{constraints}"'}
         return self.op("llvm.inline_asm", *operands, to=to, has_side_effects="unit", **options)
 
-    def shared(self, shape, element, *transforms) -> Value:
-        ref = self.slice_smem(to=memref(shape, element, SMEM), offset=self._shared_bytes)
+    def shared(self, shape, element, *transforms, **options) -> Value:
+        ref = self.slice_smem(to=memref(shape, element, SMEM), offset=self._shared_bytes, **options)
         bits = 64 if "barrier" in element else int(re.search(r"\d+", element)[0])
         self._shared_bytes += -(-math.prod(shape) * bits // 8192) * 1024
         listed = [f"#mosaic_gpu.{each}" for each in transforms]

@@ -7,6 +7,8 @@ The first saves every kernel that a test runs on the CPU and that compiles for s
 arrays before and after. The second names each kernel as it runs, since a fault ends the process.
 """
 
+import functools
+import itertools
 import os
 import pickle
 import re
@@ -20,33 +22,33 @@ from tilewire import mosaic
 from tilewire.mosaic.arrays import Argument
 
 
-def record(name, text, arrays, run):
+def record(name, text, run, arrays):
     folder = Path(os.environ["RECORD_KERNELS"])
     folder.mkdir(parents=True, exist_ok=True)
-    before = [np.array(each) for each in arrays]
-    run(*arrays)
-    # That test reads memory before its copy has ended, which only reference execution defines.
-    if "end_group_by_group" in name:
+    before = [np.asarray(each).copy() for each in arrays]
+    run(arrays)
+    # Those tests have races, whose results only reference execution defines.
+    if "end_group_by_group" in name or "without_the_checker" in name:
         return
     try:
         program = mosaic.compile(text, "sm_90a").program
     except mosaic.CompileError as error:
         (folder / f"{name}.refused").write_text(str(error))
         return
-    (folder / f"{name}.case").write_bytes(pickle.dumps((program, before, arrays)))
+    after = [np.asarray(each) for each in arrays]
+    (folder / f"{name}.case").write_bytes(pickle.dumps((program, before, after)))
 
 
 @pytest.fixture(autouse=True)
 def recording(request, monkeypatch):
-    compile, calls = mosaic.compile, []
+    compile, calls = mosaic.compile, itertools.count(1)
 
     def compile_and_record(text, target="cpu", **options):
         kernel = compile(text, target, **options)
-        if target != "cpu":
-            return kernel
-        calls.append(text)
-        name = re.sub(r"\W+", "_", f"{request.node.name}_{len(calls)}")
-        return lambda *arrays: record(name, text, arrays, kernel)
+        if target == "cpu":
+            name = re.sub(r"\W+", "_", f"{request.node.name}_{next(calls)}")
+            kernel._run = functools.partial(record, name, text, kernel._run)
+        return kernel
 
     monkeypatch.setattr(mosaic, "compile", compile_and_record)
 

@@ -174,12 +174,14 @@ def test_a_view_that_starts_inside_a_tile():
     assert_array_equal(out, x[5:21, 27:43])
 
 
-@pytest.mark.parametrize(("start", "rows"), [(0, 64), (3, 4)])
-def test_a_plain_buffer_is_swizzled_for_an_accumulator(start, rows):
+@pytest.mark.parametrize(
+    ("start", "rows", "options"), [(0, 64, {}), (3, 4, {}), (3, 4, {"alias_id": "3 : i64"})]
+)
+def test_a_plain_buffer_is_swizzled_for_an_accumulator(start, rows, options):
     """A store of some rows can start anywhere, which rules out tiles but not the swizzle."""
     x, out = numbers((64, 128), np.int16, limit=999), np.zeros((rows, 128), np.int16)
     k = Writer(x, out)
-    tile, buffer = k.load(k.parameters[0]), k.shared(x.shape, "i16")
+    tile, buffer = k.load(k.parameters[0]), k.shared(x.shape, "i16", **options)
     k.vector_store(k.layout_cast(tile, to=tile.type, new_layout=WGMMA_LAYOUT), buffer)
     row = k.arith("addi", k.place("block_id"), start)
     k.start_store(k.view(buffer, (row, 0), out.shape), k.parameters[1])

@@ -136,10 +136,9 @@ bool isSelfContained(ArrayRef<BufferUse> uses) {
   bool isWritten = false, isRead = false;
   for (const BufferUse &use : uses) {
     Operation *op = use.operand->getOwner();
-    auto slice = use.view.buffer.getDefiningOp<SliceSmemOp>();
     const bool writes = isa<VectorStoreOp, AsyncLoadOp>(op);
     const bool reads = isa<VectorLoadOp, AsyncStoreOp>(op);
-    if ((slice && slice.getAliasId()) || use.view.packing != 1 ||
+    if (use.view.packing != 1 ||
         (!writes && !reads && !keepsStart(op) && op->getName().getDialectNamespace() != "memref"))
       return false;
     isWritten |= writes;
