@@ -190,3 +190,18 @@ def test_a_plain_buffer_is_swizzled_for_an_accumulator(start, rows, options):
     assert_array_equal(out, x[start : start + rows])
     [tensor_map] = Saved(mosaic.compile(k.text(), "sm_90a", assemble=False).program).maps
     assert tensor_map.swizzle == 128
+
+
+def test_a_buffer_that_another_slice_reads_stays_row_major():
+    x = numbers((64, 128), np.int16, limit=999)
+    whole, half = np.zeros_like(x), np.zeros((32, 128), np.int16)
+    k = Writer(x, whole, half)
+    tile, buffer = k.load(k.parameters[0]), k.shared(x.shape, "i16")
+    k.vector_store(k.layout_cast(tile, to=tile.type, new_layout=WGMMA_LAYOUT), buffer)
+    k.start_store(buffer, k.parameters[1])
+    lower = k.slice_smem(to=memref(half.shape, "i16", SMEM), offset=half.nbytes)
+    k.start_store(lower, k.parameters[2])
+    k.wait_for_stores()
+    run_both(k)
+    assert_array_equal(whole, x)
+    assert_array_equal(half, x[32:])

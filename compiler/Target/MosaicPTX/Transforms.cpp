@@ -147,12 +147,20 @@ bool isSelfContained(ArrayRef<BufferUse> uses) {
   return isWritten && isRead;
 }
 
+bool overlap(ArrayRef<BufferUse> first, ArrayRef<BufferUse> second) {
+  auto endOf = [](const View &view) {
+    const auto type = cast<MemRefType>(view.buffer.getType());
+    return view.placement.address + type.getNumElements() * view.elementBytes / view.packing;
+  };
+  return first[0].view.placement.address < endOf(second[0].view) &&
+         second[0].view.placement.address < endOf(first[0].view);
+}
+
 void spreadOverBanks(Value buffer, MutableArrayRef<BufferUse> uses, Kernel &kernel,
                      const Layouts &layouts) {
   const auto type = cast<MemRefType>(buffer.getType());
   const int64_t address = uses[0].view.placement.address;
-  if (isStated(uses) || !isSelfContained(uses) || type.getRank() < 2 ||
-      !type.getLayout().isIdentity())
+  if (isStated(uses) || type.getRank() < 2 || !type.getLayout().isIdentity())
     return;
   std::optional<int64_t> least = sumOfConflicts(uses, layouts);
   for (const int64_t swizzle : {128, 64, 32}) {
@@ -198,8 +206,14 @@ void inferTransforms(Kernel &kernel) {
 }
 
 void avoidBankConflicts(Kernel &kernel, const Layouts &layouts) {
-  for (auto &[buffer, uses] : usesOfBuffers(kernel))
-    spreadOverBanks(buffer, uses, kernel, layouts);
+  auto buffers = usesOfBuffers(kernel);
+  for (auto &[buffer, uses] : buffers) {
+    const bool needsRowMajor = llvm::any_of(llvm::make_second_range(buffers), [&](auto &others) {
+      return overlap(uses, others) && !isStated(others) && !isSelfContained(others);
+    });
+    if (!needsRowMajor)
+      spreadOverBanks(buffer, uses, kernel, layouts);
+  }
 }
 
 } // namespace tilewire::mosaic::ptx
