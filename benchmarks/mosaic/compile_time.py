@@ -4,12 +4,12 @@ JAX infers layouts and lowers the dialect in Python. The rest, its passes in C++
 with a GPU. A column is empty on a machine that lacks the GPU or our compiler.
 """
 
+import contextlib
 import importlib.util
 import os
 import tempfile
 import time
 from functools import partial
-from pathlib import Path
 from unittest import mock
 
 import jax
@@ -51,16 +51,29 @@ def jax_in_python(case):
     return sum(spent)
 
 
+@contextlib.contextmanager
+def printing_ptx(file):
+    """Not through MOSAIC_GPU_DUMP_TO, which also makes JAX print the module after every pass."""
+    output = os.dup(1)
+    os.dup2(file.fileno(), 1)
+    try:
+        with mock.patch.dict(os.environ, MOSAIC_GPU_DUMP_PTX="1"):
+            yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)
+
+
 def until_ptx(case):
-    """From handing the lowered program to XLA, to when JAX dumps the kernel's PTX."""
+    """From handing the lowered program to XLA, to when JAX prints the PTX, just before ptxas."""
     arrays = [jax.numpy.zeros(each.shape, each.dtype) for each in case.inputs]
-    with tempfile.TemporaryDirectory() as folder:
-        with mock.patch.dict(os.environ, MOSAIC_GPU_DUMP_PTX="1", MOSAIC_GPU_DUMP_TO=folder):
-            lowered = jax.jit(case.function).lower(*jax.block_until_ready(arrays))
-            start = time.time()
-            jax.block_until_ready(lowered.compile()(*arrays))
-        [dump] = Path(folder).glob("*.ptx")
-        return dump.stat().st_mtime - start
+    lowered = jax.jit(case.function).lower(*jax.block_until_ready(arrays))
+    with tempfile.TemporaryFile() as dump, printing_ptx(dump):
+        start = time.time()
+        jax.block_until_ready(lowered.compile()(*arrays))
+        dump.seek(0)
+        assert dump.read().count(b".entry ") == 1
+        return os.fstat(dump.fileno()).st_mtime - start
 
 
 def overhead():
@@ -76,7 +89,7 @@ def overhead():
 def main():
     has_compiler = importlib.util.find_spec("tilewire._compiler") is not None
     fixed = overhead() if jax.default_backend() == "gpu" else None
-    print("| Kernel | Ours | JAX, in Python | JAX, the rest |\n|---|---|---|---|")
+    print("| Kernel | Ours | JAX, in Python | JAX, the rest |\n|---|---|---|---|", flush=True)
     for name, case in CASES.items():
         columns = (
             f"{ours(case):.3f}" if has_compiler else "",
