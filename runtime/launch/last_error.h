@@ -10,7 +10,7 @@ namespace tilewire {
 
 class LastError {
 public:
-  explicit LastError(int failure) : failure(failure) {}
+  explicit LastError(int failure) noexcept : failure(failure) {}
 
   // Returns 0, or the status for a failure if `call` throws.
   template <class Call>

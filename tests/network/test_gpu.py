@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gpu import test_compile, test_on_gpu
-from gpu.test_runtime import run_on_fake  # noqa: F401
+from gpu.test_runtime import folder, run_on_fake  # noqa: F401
 
 needs_gpu = test_on_gpu.pytestmark
 

@@ -62,11 +62,11 @@ class GpuKernel(CallableFromJax):
         self._signature = Signature(
             fields["parameters"], fields["inputs"], fields["semaphores"], fields["aliases"]
         )
-        self._narrow = [
-            (index, *each)
+        self._narrow = {
+            index: each
             for index, each in enumerate(fields["parameters"])
             if each and each[0] in NARROW_BITS
-        ]
+        }
         self._reaches_peers = bool(fields["symmetric"])
 
     def __call__(self, *tensors: Any, stream: Any = None) -> None:
@@ -84,7 +84,7 @@ class GpuKernel(CallableFromJax):
                 self._launch(self._signature.with_semaphores(described, hidden), stream)
 
     def _launch(self, described: list[Any], stream: Any) -> None:
-        for index, element, shape in self._narrow:
+        for index, (element, shape) in self._narrow.items():
             if index < len(described):
                 described[index] = _unpacked(described[index], element, shape)
         self._loaded.launch(described, stream.cuda_stream)
