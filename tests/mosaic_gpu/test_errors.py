@@ -122,6 +122,14 @@ def saved(tmp_path_factory):
     return source.with_suffix(".kernel")
 
 
+@pytest.mark.parametrize(
+    ("option", "named"), [("--no-fp-fusion", "--fp-fusion"), ("--library=a.bc", "--library")]
+)
+def test_the_command_refuses_what_it_would_ignore(saved, capsys, option, named):
+    assert cli.main(["compile", str(saved.with_suffix(".mlir")), "--target=sm_90a", option]) == 1
+    assert capsys.readouterr().err == f"error: {named} is for CPUs, and sm_90a is a GPU\n"
+
+
 def test_a_saved_kernel_loads_with_no_compiler(saved):
     script = "import sys; sys.modules['tilewire._compiler'] = None; import tilewire.mosaic as m; "
     script += "print(m.load(sys.argv[1]).ptx, end='')"

@@ -10,6 +10,16 @@ from tilewire.cli import CommandError
 from tilewire.cli.files import read_input, write_output
 
 _GPU_FORMS = ("ptx", "cubin", "kernel")
+_CPU_OPTIONS = (
+    "cpu",
+    "features",
+    "library",
+    "fp_fusion",
+    "signature",
+    "constant",
+    "name",
+    "header",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,6 +67,10 @@ def _compile_for_gpu(arguments: argparse.Namespace) -> None:
     path, emit = arguments.file, "ptx" if arguments.emit == "asm" else arguments.emit
     if emit not in _GPU_FORMS:
         raise CommandError(f"error: for {arguments.target}, --emit is ptx, cubin or kernel")
+    for option in _CPU_OPTIONS:
+        if getattr(arguments, option) not in (None, "", []):
+            flag = "--" + option.replace("_", "-")
+            raise CommandError(f"error: {flag} is for CPUs, and {arguments.target} is a GPU")
     source = read_input(path, _compiler.MAX_SOURCE_BYTES + 1)
     kernel = mosaic.compile(source, arguments.target, name=path, assemble=emit != "ptx")
     assert isinstance(kernel, mosaic.GpuKernel)
