@@ -130,6 +130,11 @@ def test_the_command_refuses_what_it_would_ignore(saved, capsys, option, named):
     assert capsys.readouterr().err == f"error: {named} is for CPUs, and sm_90a is a GPU\n"
 
 
+def test_the_command_asks_for_a_gpu(saved, capsys):
+    assert cli.main(["compile", str(saved.with_suffix(".mlir"))]) == 1
+    assert "copy.mlir: error: this is a Mosaic GPU module, and native is" in capsys.readouterr().err
+
+
 def test_a_saved_kernel_loads_with_no_compiler(saved):
     script = "import sys; sys.modules['tilewire._compiler'] = None; import tilewire.mosaic as m; "
     script += "print(m.load(sys.argv[1]).ptx, end='')"

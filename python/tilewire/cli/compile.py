@@ -10,6 +10,7 @@ from tilewire.cli import CommandError
 from tilewire.cli.files import read_input, write_output
 
 _GPU_FORMS = ("ptx", "cubin", "kernel")
+_MOSAIC_OPERATION = re.compile(rb'^ *(%[^=\n]*= )?"?mosaic_gpu\.', re.MULTILINE)
 _CPU_OPTIONS = (
     "cpu",
     "features",
@@ -108,6 +109,11 @@ def _compile(arguments: argparse.Namespace) -> None:
         path = source_name = arguments.file
         name = "kernel" if path == "-" else Path(path).stem
         source = read_input(path, _compiler.MAX_SOURCE_BYTES + 1)
+        if _MOSAIC_OPERATION.search(source):
+            raise CommandError(
+                f"{path}: error: this is a Mosaic GPU module, and {arguments.target} is a CPU.\n"
+                "  Name a GPU, as in --target sm_90a, or run it here with tilewire.mosaic."
+            )
 
     code = compiler.compile_ir(
         source,
