@@ -11,16 +11,8 @@ from tilewire.cli.files import read_input, write_output
 
 _GPU_FORMS = ("ptx", "cubin", "kernel")
 _MOSAIC_OPERATION = re.compile(rb'^ *(%[^=\n]*= )?"?mosaic_gpu\.', re.MULTILINE)
-_CPU_OPTIONS = (
-    "cpu",
-    "features",
-    "library",
-    "fp_fusion",
-    "signature",
-    "constant",
-    "name",
-    "header",
-)
+_PYTHON_OPTIONS = ("signature", "constant", "name", "header")
+_CPU_OPTIONS = ("cpu", "features", "library", "fp_fusion", *_PYTHON_OPTIONS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,16 +54,22 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _flags_given(arguments: argparse.Namespace, options: tuple[str, ...]) -> list[str]:
+    return [
+        "--" + option.replace("_", "-")
+        for option in options
+        if getattr(arguments, option) not in (None, "", [])
+    ]
+
+
 def _compile_for_gpu(arguments: argparse.Namespace) -> None:
     from tilewire import mosaic
 
     path, emit = arguments.file, "ptx" if arguments.emit == "asm" else arguments.emit
     if emit not in _GPU_FORMS:
         raise CommandError(f"error: for {arguments.target}, --emit is ptx, cubin or kernel")
-    for option in _CPU_OPTIONS:
-        if getattr(arguments, option) not in (None, "", []):
-            flag = "--" + option.replace("_", "-")
-            raise CommandError(f"error: {flag} is for CPUs, and {arguments.target} is a GPU")
+    if flags := _flags_given(arguments, _CPU_OPTIONS):
+        raise CommandError(f"error: {flags[0]} is for CPUs, and {arguments.target} is a GPU")
     source = read_input(path, _compiler.MAX_SOURCE_BYTES + 1)
     kernel = mosaic.compile(source, arguments.target, name=path, assemble=emit != "ptx")
     assert isinstance(kernel, mosaic.GpuKernel)
@@ -103,7 +101,7 @@ def _compile(arguments: argparse.Namespace) -> None:
         source_name = f"{name}.ttir"
     elif arguments.file.endswith(".py"):
         raise CommandError(f"error: name the kernel, as in {arguments.file}:KERNEL")
-    elif arguments.signature or arguments.constant or arguments.name or arguments.header:
+    elif _flags_given(arguments, _PYTHON_OPTIONS):
         raise CommandError("error: --signature, -D, --name and --header are for a Python kernel")
     else:
         path = source_name = arguments.file
