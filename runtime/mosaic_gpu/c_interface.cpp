@@ -3,6 +3,8 @@
 
 #include <tilewire/mosaic_gpu.h>
 
+#include <stdexcept>
+
 struct TilewireMosaicGpuKernel : tilewire::mosaic::GpuKernel {
   using GpuKernel::GpuKernel;
 };
