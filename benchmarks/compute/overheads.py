@@ -15,8 +15,8 @@ from unittest import mock
 import torch
 from triton.compiler import CompiledKernel
 
-from tilewire.backend.compiler import compile_ttir
-from tilewire.backend.launcher import LoadedKernel
+from tilewire.integrations.triton.compiler import compile_ttir
+from tilewire.integrations.triton.launcher import LoadedKernel
 
 from .kernels import elementwise, normalization, products, softmax
 from .suite import Benchmark

@@ -17,7 +17,7 @@ from jax.experimental.pallas import mosaic_gpu as plgpu
 
 from benchmarks.mosaic.shipped import CASES, Case, halves
 from tilewire import mosaic
-from tilewire.mosaic import pallas
+from tilewire.integrations.jax import pallas
 
 STEPS = ("infer_layout", "lower_mgpu_dialect")
 RUNS = 3

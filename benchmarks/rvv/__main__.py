@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from benchmarks.compute.kernels import elementwise, normalization, products, softmax
-from tilewire.backend.compiler import generate_ttir
 from tilewire.compiler import compile_ir
+from tilewire.integrations.triton.compiler import generate_ttir
 
 from .model import Core, Trace, compile_reference, count_vector_spills
 
@@ -93,7 +92,7 @@ def _compile_triton(comparison: Comparison, core: Core) -> str:
         name: "constexpr" if name in constants else "*fp32" if name.endswith("_ptr") else "i32"
         for name in kernel.arg_names
     }
-    ttir = generate_ttir(ASTSource(kernel, signature, constants), GPUTarget("cpu", "riscv64", 1))
+    ttir = generate_ttir(ASTSource(kernel, signature, constants), "riscv64")
     options = {"target": "riscv64", "cpu": core.name, "emit": "asm", "fuse_multiply_add": True}
     return compile_ir(ttir.encode(), kernel.__name__, **options).decode()
 

@@ -13,7 +13,6 @@ from tilewire import ascend_extension
 sys.meta_path.append(ascend_extension)
 
 _NAMES = {
-    "autotuning": ["autotune"],
     "device_library": ["device_functions", "find_bitcode", "init_module"],
     "gpu.attachment": ["current_gpu", "synchronize"],
     "gpu.streams": [
@@ -23,6 +22,7 @@ _NAMES = {
         "signal_on_stream",
         "wait_on_stream",
     ],
+    "integrations.triton.autotuning": ["autotune"],
     "job": ["barrier_all", "finalize", "init", "is_initialized", "my_pe", "n_pes", "unique_id"],
     "memory": ["HeapFullError", "free", "is_symmetric", "peer_view", "zeros"],
     "teams": [

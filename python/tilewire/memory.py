@@ -53,7 +53,7 @@ def _watched(array: Any) -> Any:
 
     if isinstance(array, np.ndarray):
         return array.view(CheckedArray)
-    from tilewire.checking.tensors import CheckedTensor
+    from tilewire.integrations.torch.checked_tensors import CheckedTensor
 
     return array.as_subclass(CheckedTensor)
 

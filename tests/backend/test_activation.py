@@ -73,7 +73,10 @@ def test_a_gpus_driver_is_never_asked_to_unload_a_cpu_kernel():
 
 
 def test_the_back_end_can_be_imported_before_triton():
-    script = "import tilewire.backend.driver, triton; print('cpu' in triton.backends.backends)"
+    script = """
+import tilewire.integrations.triton.driver, triton
+print("cpu" in triton.backends.backends)
+"""
     assert run(script) == ["True"]
 
 

@@ -11,8 +11,8 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
 
 from emulation import qemu
-from tilewire.backend.driver import CPUDriver
 from tilewire.compiler import compile_ir
+from tilewire.integrations.triton.driver import CPUDriver
 
 _QEMU_CPUS = {
     # Lanes that the code leaves undefined are filled with ones, as the specification allows.

@@ -12,7 +12,7 @@ from unittest import SkipTest
 import numpy as np
 
 from emulation.memory import SharedArrays
-from tilewire.backend.launcher import Signature
+from tilewire.integrations.triton.launcher import Signature
 
 _HERE = Path(__file__).parent
 _LINKER = shutil.which("ld.lld-22") or "ld.lld"

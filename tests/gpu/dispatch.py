@@ -16,7 +16,7 @@ import mori.ir.triton
 import tilewire
 from conformance.drivers import CLANG
 from tilewire.cache import cache_directory
-from tilewire.language.calls import call
+from tilewire.integrations.triton.calls import call
 
 SLOTS = 8
 THREADS = 256

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tilewire.backend.c_types import c_type
+from tilewire.integrations.triton.c_types import c_type
 
 
 def _declaration(name: str, kind: str) -> str:

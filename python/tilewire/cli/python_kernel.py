@@ -12,12 +12,11 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.backends.compiler import GPUTarget
 
-from tilewire.backend.c_types import c_type
-from tilewire.backend.compiler import generate_ttir
 from tilewire.cli import CommandError
 from tilewire.cli.c_header import c_header
+from tilewire.integrations.triton.c_types import c_type
+from tilewire.integrations.triton.compiler import generate_ttir, renamed
 
 
 def _load_kernel(path: str, name: str) -> Any:
@@ -92,11 +91,10 @@ def translate(
     types = _parse_types(variables, arguments.signature or "")
     signature = {name: types.get(name, "constexpr") for name in kernel.arg_names}
 
-    kernel._repr = lambda _: c_name
-    source = triton.compiler.ASTSource(kernel, signature, constants)
+    source = triton.compiler.ASTSource(renamed(kernel, c_name), signature, constants)
     try:
         with redirect_stdout(sys.stderr):
-            ttir = generate_ttir(source, GPUTarget("cpu", arguments.target, 1))
+            ttir = generate_ttir(source, arguments.target)
     except triton.CompilationError as error:
         cause = f"\n{error.__cause__}" if error.__cause__ else ""
         line = kernel.fn.__code__.co_firstlineno

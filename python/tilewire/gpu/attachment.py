@@ -42,7 +42,7 @@ def attach(device: str, heap_size: int) -> None:
     # First, since it may bring its own copy of the vendor's library.
     import torch
 
-    from tilewire.gpu import launching
+    from tilewire.integrations.triton import gpu_launch
 
     _runtime.gpu.attach(device, heap_size)
     gpu = current_gpu()
@@ -51,7 +51,7 @@ def attach(device: str, heap_size: int) -> None:
     if gpu.stream:
         torch.cuda.set_stream(torch.cuda.ExternalStream(gpu.stream))
     _runtime.gpu.enter()
-    launching.install()
+    gpu_launch.install()
     _check_at_exit()
 
 

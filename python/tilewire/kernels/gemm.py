@@ -8,15 +8,14 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
 from tilewire.device_library import device_constants
+from tilewire.integrations.triton.calls import builtin, call
 from tilewire.kernels import operands, tiles
 from tilewire.kernels.operation import Operation
 from tilewire.kernels.wire import ahead, meet, on_cpu, pe_of
 from tilewire.kernels.workspace import Team
-from tilewire.language.calls import call
 from tilewire.teams import TEAM_WORLD
 
 _AT_LEAST = device_constants("TILEWIRE_CMP_")["GE"]

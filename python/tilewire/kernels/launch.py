@@ -16,7 +16,7 @@ from triton.runtime import driver
 
 from tilewire import _runtime, checking
 from tilewire.cache import cache_directory
-from tilewire.gpu import launching
+from tilewire.integrations.triton import gpu_launch
 from tilewire.kernels.operands import TRITON_TYPES, type_name
 from tilewire.kernels.wire import HostWire, Wire
 
@@ -77,7 +77,7 @@ def _find(kernel: Any, types: tuple[Any, ...], aligned: tuple[Path, ...], option
     key = (kernel.fn, types, aligned, *options.items(), device, _runtime.uses_network())
     if key not in _compiled:
         name = f"{kernel.__name__}.{zlib.crc32(repr(key[1:]).encode()) % 64}"
-        with launching.compiling() if device >= 0 else contextlib.nullcontext(), _turn(name):
+        with gpu_launch.compiling() if device >= 0 else contextlib.nullcontext(), _turn(name):
             if key not in _compiled:
                 target = driver.active.get_current_target()
                 _compiled[key] = build(kernel, types, aligned, options, target)
@@ -108,11 +108,11 @@ def bind(
             if isinstance(wire := values[-1], HostWire):
                 team = wire.team
                 wire.order.follow()
-            token = launching.team.set(team)
+            token = gpu_launch.team.set(team)
             try:
                 compiled[programs, 1, 1](*first, *rest)
             finally:
-                launching.team.reset(token)
+                gpu_launch.team.reset(token)
 
         return launch_on_gpu
 

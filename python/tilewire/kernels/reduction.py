@@ -9,9 +9,9 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
+from tilewire.integrations.triton.calls import builtin
 from tilewire.kernels import operands
 from tilewire.kernels.launch import bind
 from tilewire.kernels.plan import Plan, block_options, run

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewire import memory
+from tilewire.integrations.triton.calls import builtin
 
 # Every tile's rows divide this.
 MOST_ROWS = tl.constexpr(256)

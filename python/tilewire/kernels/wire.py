@@ -18,11 +18,10 @@ from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
 from tilewire.gpu.stream_order import StreamOrder
-from tilewire.language.calls import call, runs_on_cpu, width
+from tilewire.integrations.triton.calls import builtin, call, runs_on_cpu, width
 
 PAGE = tl.constexpr(4096)
 # The words between flags, which keeps each in a cache line of its own.

@@ -3,10 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 from tilewire.device_library import device_constants
-from tilewire.language.calls import call, from_word, pointee, to_type, to_word
+from tilewire.integrations.triton.calls import builtin, call, from_word, pointee, to_type, to_word
 
 INTEGERS = tuple(getattr(tl, f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u"))
 _REALS = {tl.float16: "half", tl.bfloat16: "bfloat16", tl.float32: "float", tl.float64: "double"}

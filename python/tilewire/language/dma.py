@@ -2,9 +2,7 @@
 
 from typing import Any
 
-from triton.language.core import builtin
-
-from tilewire.language.calls import call
+from tilewire.integrations.triton.calls import builtin, call
 from tilewire.language.rma import byte_count
 from tilewire.language.signals import emit_put_signal
 

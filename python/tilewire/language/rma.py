@@ -3,9 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
-from tilewire.language.calls import (
+from tilewire.integrations.triton.calls import (
+    builtin,
     call,
     constant,
     describe,

@@ -3,10 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 from tilewire.device_library import device_constants
-from tilewire.language.calls import call, choose, pointee, word_type
+from tilewire.integrations.triton.calls import builtin, call, choose, pointee, word_type
 from tilewire.language.rma import byte_count
 
 SIGNAL_TYPES = (tl.int32, tl.uint32, tl.int64, tl.uint64)

@@ -3,10 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 from tilewire.device_library import device_constants
-from tilewire.language.calls import call, choose
+from tilewire.integrations.triton.calls import builtin, call, choose
 
 _TEAMS = device_constants("TILEWIRE_TEAM_")
 TEAM_INVALID = tl.constexpr(_TEAMS["INVALID"])

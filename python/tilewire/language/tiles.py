@@ -8,9 +8,8 @@ from typing import Any
 
 import triton
 import triton.language as tl
-from triton.language.core import builtin
 
-from tilewire.language.calls import call, maps_every_pe, pointee, width
+from tilewire.integrations.triton.calls import builtin, call, maps_every_pe, pointee, width
 from tilewire.language.rma import get_value, put_value
 
 _UNMAPPED = tl.constexpr(1)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from tilewire.integrations.jax.pallas import LaneSemanticsError, from_pallas
 from tilewire.mosaic.gpu_kernel import GpuKernel, load
 from tilewire.mosaic.kernel import Kernel, compile
-from tilewire.mosaic.pallas import LaneSemanticsError, from_pallas
 
 __all__ = ["GpuKernel", "Kernel", "LaneSemanticsError", "compile", "from_pallas", "load"]
 

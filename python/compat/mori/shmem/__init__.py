@@ -13,17 +13,9 @@ _UNIQUE_ID_BYTES = 128
 
 
 def shmem_torch_process_group_init(group_name: str) -> int:
-    import torch.distributed as dist
+    from tilewire.integrations.torch.groups import find_group
 
-    if not dist.is_initialized():
-        raise RuntimeError("call torch.distributed.init_process_group() first")
-    try:
-        group = dist.distributed_c10d._resolve_process_group(group_name)
-    except RuntimeError:
-        if group_name != "default":
-            raise
-        group = None
-    job.init_from_process_group(group)
+    job.init_from_process_group(find_group(group_name))
     return 0
 
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
+
+from tilewire.integrations.triton.calls import builtin
 
 
 @builtin

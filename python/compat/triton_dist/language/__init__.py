@@ -3,10 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
-from tilewire.language.calls import choose
+from tilewire.integrations.triton.calls import builtin, choose
 from triton_dist.language.extra.language_extra import per_thread
 
 _SCOPES = dict.fromkeys(["cta", "gpu", "sys"])

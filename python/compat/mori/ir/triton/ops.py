@@ -7,11 +7,10 @@ whichever scope it names.
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 from mori.ir.ops import FUNCTIONS, SIGNAL_ADD, SIGNAL_SET
 from tilewire.device_library import DeviceFunction
-from tilewire.language.calls import call, is_tile
+from tilewire.integrations.triton.calls import builtin, call, is_tile
 
 
 def _wrap(function: DeviceFunction) -> Any:

@@ -7,7 +7,8 @@ done once; what depends on a thread's id or on their number is refused.
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
+
+from tilewire.integrations.triton.calls import builtin
 
 _PER_THREAD = (
     "__ballot_sync __shfl_down_sync_i32 __shfl_sync_i32 __shfl_up_sync_i32 __shfl_xor_sync_i32 "

@@ -3,11 +3,10 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
+from tilewire.integrations.triton.calls import builtin, call
 from tilewire.language import my_pe, n_pes, quiet, team_my_pe, team_n_pes
-from tilewire.language.calls import call
 from triton_dist.language.extra import constants, shmem_rma
 from triton_dist.language.extra.constants import ACLSHMEMAtomicOp
 from triton_dist.language.extra.shmem_atomics import atomic_compare_swap, atomic_fetch_op, atomic_op

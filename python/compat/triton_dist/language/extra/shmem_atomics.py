@@ -3,10 +3,9 @@
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
+from tilewire.integrations.triton.calls import builtin, call, constant, describe, pointee, to_word
 from tilewire.language import atomics
-from tilewire.language.calls import call, constant, describe, pointee, to_word
 from triton_dist.language.extra.constants import ACLSHMEMAtomicOp
 from triton_dist.language.extra.shmem_rma import require_scalars
 

@@ -4,11 +4,18 @@ import enum
 from typing import Any
 
 import triton.language as tl
-from triton.language.core import builtin
 
 import tilewire.language as tw
+from tilewire.integrations.triton.calls import (
+    builtin,
+    call,
+    constant,
+    describe,
+    from_word,
+    is_tile,
+    pointee,
+)
 from tilewire.language.atomics import INTEGERS
-from tilewire.language.calls import call, constant, describe, from_word, is_tile, pointee
 from triton_dist.language.extra import constants
 
 ACLSHMEM_TYPES = (tl.float16, tl.float32, tl.bfloat16, *INTEGERS)

@@ -5,13 +5,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tilewire.backend.options import file_digest
 from tilewire.device_library import DeviceFunction, find_bitcode
+from tilewire.integrations.triton.options import file_digest
 
 # By the name of a back end's options: its name in Triton, and a target of its architecture.
 _BACK_ENDS = {"cuda": ("nvidia", "sm_90a"), "hip": ("amd", "gfx942")}
 _LIBRARY_NAMES = ("libtilewire_device.", "libmori_shmem_device.")
-_STEPS = ("linking.py", "spills.py")
+_STEPS = ("gpu_link.py", "gpu_spills.py")
 
 
 def link_for(options: Any, function: DeviceFunction) -> None:
@@ -65,7 +65,7 @@ def install() -> None:
     """Triton computes a kernel's cache key before it knows that the kernel needs the library."""
     from triton.backends import backends
 
-    from tilewire.gpu.spills import without_chosen_spills
+    from tilewire.integrations.triton.gpu_spills import without_chosen_spills
 
     for name, target in _BACK_ENDS.values():
         if name in backends:
@@ -76,6 +76,6 @@ def install() -> None:
         compiler.make_ptx = lambda *arguments: _order_bulk_copies(make_ptx(*arguments))
         compiler.make_cubin = without_chosen_spills(compiler.make_cubin)
     if any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):
-        from tilewire.gpu import launching
+        from tilewire.integrations.triton import gpu_launch
 
-        launching.install()
+        gpu_launch.install()

@@ -21,7 +21,7 @@ def _tune_with_arrays(cpu_driver: Any) -> None:
     @functools.wraps(bench)
     def bench_with_arrays(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(runtime.driver.active, cpu_driver):
-            from tilewire.backend.arrays import adapt_hooks
+            from tilewire.integrations.triton.arrays import adapt_hooks
 
             adapt_hooks(tuner)
         return bench(tuner, *args, **kwargs)

@@ -15,10 +15,10 @@ from triton.runtime import JITFunction, driver
 from triton.runtime.cache import _base32
 
 from tilewire import checking
-from tilewire.backend import arrays
-from tilewire.backend.compiler import compile_ttir
-from tilewire.backend.kernel_cache import KernelCache
-from tilewire.backend.launcher import LoadedKernel
+from tilewire.integrations.triton import arrays
+from tilewire.integrations.triton.compiler import compile_ttir
+from tilewire.integrations.triton.kernel_cache import KernelCache
+from tilewire.integrations.triton.launcher import LoadedKernel
 
 _FORMS = {"vir": "vir", "llvm": "llvm", "llir": "llvm", "asm": "asm"}
 

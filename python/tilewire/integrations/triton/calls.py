@@ -10,12 +10,16 @@ from collections.abc import Collection
 from typing import Any
 
 import triton.language as tl
+from triton.language import core
 
 from tilewire import _runtime
 from tilewire.device_library import DeviceFunction, device_functions
-from tilewire.gpu import linking
+from tilewire.integrations.triton import gpu_link
 
-linking.install()
+gpu_link.install()
+
+# Marks a function that runs while a kernel compiles, and to which Triton passes `_semantic`.
+builtin = core.builtin
 
 
 @functools.cache
@@ -206,7 +210,7 @@ def _emit(
     if needs_barriers and "atomic" in function.family:
         # Triton gives an element of a small tensor to several threads, and each would act.
         raise NotImplementedError(f"{function.family} takes only scalars on a GPU")
-    linking.link_for(semantic.builder.options, function)
+    gpu_link.link_for(semantic.builder.options, function)
     if needs_barriers or (_stops_pipelining(function, semantic) and not in_pipeline):
         semantic.debug_barrier()
     handle = semantic.builder.create_extern_elementwise(

@@ -1,0 +1,1 @@
+"""What Tilewire needs from inside JAX."""
