@@ -14,7 +14,7 @@ target_link_options(tilewire PRIVATE LINKER:-Bsymbolic-functions LINKER:--exclud
                     LINKER:--no-undefined LINKER:-z,nodelete)
 
 # The public headers name the calling convention as <tilewire/kernel_abi.h>.
-configure_file("${PROJECT_SOURCE_DIR}/device/kernel_abi.h" include/tilewire/kernel_abi.h COPYONLY)
+configure_file("${PROJECT_SOURCE_DIR}/abi/kernel_abi.h" include/tilewire/kernel_abi.h COPYONLY)
 target_include_directories(tilewire PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>")
 
 if(TILEWIRE_BUILD_TESTS)
@@ -49,18 +49,19 @@ function(tilewire_optional_sources name header)
   endif()
 endfunction()
 
+add_subdirectory(base)
 add_subdirectory(bootstrap)
-add_subdirectory(check)
-add_subdirectory(gpu)
-add_subdirectory(heap)
-add_subdirectory(launch)
-add_subdirectory(mosaic)
-add_subdirectory(mosaic_gpu)
-add_subdirectory(pe)
-add_subdirectory(run)
+add_subdirectory(memory)
 add_subdirectory(transport)
+add_subdirectory(pe)
+add_subdirectory(driver/cpu)
+add_subdirectory(driver/checked)
+add_subdirectory(driver/reference)
+add_subdirectory(driver/gpu)
+add_subdirectory(driver/cuda)
+add_subdirectory(driver/hip)
 add_subdirectory(shmem)
-add_subdirectory(team)
+add_subdirectory(run)
 
 # The files of a folder share most of their headers, so together they compile in a third of the time.
 set_target_properties(tilewire PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

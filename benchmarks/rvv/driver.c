@@ -3,7 +3,7 @@
 //
 // FUNCTION names a reference, or DESCRIPTOR a Tilewire kernel.
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 
 #include <stdio.h>
 #include <stdlib.h>

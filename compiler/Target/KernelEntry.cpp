@@ -1,8 +1,8 @@
 #include "compiler/Target/KernelEntry.h"
 
+#include "abi/kernel_abi.h"
 #include "compiler/Conversion/Pipelines.h"
 #include "compiler/Link/Signatures.h"
-#include "device/kernel_abi.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"

@@ -1,4 +1,4 @@
-// Gives lowered kernels the calling convention of device/kernel_abi.h.
+// Gives lowered kernels the calling convention of abi/kernel_abi.h.
 
 #ifndef TILEWIRE_COMPILER_TARGET_KERNELENTRY_H
 #define TILEWIRE_COMPILER_TARGET_KERNELENTRY_H

@@ -4,15 +4,17 @@
 #ifndef TILEWIRE_DEVICE_CORE_DMA_H
 #define TILEWIRE_DEVICE_CORE_DMA_H
 
+#include "abi/gpu_state.h"
 #include "device/core/rma.h"
 #include "device/core/wait.h"
-#include "device/gpu_state.h"
 
 namespace tilewire::device {
 
 // An engine reaches only mapped PEs, and its signals would not be atomic against a network's.
 template <class Platform>
-concept HasCopyEngine = !Platform::Network::kPresent && requires { Platform::copyRing(); };
+concept HasCopyEngine = !Platform::Network::kPresent && requires {
+  Platform::copyRing();
+};
 
 template <class Platform>
 TILEWIRE_INLINE void awaitCopies(Platform platform, uint64_t count) {

@@ -24,8 +24,8 @@
 #ifndef TILEWIRE_DEVICE_CORE_PLATFORM_H
 #define TILEWIRE_DEVICE_CORE_PLATFORM_H
 
+#include "abi/state.h"
 #include "device/core/fault.h"
-#include "device/state.h"
 
 #include <stddef.h>
 #include <stdint.h>

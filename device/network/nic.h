@@ -13,8 +13,8 @@
 #ifndef TILEWIRE_DEVICE_NETWORK_NIC_H
 #define TILEWIRE_DEVICE_NETWORK_NIC_H
 
+#include "abi/network_state.h"
 #include "device/core/platform.h"
-#include "device/network/state.h"
 
 // As TILEWIRE_INLINE, for a lambda.
 #define TILEWIRE_INLINED __attribute__((always_inline))

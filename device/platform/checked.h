@@ -4,7 +4,7 @@
 #ifndef TILEWIRE_DEVICE_PLATFORM_CHECKED_H
 #define TILEWIRE_DEVICE_PLATFORM_CHECKED_H
 
-#include "device/check_abi.h"
+#include "abi/check_abi.h"
 #include "device/core/barrier.h"
 #include "device/core/rma.h"
 #include "device/platform/cpu.h"

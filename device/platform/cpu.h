@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_DEVICE_PLATFORM_CPU_H
 #define TILEWIRE_DEVICE_PLATFORM_CPU_H
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "device/platform/cpu_memory.h"
 
 // A module that was given a state block here acts for that PE, whichever thread runs it. Linking

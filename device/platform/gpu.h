@@ -6,7 +6,7 @@
 #ifndef TILEWIRE_DEVICE_PLATFORM_GPU_H
 #define TILEWIRE_DEVICE_PLATFORM_GPU_H
 
-#include "device/gpu_state.h"
+#include "abi/gpu_state.h"
 #include "device/platform/gpu_copy.h"
 
 #ifdef __NVPTX__
@@ -18,11 +18,10 @@
 // The runtime fills both in by name. A module holds the second only if it uses the copy engine, and
 // so the engine's thread runs only in jobs that need it.
 extern "C" {
-__attribute__((weak, used, visibility("protected"))) TILEWIRE_CONSTANT_SPACE
-    tilewire::device::GpuState globalGpuStates = {};
-__attribute__((weak,
-               visibility("protected"))) tilewire::device::CopyRequest *TILEWIRE_CONSTANT_SPACE
-    tilewireCopyRing = nullptr;
+__attribute__((weak, used, visibility("protected")))
+TILEWIRE_CONSTANT_SPACE tilewire::device::GpuState globalGpuStates = {};
+__attribute__((weak, visibility("protected")))
+tilewire::device::CopyRequest *TILEWIRE_CONSTANT_SPACE tilewireCopyRing = nullptr;
 }
 
 namespace tilewire::device {

@@ -1,6 +1,6 @@
 #include "runtime/bootstrap/bootstrap.h"
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "runtime/bootstrap/socket.h"
 
 #include <chrono>

@@ -4,7 +4,7 @@
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 #include "runtime/bootstrap/identity.h"
 
 #include <cstdint>

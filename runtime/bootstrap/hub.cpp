@@ -1,6 +1,6 @@
 // A star of TCP connections round PE 0, for a job whose launcher offers no meeting place.
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "runtime/bootstrap/rendezvous.h"
 #include "runtime/bootstrap/socket.h"
 

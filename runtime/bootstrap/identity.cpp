@@ -1,6 +1,6 @@
 #include "runtime/bootstrap/identity.h"
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 
 #include <algorithm>
 #include <array>

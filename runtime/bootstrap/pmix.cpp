@@ -1,6 +1,6 @@
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
+#include "runtime/base/shared_library.h"
 #include "runtime/bootstrap/rendezvous.h"
-#include "runtime/bootstrap/shared_library.h"
 
 #include <pmix.h>
 

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_SOCKET_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_SOCKET_H
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 
 #include <optional>
 #include <string>

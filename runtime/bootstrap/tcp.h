@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_TCP_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_TCP_H
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 
 #include <cstdint>
 #include <functional>

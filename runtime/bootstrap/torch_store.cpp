@@ -1,7 +1,7 @@
 // A client of PyTorch's TCPStore, so that a PE under torchrun needs neither PyTorch nor Python. A
 // request is a byte for its kind and then its arguments, in the machine's byte order.
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "runtime/bootstrap/rendezvous.h"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "runtime/pe/current.h"
 
 #include "device/platform/cpu_memory.h"
-#include "runtime/launch/job_hooks.h"
+#include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/transport/network.h"
 
 #include <algorithm>

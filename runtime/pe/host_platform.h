@@ -7,7 +7,7 @@
 #include "device/network/mlx5.h"
 #include "device/network/queue_network.h"
 #include "device/platform/cpu_memory.h"
-#include "runtime/launch/backoff.h"
+#include "runtime/base/backoff.h"
 
 namespace tilewire {
 

@@ -1,10 +1,10 @@
 #include "runtime/pe/pe.h"
 
+#include "abi/kernel_abi.h"
 #include "device/core/ordering.h"
-#include "device/kernel_abi.h"
-#include "runtime/check/checker.h"
-#include "runtime/check/options.h"
-#include "runtime/heap/routed_memory.h"
+#include "runtime/driver/checked/checker.h"
+#include "runtime/driver/checked/options.h"
+#include "runtime/memory/routed_memory.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
 

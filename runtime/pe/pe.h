@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_PE_PE_H
 #define TILEWIRE_RUNTIME_PE_PE_H
 
-#include "runtime/heap/symmetric_heap.h"
+#include "runtime/pe/symmetric_heap.h"
 #include "runtime/pe/watchdog.h"
 
 #include <memory>

@@ -6,7 +6,7 @@
 #define TILEWIRE_RUNTIME_PE_ROSTER_H
 
 #include "runtime/bootstrap/placement.h"
-#include "runtime/heap/shared_memory.h"
+#include "runtime/memory/shared_memory.h"
 
 #include <atomic>
 #include <optional>

@@ -1,7 +1,7 @@
 #include "runtime/pe/watchdog.h"
 
-#include "device/kernel_abi.h"
-#include "runtime/launch/job_hooks.h"
+#include "abi/kernel_abi.h"
+#include "runtime/driver/cpu/job_hooks.h"
 
 #include <array>
 #include <sstream>

@@ -3,8 +3,8 @@
 #ifndef TILEWIRE_RUNTIME_PE_WATCHDOG_H
 #define TILEWIRE_RUNTIME_PE_WATCHDOG_H
 
+#include "runtime/base/settings.h"
 #include "runtime/pe/roster.h"
-#include "runtime/pe/settings.h"
 
 #include <mutex>
 #include <string>

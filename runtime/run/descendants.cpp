@@ -1,6 +1,6 @@
 #include "runtime/run/descendants.h"
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 
 #include <csignal>
 #include <filesystem>

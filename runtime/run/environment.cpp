@@ -1,6 +1,6 @@
 #include "runtime/run/environment.h"
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 #include "runtime/bootstrap/identity.h"
 
 #include <algorithm>

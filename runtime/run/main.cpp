@@ -1,7 +1,7 @@
 // The executable behind `tilewire run`. It is two processes, the one that the user started and its
 // child the supervisor, so that whichever is killed the other is left to end the job.
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 #include "runtime/run/descendants.h"
 #include "runtime/run/supervisor.h"
 

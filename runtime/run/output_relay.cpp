@@ -1,6 +1,6 @@
 #include "runtime/run/output_relay.h"
 
-#include "runtime/launch/backoff.h"
+#include "runtime/base/backoff.h"
 
 #include <array>
 #include <fcntl.h>

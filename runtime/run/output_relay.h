@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_RUN_OUTPUT_RELAY_H
 #define TILEWIRE_RUNTIME_RUN_OUTPUT_RELAY_H
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 
 #include <cstdint>
 #include <thread>

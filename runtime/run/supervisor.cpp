@@ -1,7 +1,7 @@
 #include "runtime/run/supervisor.h"
 
+#include "runtime/base/backoff.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/launch/backoff.h"
 #include "runtime/run/descendants.h"
 #include "runtime/run/environment.h"
 #include "runtime/run/output_relay.h"
@@ -225,7 +225,7 @@ sigset_t supervisedSignals() {
   for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, kLauncherDied})
     sigaddset(&signals, signal);
   // Under nohup, a hang-up means nothing.
-  struct sigaction action{};
+  struct sigaction action {};
   if (sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
     sigaddset(&signals, SIGHUP);
   return signals;

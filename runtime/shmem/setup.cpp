@@ -1,7 +1,7 @@
 // Starting and ending, queries about the job, and errors.
 
 #include "device/core/address.h"
-#include "runtime/check/options.h"
+#include "runtime/driver/checked/options.h"
 #include "runtime/pe/current.h"
 #include "runtime/shmem/call.h"
 #include "runtime/shmem/globals.h"

@@ -5,7 +5,7 @@
 
 #include "device/network/mlx5.h"
 #include "runtime/bootstrap/tcp.h"
-#include "runtime/heap/shared_memory.h"
+#include "runtime/memory/shared_memory.h"
 #include "runtime/transport/verbs_port.h"
 
 #include <algorithm>

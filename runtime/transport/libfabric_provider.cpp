@@ -1,6 +1,6 @@
 #include "runtime/transport/libfabric_provider.h"
 
-#include "runtime/bootstrap/shared_library.h"
+#include "runtime/base/shared_library.h"
 #include "runtime/bootstrap/tcp.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "runtime/transport/liveness.h"
 
-#include "runtime/launch/backoff.h"
+#include "runtime/base/backoff.h"
 
 #include <algorithm>
 #include <bit>

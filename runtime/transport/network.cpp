@@ -1,6 +1,6 @@
 #include "runtime/transport/network.h"
 
-#include "runtime/launch/backoff.h"
+#include "runtime/base/backoff.h"
 
 #include <algorithm>
 

@@ -3,11 +3,11 @@
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_NETWORK_H
 #define TILEWIRE_RUNTIME_TRANSPORT_NETWORK_H
 
-#include "device/state.h"
+#include "abi/state.h"
+#include "runtime/base/network_settings.h"
 #include "runtime/bootstrap/placement.h"
-#include "runtime/heap/heap_memory.h"
+#include "runtime/memory/heap_memory.h"
 #include "runtime/transport/direct_path.h"
-#include "runtime/transport/network_settings.h"
 #include "runtime/transport/progress.h"
 
 namespace tilewire {

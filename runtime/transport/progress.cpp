@@ -1,6 +1,6 @@
 #include "runtime/transport/progress.h"
 
-#include "runtime/launch/backoff.h"
+#include "runtime/base/backoff.h"
 
 #include <algorithm>
 #include <csignal>

@@ -5,7 +5,7 @@
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_PROGRESS_H
 #define TILEWIRE_RUNTIME_TRANSPORT_PROGRESS_H
 
-#include "runtime/bootstrap/file.h"
+#include "runtime/base/file.h"
 #include "runtime/transport/liveness.h"
 #include "runtime/transport/proxy.h"
 

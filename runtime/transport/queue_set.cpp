@@ -1,8 +1,8 @@
 #include "runtime/transport/queue_set.h"
 
 #include "device/network/mlx5.h"
-#include "runtime/bootstrap/file.h"
-#include "runtime/heap/free_list.h"
+#include "runtime/base/file.h"
+#include "runtime/memory/free_list.h"
 
 #include <algorithm>
 #include <sys/mman.h>

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_QUEUE_SET_H
 #define TILEWIRE_RUNTIME_TRANSPORT_QUEUE_SET_H
 
-#include "device/network/state.h"
+#include "abi/network_state.h"
 
 #include <cstddef>
 #include <span>

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_VERBS_PORT_H
 #define TILEWIRE_RUNTIME_TRANSPORT_VERBS_PORT_H
 
-#include "runtime/bootstrap/shared_library.h"
+#include "runtime/base/shared_library.h"
 #include "runtime/transport/fabric.h"
 
 #include <infiniband/mlx5dv.h>

@@ -1,12 +1,12 @@
 // Compiles only if the runtime's declarations agree with the vendor's own header.
 
 #ifdef CUDA
-#include "runtime/gpu/cuda_gpu.cpp"
-#include "runtime/gpu/multicast.h"
+#include "runtime/driver/cuda/cuda_gpu.cpp"
+#include "runtime/driver/gpu/multicast.h"
 #include <cuda.h>
 #define VENDOR(cuda, hip) cuda
 #else
-#include "runtime/gpu/hip_gpu.cpp"
+#include "runtime/driver/hip/hip_gpu.cpp"
 // It would overload hipMalloc.
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>

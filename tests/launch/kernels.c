@@ -1,6 +1,6 @@
 // Hand-written kernels, so that the launcher is tested apart from the compiler.
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 
 #include <string.h>
 

@@ -27,7 +27,7 @@ class TrapError(Exception):
 
 
 class Saved:
-    """The file of device/mosaic_gpu_kernel.h."""
+    """The file of abi/mosaic_gpu_kernel.h."""
 
     def __init__(self, file: bytes) -> None:
         self._file, self._at = file, file.index(b" ") + 1

@@ -3,12 +3,12 @@
 
 #include "compiler/Conversion/TritonToVIR/Instrument.h"
 
+#include "abi/check_abi.h"
 #include "compiler/Conversion/TritonToVIR/AffineForms.h"
 #include "compiler/Conversion/TritonToVIR/Origins.h"
 #include "compiler/Conversion/TritonToVIR/View.h"
 #include "compiler/Dialect/Triton/Transforms/Transforms.h"
 #include "compiler/Dialect/VIR/Linkage.h"
-#include "device/check_abi.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

@@ -5,7 +5,7 @@
 
 namespace tilewire {
 
-// Takes a kernel whose types are erased, and tells the checker (device/check_abi.h) of each access,
+// Takes a kernel whose types are erased, and tells the checker (abi/check_abi.h) of each access,
 // each call of the device library and each round of a polling loop.
 void instrument(tt::FuncOp kernel);
 

@@ -1,4 +1,4 @@
-// Calls from a kernel to linked functions, and to the runtime's own in device/kernel_abi.h.
+// Calls from a kernel to linked functions, and to the runtime's own in abi/kernel_abi.h.
 
 #ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_RUNTIMECALLS_H
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_RUNTIMECALLS_H

@@ -1,8 +1,8 @@
 // Connects a kernel to its `TilewireProgram`: its place in the grid, and its arena, in which
 // tensors that are never live together share their bytes.
 
+#include "abi/kernel_abi.h"
 #include "compiler/Conversion/VIRToLLVM/Lowering.h"
-#include "device/kernel_abi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -19,8 +19,8 @@ struct Toolkit {
   std::string ptxas, libdevice;
 };
 
-// For "cpu", a program in the form of device/mosaic_program.h, and for a GPU in that of
-// device/mosaic_gpu_kernel.h. Errors call the text `name`.
+// For "cpu", a program in the form of abi/mosaic_program.h, and for a GPU in that of
+// abi/mosaic_gpu_kernel.h. Errors call the text `name`.
 llvm::Expected<std::string> compile(llvm::StringRef text, llvm::StringRef name,
                                     llvm::StringRef target, const Toolkit &toolkit = {});
 

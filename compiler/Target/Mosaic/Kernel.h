@@ -51,7 +51,7 @@ mlir::LogicalResult raiseAssembly(Kernel &kernel);
 // Gives every buffer of shared and tensor memory its placement.
 mlir::LogicalResult placeMemory(Kernel &kernel);
 
-// In the form of device/mosaic_program.h.
+// In the form of abi/mosaic_program.h.
 mlir::FailureOr<std::string> writeProgram(const Kernel &kernel);
 
 } // namespace tilewire::mosaic

@@ -1,9 +1,9 @@
 // Writes a kernel for reference execution. Operations are copied as they are, and gain attributes
 // for what only MLIR's types and the algebra of layouts can tell.
 
+#include "abi/mosaic_program.h"
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
 #include "compiler/Target/Mosaic/Kernel.h"
-#include "device/mosaic_program.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/TypeUtilities.h"

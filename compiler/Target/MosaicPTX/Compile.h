@@ -9,7 +9,7 @@
 
 namespace tilewire::mosaic::ptx {
 
-// In the form of device/mosaic_gpu_kernel.h. It reports through MLIR's diagnostics.
+// In the form of abi/mosaic_gpu_kernel.h. It reports through MLIR's diagnostics.
 mlir::FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &architecture,
                                            const Toolkit &toolkit);
 

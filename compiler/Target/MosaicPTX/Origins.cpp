@@ -1,8 +1,8 @@
 #include "compiler/Target/MosaicPTX/Origins.h"
 
+#include "abi/mosaic_gpu_kernel.h"
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
 #include "compiler/Target/MosaicPTX/View.h"
-#include "device/mosaic_gpu_kernel.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "llvm/ADT/SetVector.h"

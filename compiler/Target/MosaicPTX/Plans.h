@@ -4,9 +4,9 @@
 #ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
 #define TILEWIRE_COMPILER_TARGET_MOSAICPTX_PLANS_H
 
+#include "abi/mosaic_gpu_kernel.h"
 #include "compiler/Target/MosaicPTX/Layouts.h"
 #include "compiler/Target/MosaicPTX/View.h"
-#include "device/mosaic_gpu_kernel.h"
 
 namespace tilewire::mosaic::ptx {
 

@@ -1,6 +1,6 @@
 #include "compiler/Target/MosaicPTX/SaveKernel.h"
 
-#include "device/mosaic_program.h"
+#include "abi/mosaic_program.h"
 
 using namespace mlir;
 

@@ -1,4 +1,4 @@
-// Writes the file of device/mosaic_gpu_kernel.h.
+// Writes the file of abi/mosaic_gpu_kernel.h.
 
 #ifndef TILEWIRE_COMPILER_TARGET_MOSAICPTX_SAVEKERNEL_H
 #define TILEWIRE_COMPILER_TARGET_MOSAICPTX_SAVEKERNEL_H

@@ -1,8 +1,8 @@
 #include "compiler/Target/MosaicPTX/View.h"
 
+#include "abi/mosaic_gpu_kernel.h"
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
 #include "compiler/Target/MosaicPTX/Origins.h"
-#include "device/mosaic_gpu_kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,8 +1,8 @@
 #include "python/bindings/runtime/check.h"
 
-#include "runtime/check/checked_runner.h"
-#include "runtime/check/checker.h"
-#include "runtime/check/host.h"
+#include "runtime/driver/checked/checked_runner.h"
+#include "runtime/driver/checked/checker.h"
+#include "runtime/driver/checked/host.h"
 #include "runtime/pe/current.h"
 
 #include <nanobind/stl/string.h>

@@ -1,7 +1,7 @@
 #include "python/bindings/runtime/gpu.h"
 
 #include "device/core/address.h"
-#include "runtime/gpu/gpu_pe.h"
+#include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
 
@@ -72,8 +72,10 @@ void bindDevice(nb::module_ &module) {
   module.def("is_gpu", [](const std::string &name) { return gpu::parseDevice(name).has_value(); });
   module.def("describe", describeGpu);
   module.def("enter", [] { requireGpu("init").gpu().enter(); });
-  module.def("synchronize", [] { requireGpu("synchronize").synchronize(); }, Waits());
-  module.def("finish", [] { requireGpu("finalize").finish(); }, Waits());
+  module.def(
+      "synchronize", [] { requireGpu("synchronize").synchronize(); }, Waits());
+  module.def(
+      "finish", [] { requireGpu("finalize").finish(); }, Waits());
   module.def("view", view);
   // The result may be called from any thread, even once the PE has gone.
   module.def("wait_stopper", []() -> std::function<void(const std::string &)> {

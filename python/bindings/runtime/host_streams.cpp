@@ -5,7 +5,7 @@
 
 #include "device/core/rma.h"
 #include "device/core/wait.h"
-#include "runtime/check/host.h"
+#include "runtime/driver/checked/host.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
 

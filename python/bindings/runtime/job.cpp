@@ -1,7 +1,7 @@
 #include "python/bindings/runtime/job.h"
 
 #include "device/core/address.h"
-#include "runtime/gpu/gpu_pe.h"
+#include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
@@ -61,7 +61,8 @@ bool usesNetwork() {
 }
 
 void bindLifetime(nb::module_ &module) {
-  module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
+  module.def(
+      "init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {

@@ -1,6 +1,6 @@
 #include "python/bindings/runtime/launcher.h"
 
-#include "runtime/launch/launch_request.h"
+#include "runtime/driver/cpu/launch_request.h"
 
 #include <algorithm>
 #include <stdexcept>

@@ -1,7 +1,7 @@
 #ifndef TILEWIRE_PYTHON_BINDINGS_RUNTIME_LAUNCHER_H
 #define TILEWIRE_PYTHON_BINDINGS_RUNTIME_LAUNCHER_H
 
-#include "device/kernel_abi.h"
+#include "abi/kernel_abi.h"
 #include "python/bindings/runtime/kernel_arguments.h"
 
 #include <nanobind/nanobind.h>

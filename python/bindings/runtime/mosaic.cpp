@@ -1,8 +1,8 @@
 #include "python/bindings/runtime/mosaic.h"
 
 #include "python/bindings/runtime/launcher.h"
-#include "runtime/mosaic/arguments.h"
-#include "runtime/mosaic_gpu/gpu_kernel.h"
+#include "runtime/driver/cuda/gpu_kernel.h"
+#include "runtime/driver/reference/arguments.h"
 
 #include <tilewire/mosaic_gpu.h>
 

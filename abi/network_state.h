@@ -1,0 +1,89 @@
+// What device code knows about the network: a set of queues, and buffers that their consumer can
+// reach. The consumer is a NIC or the host's proxy. A GPU and its host each have a set of their
+// own, so no word here is updated atomically from both sides of a bus.
+
+#ifndef TILEWIRE_ABI_NETWORK_STATE_H
+#define TILEWIRE_ABI_NETWORK_STATE_H
+
+#include <stdint.h>
+
+enum { TILEWIRE_WINDOW_HEAP, TILEWIRE_WINDOW_GLOBALS, TILEWIRE_WINDOWS };
+
+// How the consumer names a peer's copy of a symmetric segment.
+struct TilewireWindow {
+  uint64_t base;
+  uint32_t key;
+};
+
+// A send queue to one PE. Positions count blocks from the start of the job, and never wrap.
+struct __attribute__((aligned(64))) TilewireQueue {
+  char *blocks;
+  const char *completions;
+  // Tells the consumer how far to read.
+  uint32_t *record;
+  // A NIC's register, or null.
+  uint64_t *doorbell;
+  struct TilewireWindow windows[TILEWIRE_WINDOWS];
+  uint32_t number;
+  int32_t pe;
+
+  // What producers have claimed, and what they have handed to the consumer.
+  uint64_t reserved, published;
+  // What preceded the last fence, and where the last entry that carried a fence starts.
+  uint64_t fenced, ordered;
+};
+
+// A staging buffer is free once it has been given back `round` times, and `queue` has completed
+// what lies before `end`.
+struct TilewireTurn {
+  uint64_t round;
+  struct TilewireQueue *queue;
+  uint64_t end;
+};
+
+// Buffers of one size, which are handed out in rotation.
+struct TilewireStage {
+  char *buffers;
+  struct TilewireTurn *turns;
+  // The count is a power of two.
+  uint32_t count, bytes;
+  uint64_t next;
+};
+
+struct TilewireNetwork {
+  // `queues_per_pe` for each PE, in order.
+  struct TilewireQueue *queues;
+  uint32_t queues_per_pe;
+  // A queue's blocks, which are a power of two, and its completion entries.
+  uint32_t depth, completion_depth;
+  // The most bytes that one entry may move.
+  uint32_t largest;
+  // The consumer's names for this PE's heap and for the staging buffers.
+  uint32_t heap_key, stage_key;
+  // Whether it can use any local address, under `heap_key`.
+  uint8_t reaches_all;
+  // Whether its atomics are not atomic against a processor's, so that all must go through it.
+  uint8_t owns_atomics;
+
+  // The queues that have been used, each as its index plus one. An entry is 0 until it is filled.
+  uint32_t *used;
+  uint32_t n_used;
+
+  struct TilewireStage small, large;
+  // Takes the results that nobody wants.
+  uint64_t *sink;
+  // As the heap's `offsets`, but also for the mapped PEs whose traffic the network carries.
+  const int64_t *mapped;
+
+  // The rest means something only on a CPU, whose threads do the proxy's work while they are here.
+
+  // Starts what is new in the queue. `awaited` asks for its completions too.
+  void (*ring)(struct TilewireNetwork *network, struct TilewireQueue *queue, int awaited);
+  // Takes in what has arrived.
+  void (*poll)(struct TilewireNetwork *network);
+  // Passes the time between two looks at a queue. Says why it will never move, or returns null.
+  const char *(*pause)(struct TilewireNetwork *network, uint64_t polls);
+  void *owner;
+};
+
+#endif // TILEWIRE_ABI_NETWORK_STATE_H

@@ -1,0 +1,1 @@
+target_sources(tilewire PRIVATE backoff.cpp settings.cpp)

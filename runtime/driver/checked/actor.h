@@ -1,0 +1,129 @@
+// An agent at work: it checks each of its operations against the memory model, and carries out
+// those that communicate. A front end makes one for each flow of control, and says how it waits.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTOR_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTOR_H
+
+#include "abi/check_abi.h"
+#include "device/core/platform.h"
+#include "runtime/driver/checked/checker.h"
+#include "runtime/driver/checked/tile.h"
+
+namespace tilewire::check {
+
+// A call of the device library.
+struct Call {
+  TextId site;
+  // As the user wrote it.
+  std::string_view name;
+  // TILEWIRE_CHECK_BLIND and TILEWIRE_CHECK_POLLS.
+  uint64_t flags = 0;
+  // Of its first arguments.
+  std::array<const Argument *, 4> origins{};
+};
+
+// Memory that an operation uses.
+struct Buffer {
+  uint64_t address, bytes;
+  const Argument *origin = nullptr;
+};
+
+// A word that was read or written in place.
+struct WordAccess {
+  Buffer word;
+  uint64_t before, after;
+  // TILEWIRE_CHECK_*.
+  uint64_t flags;
+};
+
+// Of an access that is not followed word by word.
+Use useOf(uint64_t flags);
+
+uint64_t loadWord(uint64_t address, uint64_t bytes);
+
+inline TilewireCheckUpdate readOf(const void *word, size_t bytes) {
+  return {const_cast<void *>(word), 0, 0, static_cast<uint8_t>(bytes),
+          static_cast<uint8_t>(device::AtomicOp::Fetch)};
+}
+
+class Actor {
+public:
+  Actor(Checker &checker, Agent &agent)
+      : checker(checker), session(checker.session), agent(agent) {}
+  Actor(const Actor &) = delete;
+  Actor &operator=(const Actor &) = delete;
+  virtual ~Actor() = default;
+
+  // These are called with the lock held (actor.cpp).
+
+  // Reports a misuse, or else says where the buffer is.
+  [[nodiscard]] Location admit(TextId site, const Buffer &buffer) const;
+  [[nodiscard]] Access stamp(TextId site, Use use, Ends ends = Ends::AtOnce, int target = 0) const;
+  [[nodiscard]] Touch touching(const Access &access, const Argument *origin) const;
+  void record(const Access &access, Location where, const Buffer &buffer) const;
+  void recordTile(const Access &access, const Tile &tile, const Argument *origin) const;
+  void recordWord(TextId site, const WordAccess &access);
+  // Carries out an atomic in place. `flags` gives its ordering and its context.
+  WordAccess update(TextId site, const Buffer &word, const TilewireCheckUpdate &update,
+                    uint64_t flags);
+  [[noreturn]] void reportMisuse(TextId site, const Misuse &misuse) const;
+  // Lines for a report.
+  [[nodiscard]] std::string describeAt(TextId site, const std::string &detail) const;
+  [[nodiscard]] TextId waitingAt() const { return waiting.site; }
+  [[nodiscard]] virtual std::string describeWait() const;
+
+  // These take it. The arguments have passed the device library's own tests (communication.cpp).
+
+  void put(const Call &call, void *dest, const void *source, size_t bytes, int pe, uint32_t flags);
+  void putValue(const Call &call, void *dest, const void *value, size_t bytes, int pe);
+  void get(const Call &call, void *dest, const void *source, size_t bytes, int pe, uint32_t flags);
+  uint64_t getValue(const Call &call, const void *source, size_t bytes, int pe);
+  // With kEveryPe, the word is where its address says.
+  uint64_t fetch(const Call &call, const TilewireCheckUpdate &what, int pe);
+  void post(const Call &call, const TilewireCheckUpdate &update, int pe, uint32_t flags);
+  void wait(const Call &call, TilewireWait &wait, size_t bytes);
+  // One poll of a wait that failed.
+  void pause(const Call &call, const TilewireWait &wait);
+  void settle(Fact fact);
+
+  // A collective that `callers` agents of this PE make together. Every member's must be of the same
+  // `kind` (collective.cpp).
+  void meet(const Call &call, int team, std::string_view kind, uint64_t callers);
+
+  Checker &checker;
+  Session &session;
+  Agent &agent;
+  uint32_t lane = 0;
+
+protected:
+  [[nodiscard]] Writer asWriter(TextId site) const;
+
+  // Lets others run. The lock is not held.
+  virtual void block() = 0;
+
+  // Returns once `isOver` holds. `describe` says what for, and is called with the lock held.
+  void await(TextId site, const std::function<bool()> &isOver,
+             const std::function<std::string()> &describe);
+
+  struct Waiting {
+    TextId site = 0;
+    const std::function<std::string()> *describe = nullptr;
+  } waiting;
+
+private:
+  [[noreturn]] void reportRace(const Access &access, const Access &earlier,
+                               const std::string &where) const;
+  [[nodiscard]] std::string adviseOn(const Access &access, const Access &earlier) const;
+  [[nodiscard]] std::string describe(const TilewireWait &wait, const Argument *origin) const;
+  [[nodiscard]] Buffer remote(const void *address, size_t bytes, int pe,
+                              const Argument *origin) const;
+  void issue(int pe, Deliveries::Kind kind, std::function<void()> deliver) const;
+  void sendWord(const Call &call, const Buffer &word, uint64_t value, int pe);
+  void acquireAfterWait(const Call &call, const TilewireWait &wait, const Buffer &word);
+  void trace(const Call &call, uint64_t start, size_t bytes = 0, int pe = kEveryPe) const;
+  Meeting::Round &arrive(const Call &call, Meeting &meeting, TextId kind);
+};
+
+} // namespace tilewire::check
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTOR_H

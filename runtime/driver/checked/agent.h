@@ -1,0 +1,92 @@
+// The memory model: what an access is, and when one agent's is ordered before another's.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_AGENT_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_AGENT_H
+
+#include "runtime/driver/checked/clock.h"
+
+namespace tilewire::check {
+
+// A text in the session's table.
+using TextId = uint32_t;
+
+enum class Use : uint8_t {
+  Read,
+  Write,
+  // A write that is never seen in part, so it can be a flag. It still races with other writes.
+  WordWrite,
+  AtomicRead,
+  // An atomic whose result is used.
+  Update,
+  // Atomics whose results are not: one that sets a word to 0, and any other. Together they lose
+  // a signal.
+  Reset,
+  Signal,
+};
+
+constexpr bool isRead(Use use) { return use == Use::Read || use == Use::AtomicRead; }
+
+// Whether two accesses to one byte need an order.
+bool conflict(Use first, Use second);
+
+// When an access is over.
+enum class Ends : uint8_t { AtOnce, OnDelivery, WithSignal, AtQuiet };
+
+struct Access {
+  AgentId agent;
+  Time time;
+  TextId site;
+  // The other PE of an access that does not end at once.
+  int16_t target;
+  Use use;
+  Ends ends;
+  // A write to a word that releases nothing. It is over for whoever has read the word since.
+  bool isBare = false;
+};
+
+// How a write to a word orders its agent's earlier accesses before those of whoever acquires it.
+enum class Release : uint8_t {
+  // Only what came before a fence, and nothing if there was none.
+  AfterFence,
+  // As a put does: also its reads, and what it had acquired.
+  Put,
+  // All that ends at once.
+  Atomic,
+  // Also its earlier signals to the same PE, and their payloads.
+  Signal,
+};
+
+struct Agent {
+  [[nodiscard]] int pe() const { return peOf(id); }
+
+  // Whether an operation is known to have been issued, whether or not it is over.
+  [[nodiscard]] bool knowsOf(AgentId other, Time when) const;
+  // Whether `earlier` comes before an access of this use that the agent makes now.
+  [[nodiscard]] bool follows(const Access &earlier, Use use) const;
+
+  // All that the agent knows and has done.
+  Clock release();
+  // What a write to a word on `target` passes on.
+  Clock publish(Release how, int target);
+
+  // A fence (Fact::Fenced) or a quiet (Fact::Complete) of what its PE is known to have issued.
+  void settle(Fact fact);
+
+  AgentId id = 0;
+  Time time = 1;
+  bool fenced = false;
+  // Its own entry stands as at its last fence.
+  Clock clock;
+
+  // The last flag that the agent read without getting what was released with it. A fence makes up
+  // for a missing acquire, but not for too narrow a scope.
+  struct Missed {
+    Clock clock;
+    TextId site = 0;
+    bool isOutOfScope = false;
+  } missed;
+};
+
+} // namespace tilewire::check
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_AGENT_H

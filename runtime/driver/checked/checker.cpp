@@ -1,0 +1,121 @@
+#include "runtime/driver/checked/checker.h"
+
+#include "device/platform/cpu_memory.h"
+#include "runtime/driver/checked/options.h"
+#include "runtime/driver/cpu/job_hooks.h"
+
+#include <cstdio>
+#include <cstdlib>
+#include <unistd.h>
+
+namespace tilewire::check {
+namespace {
+
+// Never destroyed, since a PE must work in exit handlers.
+struct Registry {
+  std::mutex mutex;
+  std::map<const TilewireState *, Checker *> checkers;
+};
+
+Registry &registry() {
+  static auto *instance = new Registry;
+  return *instance;
+}
+
+constinit HostHooks hostHooks{[] { return std::string(); }, [] { return 1; }};
+
+} // namespace
+
+void setHostHooks(const HostHooks &hooks) { hostHooks = hooks; }
+
+int hostThreads() { return hostHooks.threads(); }
+
+std::string hostPlace() {
+  const std::string place = hostHooks.place();
+  return place.empty() ? "an unknown line" : place;
+}
+
+Checker::Checker(std::shared_ptr<Session> shared, const TilewireState *state, HasLeft hasLeft)
+    : mapping(std::move(shared)), processHasLeft(std::move(hasLeft)), session(*mapping),
+      state(state), pe(state != nullptr ? state->pe : 0), isSeeded(options().seed.has_value()),
+      memory(state), timeline(pe) {
+  const auto guard = lock();
+  host.id = agentId(pe, 0);
+  member().process = getpid();
+}
+
+Checker::Checker(const TilewireState &state, Bootstrap &bootstrap, HasLeft hasLeft)
+    : Checker(Session::join(bootstrap), &state, std::move(hasLeft)) {
+  const std::scoped_lock guard(registry().mutex);
+  registry().checkers[&state] = this;
+}
+
+Checker::~Checker() {
+  leave();
+  const std::scoped_lock guard(registry().mutex);
+  registry().checkers.erase(state);
+  const auto shared = lock();
+  host = {};
+}
+
+Checker &Checker::of(const TilewireState *state) {
+  if (state == nullptr) {
+    static auto *alone = new Checker(Session::alone(), nullptr, [](int) { return false; });
+    return *alone;
+  }
+  const std::scoped_lock guard(registry().mutex);
+  return *registry().checkers.at(state);
+}
+
+bool Checker::hasLeft(int other) const {
+  bool &left = session.members[other].hasLeft;
+  left = left || (other != pe && processHasLeft(other));
+  return left;
+}
+
+void Checker::report(std::string_view kind, const std::string &text) {
+  session.hasReported = true;
+  timeline.flush();
+  std::string message = "tilewire check: " + std::string(kind) + "\n" + text;
+  if (isSeeded)
+    message += "  This run had --seed " + std::to_string(*options().seed) + ".\n";
+  std::fflush(nullptr);
+  std::fputs(message.c_str(), stderr);
+  std::_Exit(EXIT_FAILURE);
+}
+
+void Checker::forget(Location begin, Location end) const {
+  session.shadow.forget(begin, end);
+  session.words.forget(begin, end);
+}
+
+std::string Checker::reasonToStop() const {
+  if (state == nullptr)
+    return "";
+  // Keeps the job's own watchdog from guessing at a deadlock.
+  device::noteProgress(*state);
+  return jobFailure(const_cast<TilewireState *>(state));
+}
+
+void Checker::allocated(uint64_t offset, uint64_t bytes) {
+  std::string place = hostPlace();
+  const auto guard = lock();
+  memory.allocated(offset, bytes, std::move(place));
+  forget(heapLocation(pe, offset), heapLocation(pe, offset + bytes));
+}
+
+void Checker::freed(uint64_t offset) {
+  std::string place = hostPlace();
+  const auto guard = lock();
+  const uint64_t end = memory.freed(offset, std::move(place));
+  forget(heapLocation(pe, offset), heapLocation(pe, end));
+}
+
+void Checker::leave() {
+  const auto guard = lock();
+  member().hasLeft = true;
+  ++session.progress;
+  timeline.flush();
+}
+
+} // namespace tilewire::check

@@ -1,0 +1,79 @@
+// One PE's part in a checked job. Its members are guarded by the session's lock.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_CHECKER_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_CHECKER_H
+
+#include "runtime/driver/checked/deliveries.h"
+#include "runtime/driver/checked/memory_map.h"
+#include "runtime/driver/checked/timeline.h"
+
+#include <mutex>
+
+namespace tilewire::check {
+
+class Checker {
+public:
+  using HasLeft = std::function<bool(int pe)>;
+
+  // Collective.
+  Checker(const TilewireState &state, Bootstrap &bootstrap, HasLeft hasLeft);
+  Checker(const Checker &) = delete;
+  Checker &operator=(const Checker &) = delete;
+  ~Checker();
+
+  // `state` is null outside a job.
+  static Checker &of(const TilewireState *state);
+
+  [[nodiscard]] std::unique_lock<Session> lock() const { return std::unique_lock(session); }
+  [[nodiscard]] Member &member() const { return session.members[pe]; }
+  [[nodiscard]] bool hasLeft(int other) const;
+
+  // Prints a fault and ends the job. The caller holds the lock, which is never released.
+  [[noreturn]] void report(std::string_view kind, const std::string &text);
+
+  void forget(Location begin, Location end) const;
+
+  // The functions below take the lock themselves.
+
+  // Why waiting is pointless, other than a deadlock, or an empty string.
+  [[nodiscard]] std::string reasonToStop() const;
+  // Before any peer can use the block.
+  void allocated(uint64_t offset, uint64_t bytes);
+  // Once no peer is using the block.
+  void freed(uint64_t offset);
+  void leave();
+
+private:
+  explicit Checker(std::shared_ptr<Session> mapping, const TilewireState *state, HasLeft hasLeft);
+
+  std::shared_ptr<Session> mapping;
+  HasLeft processHasLeft;
+
+public:
+  Session &session;
+  const TilewireState *const state;
+  const int pe;
+  const bool isSeeded;
+  Agent host;
+  MemoryMap memory;
+  Deliveries deliveries;
+  Timeline timeline;
+  // Whether a copy that outlives its kernel may be using memory that is not symmetric.
+  bool hasPrivateCopies = false;
+};
+
+// What only the host's language knows. Neither is called with the lock held.
+struct HostHooks {
+  // The file and line that the calling thread has reached, or an empty string.
+  std::string (*place)();
+  // How many threads the program has, without those of libraries.
+  int (*threads)();
+};
+
+void setHostHooks(const HostHooks &hooks);
+std::string hostPlace();
+int hostThreads();
+
+} // namespace tilewire::check
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_CHECKER_H

@@ -1,0 +1,117 @@
+#include "runtime/driver/checked/host.h"
+
+#include "device/core/barrier.h"
+#include "runtime/driver/checked/host_actor.h"
+#include "runtime/pe/host_platform.h"
+
+#include <cstring>
+
+namespace tilewire::check {
+
+HostActor::HostActor(const TilewireState *state, std::string_view name)
+    : Actor(Checker::of(state), Checker::of(state).host), call{0, name} {
+  const std::string site = std::string(name) + " at " + hostPlace();
+  const auto guard = checker.lock();
+  call.site = session.intern(site);
+}
+
+void HostActor::beginVisit() {
+  const auto interrupt = [this] {
+    checkHostInterrupt();
+    if (const std::string reason = checker.reasonToStop(); !reason.empty()) {
+      const auto guard = checker.lock();
+      throw std::runtime_error(reason + "\n" + describeWait());
+    }
+    return false;
+  };
+  visit.emplace(checker, interrupt, [this] { return describeWait(); }).begin();
+}
+
+void HostActor::block() {
+  if (!visit)
+    beginVisit();
+  visit->idle(1);
+}
+
+void hostBarrier(const TilewireState &state, int team, std::string_view kind) {
+  device::syncOf(HostPlatform(state, std::string(kind).c_str()), team);
+  HostActor host(&state, kind);
+  host.beginVisit();
+  host.settle({Fact::Complete});
+  {
+    const auto guard = host.checker.lock();
+    host.agent.clock.promoteToAll({Fact::Complete}, state.pe);
+  }
+  host.meet(host.call, team, kind, 1);
+  const auto guard = host.checker.lock();
+  host.checker.hasPrivateCopies = false;
+}
+
+void hostEnterForeignCollective(const TilewireState &state) {
+  Checker &checker = Checker::of(&state);
+  const auto guard = checker.lock();
+  checker.member().toldOthers = checker.host.release();
+  ++checker.member().foreignCollectives;
+  checker.member().isAbsent = true;
+}
+
+void hostLeaveForeignCollective(const TilewireState &state) {
+  Checker &checker = Checker::of(&state);
+  const auto guard = checker.lock();
+  for (Member &member : checker.session.members) {
+    checker.host.clock.join(member.toldOthers);
+    // The others are about to leave it too, and must not miss a turn by being slower.
+    if (member.foreignCollectives == checker.member().foreignCollectives)
+      member.isAbsent = false;
+  }
+}
+
+void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,
+                uint64_t elementBytes, std::span<Axis> axes, bool writes) {
+  const HostActor host(&state, name);
+  const auto guard = host.checker.lock();
+  if (isInHeap(host.checker.memory.locate(first)))
+    host.recordTile(host.stamp(host.call.site, writes ? Use::Write : Use::Read),
+                    Tile(first, elementBytes, axes), nullptr);
+}
+
+void hostSignal(const TilewireState &state, std::string_view name,
+                const TilewireCheckUpdate &update, int pe) {
+  HostActor host(&state, name);
+  host.beginVisit();
+  host.post(host.call, update, pe, TILEWIRE_CHECK_SIGNALS);
+}
+
+void hostWait(const TilewireState &state, std::string_view name, TilewireWait wait, size_t bytes) {
+  HostActor host(&state, name);
+  host.beginVisit();
+  host.call.flags = TILEWIRE_CHECK_BLIND;
+  host.wait(host.call, wait, bytes);
+}
+
+// A host may poll, so under a seed it takes its turn as a kernel does.
+void hostReadFlag(const TilewireState &state, uint64_t address, uint8_t bytes) {
+  HostActor host(&state, "read");
+  if (!isInHeap(host.checker.memory.locate(address)))
+    return;
+  host.beginVisit();
+  host.fetch(host.call, readOf(reinterpret_cast<void *>(address), bytes), kEveryPe);
+}
+
+bool hostWriteFlag(const TilewireState &state, uint64_t address, uint8_t bytes, uint64_t value) {
+  HostActor host(&state, "write");
+  if (!isInHeap(host.checker.memory.locate(address)))
+    return false;
+  host.beginVisit();
+  const auto guard = host.checker.lock();
+  const Buffer word{address, bytes};
+  static_cast<void>(host.admit(host.call.site, word));
+  const uint64_t before = loadWord(address, bytes);
+  std::memcpy(reinterpret_cast<void *>(address), &value, bytes);
+  host.recordWord(host.call.site,
+                  {word, before, value,
+                   TILEWIRE_CHECK_WRITES | TILEWIRE_CHECK_RELEASES | TILEWIRE_CHECK_SYSTEM});
+  return true;
+}
+
+} // namespace tilewire::check

@@ -1,0 +1,104 @@
+#include "runtime/driver/checked/memory_map.h"
+
+namespace tilewire::check {
+namespace {
+
+constexpr const char *kOutOfBounds = "out of bounds";
+// An address below this is a null pointer plus an offset.
+constexpr uint64_t kLeastAddress = 1 << 16;
+
+std::string nameOf(const Argument *origin) {
+  return origin != nullptr ? "`" + origin->name + "`" : "an array";
+}
+
+std::optional<Misuse> outside(uint64_t first, uint64_t bytes, uint64_t begin, uint64_t size,
+                              const Argument *origin) {
+  if (first - begin <= size && bytes <= size - (first - begin))
+    return std::nullopt;
+  const auto start = static_cast<int64_t>(first - begin);
+  return Misuse{kOutOfBounds, "it reaches bytes " + std::to_string(start) + " to " +
+                                  std::to_string(start + static_cast<int64_t>(bytes) - 1) + " of " +
+                                  nameOf(origin) + ", which has " + std::to_string(size)};
+}
+
+} // namespace
+
+void MemoryMap::allocated(uint64_t offset, uint64_t bytes, std::string place) {
+  if (const Allocation *across = find(heapLocation(0, offset)))
+    allocations.erase(across->begin);
+  allocations.erase(allocations.lower_bound(offset), allocations.lower_bound(offset + bytes));
+  allocations[offset] = {offset, offset + bytes, std::move(place), {}};
+}
+
+uint64_t MemoryMap::freed(uint64_t offset, std::string place) {
+  allocations[offset].freedAt = std::move(place);
+  return allocations[offset].end;
+}
+
+Location MemoryMap::locate(uint64_t address) const {
+  if (state == nullptr)
+    return privateLocation(0, offsetIn(address));
+  const uint64_t own = address - reinterpret_cast<uintptr_t>(state->heap.base);
+  for (int pe = 0; pe < state->n_pes; ++pe)
+    if (const uint64_t offset = own - state->heap.offsets[pe]; offset < state->heap.bytes)
+      return heapLocation(pe, offset);
+  return privateLocation(state->pe, offsetIn(address));
+}
+
+const MemoryMap::Allocation *MemoryMap::find(Location location) const {
+  const auto after = allocations.upper_bound(offsetIn(location));
+  if (!isInHeap(location) || after == allocations.begin())
+    return nullptr;
+  const Allocation &allocation = std::prev(after)->second;
+  return offsetIn(location) < allocation.end ? &allocation : nullptr;
+}
+
+std::optional<Misuse> MemoryMap::examine(uint64_t address, uint64_t bytes,
+                                         const Argument *origin) const {
+  const Location location = locate(address);
+  const Allocation *meant = origin != nullptr ? find(locate(origin->pointer)) : nullptr;
+  const bool isTensor = origin != nullptr && origin->begin != 0;
+  if (address < kLeastAddress && isTensor && meant == nullptr && state != nullptr)
+    return Misuse{"not symmetric", "its pointer is null, as a pointer to another PE's `" +
+                                       origin->name + "` is. Allocate it with tilewire.zeros()"};
+  if (address < kLeastAddress)
+    return Misuse{kOutOfBounds, "its pointer is null"};
+  if (isTensor && meant == nullptr)
+    return outside(address, bytes, origin->begin, origin->end - origin->begin, origin);
+  if (!isInHeap(location) && meant == nullptr)
+    return std::nullopt;
+
+  const Allocation *allocation = meant != nullptr ? meant : find(location);
+  if (allocation == nullptr)
+    return Misuse{kOutOfBounds, "its address is in the symmetric heap, but in no allocation"};
+  const Argument *named = meant != nullptr ? origin : nullptr;
+  if (!allocation->freedAt.empty())
+    return Misuse{"use after free",
+                  "it uses " + nameOf(named) + ", which was freed at " + allocation->freedAt};
+  // Offsets in the heap mean the same on every PE.
+  const uint64_t offset = isInHeap(location)
+                              ? offsetIn(location)
+                              : address - reinterpret_cast<uintptr_t>(state->heap.base);
+  std::optional<Misuse> misuse;
+  if (isTensor)
+    misuse =
+        outside(offset, bytes, offsetIn(locate(origin->begin)), origin->end - origin->begin, named);
+  if (!misuse)
+    misuse = outside(offset, bytes, allocation->begin, allocation->end - allocation->begin, named);
+  if (misuse)
+    misuse->detail += " (allocated at " + allocation->allocatedAt + ")";
+  return misuse;
+}
+
+std::string MemoryMap::describe(Location location, const Argument *origin) const {
+  const std::string home = " on PE " + std::to_string(homeOf(location));
+  const Allocation *allocation = find(location);
+  if (origin == nullptr && allocation == nullptr)
+    return "memory" + home + " that is not symmetric";
+  const uint64_t start = origin != nullptr ? offsetIn(locate(origin->pointer)) : allocation->begin;
+  return "byte " + std::to_string(static_cast<int64_t>(offsetIn(location) - start)) + " of " +
+         nameOf(origin) + home +
+         (allocation != nullptr ? " (allocated at " + allocation->allocatedAt + ")" : "");
+}
+
+} // namespace tilewire::check

@@ -1,0 +1,103 @@
+// A program of a checked launch: an actor on a fiber, and the access that its code is reporting.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_PROGRAM_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_PROGRAM_H
+
+#include "abi/kernel_abi.h"
+#include "runtime/driver/checked/actor.h"
+#include "runtime/driver/cpu/arena.h"
+#include "runtime/driver/cpu/fiber_context.h"
+#include "runtime/driver/cpu/fiber_stack.h"
+
+#include <unordered_map>
+
+namespace tilewire::check {
+
+// What the programs of a launch share.
+struct LaunchFacts {
+  // Null if the pointer is not an argument.
+  [[nodiscard]] const Argument *argumentAt(uint64_t pointer) const;
+
+  std::vector<Argument> arguments;
+  std::unordered_map<const char *, TextId> sites;
+};
+
+// The calls are those of abi/check_abi.h.
+class Program final : public Actor {
+public:
+  Program(Checker &checker, LaunchFacts &launch) : Actor(checker, own), launch(launch) {}
+
+  // Null outside a checked launch.
+  static Program *running();
+
+  void beginAccess(const char *site, uint64_t flags, uint64_t bytes, uint64_t origin);
+  void addAxis(Axis axis) { axes.push_back(axis); }
+  void commitTile(uint64_t first, bool active);
+  void addElement(uint64_t address);
+  void commitElements();
+  void finishWords();
+
+  void announceCall(const char *site, uint64_t flags, std::array<uint64_t, 4> origins);
+  // The announced call, or else one that has only this name.
+  Call callOf(const char *function);
+
+  void spin(const char *site, uint64_t digest);
+  // Between two rounds of a loop.
+  void yield();
+  // In place of that, when all its flows wait. `waits` describes them.
+  void idleFlows(TextId site, std::string waits);
+  [[nodiscard]] std::string describeWait() const override;
+  // Lets others run although this program could go on.
+  void giveWay();
+
+  // Readies it for another position in the grid. The lock is held.
+  void restart(AgentId id, const Clock &known);
+
+  TilewireProgram abi{};
+  FiberStack stack;
+  FiberContext context;
+  Arena arena;
+  uint64_t startedAt = 0;
+  bool hasEnded = false;
+  // Whether it last stopped because it could not go on.
+  bool isBlocked = false;
+  bool hasStored = false;
+
+private:
+  void block() override;
+  TextId intern(const char *site);
+  [[nodiscard]] bool has(uint64_t flag) const { return (access.flags & flag) != 0; }
+  void checkAligned(uint64_t address) const;
+  void commitRuns();
+  void releaseBlock(const Buffer &hull);
+  [[nodiscard]] bool needsRecord(Location where) const;
+
+  Agent own;
+  LaunchFacts &launch;
+
+  struct {
+    TextId site;
+    uint64_t flags, bytes;
+    const Argument *origin;
+  } access{};
+  std::vector<Axis> axes;
+  std::vector<Buffer> runs;
+  std::vector<WordAccess> words;
+  bool holdsLock = false;
+
+  Call call{};
+
+  struct Round {
+    const char *site = nullptr;
+    uint64_t digest = 0;
+
+    bool operator==(const Round &) const = default;
+  } round, lastRound;
+  // The last word that the loop polled.
+  Buffer polled{};
+  std::string flowWaits;
+};
+
+} // namespace tilewire::check
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_PROGRAM_H

@@ -1,0 +1,116 @@
+// All that the PEs of a checked job share, under one lock.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_SESSION_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_SESSION_H
+
+#include "runtime/driver/checked/words.h"
+
+#include <atomic>
+#include <memory>
+#include <pthread.h>
+#include <string_view>
+#include <sys/types.h>
+
+namespace tilewire {
+class Bootstrap;
+} // namespace tilewire
+
+namespace tilewire::check {
+
+// With a size of 0 it stands for flows (abi/check_flows.h), and `kernel` is their whole name.
+struct Grid {
+  uint64_t firstSerial;
+  TextId kernel;
+  std::array<int32_t, 3> size;
+};
+
+// One PE's side of a team's collectives. No member can be two rounds ahead of another.
+struct Meeting {
+  struct Round {
+    Clock released;
+    // What all members released, once somebody has needed it.
+    Clock gathered;
+    TextId kind = 0;
+    Writer first;
+  };
+
+  std::atomic<uint64_t> reached = 0;
+  // The programs that have come to the next round, if a whole grid calls it.
+  uint64_t programsInside = 0;
+  std::array<Round, 2> rounds;
+};
+
+struct Member {
+  // Returns its serial number.
+  uint64_t addFlow(TextId name);
+
+  Vector<Grid> grids;
+  uint64_t nextSerial = 1;
+  // By a team's index, start, stride and size.
+  Map<std::array<int32_t, 4>, Meeting> meetings;
+
+  // What its host knew when it last entered another library's collective.
+  Clock toldOthers;
+  uint64_t foreignCollectives = 0;
+
+  pid_t process = 0;
+  bool hasLeft = false;
+  // Under a seed: it stayed in host code so long that the others went on.
+  bool isAbsent = false;
+  // The threads that are in a launch or a collective, and those of them that could not go on while
+  // `Session::progress` was `stuckAt`.
+  int threads = 0, stuckThreads = 0;
+  uint64_t stuckAt = 0;
+  String waits;
+  // Whether its process then had a thread that was doing something else.
+  bool hasOtherThreads = false;
+};
+
+// SplitMix64, which repeats on every machine.
+struct Random {
+  uint64_t below(uint64_t limit);
+
+  uint64_t state;
+};
+
+class Session {
+public:
+  // Collective.
+  static std::shared_ptr<Session> join(Bootstrap &bootstrap);
+  // For kernels that run outside a job.
+  static std::shared_ptr<Session> alone();
+
+  // Ends the process if another PE has reported a fault, or has died with the lock.
+  void lock();
+  void unlock();
+
+  TextId intern(std::string_view text);
+  [[nodiscard]] std::string_view text(TextId id) const { return *texts[id]; }
+
+  // "PE 1, program (2, 0, 0) of `name`", or "PE 1, host".
+  [[nodiscard]] std::string describe(AgentId agent) const;
+
+  Shadow shadow;
+  Words words;
+  Vector<Member> members;
+
+  // Grows whenever something happens that could end a wait.
+  std::atomic<uint64_t> progress = 1;
+  std::atomic<bool> hasReported = false;
+
+  // Under a seed: the one PE that may run, and the source of every choice.
+  std::atomic<int> turn = 0;
+  Random random{};
+
+private:
+  Session(std::span<char> memory, int nPes);
+
+  pthread_mutex_t mutex{};
+  Pool pool;
+  Map<String, TextId> textIds;
+  Vector<const String *> texts;
+};
+
+} // namespace tilewire::check
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_SESSION_H

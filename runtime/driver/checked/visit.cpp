@@ -1,0 +1,208 @@
+#include "runtime/driver/checked/visit.h"
+
+#include <climits>
+#include <cstdio>
+#include <ctime>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace tilewire::check {
+namespace {
+
+// A process that has exited may have written a flag first.
+constexpr uint64_t kConfirmation = 100 * kMillisecond;
+// Nothing tells whether a host's other thread will ever launch or signal.
+constexpr uint64_t kTimeForThreads = 5000 * kMillisecond;
+// A PE that uses less than the first in the second is blocked on something unknown.
+constexpr uint64_t kSignOfLife = 20 * kMillisecond;
+constexpr uint64_t kPatience = 2000 * kMillisecond;
+// One that computes for this long may be polling memory that the checker does not see.
+constexpr uint64_t kLongestWork = 30'000 * kMillisecond;
+
+std::atomic<int> visitsInProcess = 0;
+
+uint64_t processorTime(pid_t process) {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(process, &clock) == 0)
+    clock_gettime(clock, &time);
+  return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
+}
+
+uint32_t wakeBitOf(int pe) { return uint32_t{1} << pe % 32; }
+
+void wakeHolder(std::atomic<int> &turn) {
+  syscall(SYS_futex, &turn, FUTEX_WAKE_BITSET, INT_MAX, nullptr, nullptr, wakeBitOf(turn));
+}
+
+// Returns by `deadline`, or once the turn may have come to `pe`.
+void sleepUntilTurn(std::atomic<int> &turn, int pe, uint64_t deadline) {
+  constexpr int kSpins = 100;
+  constexpr uint64_t kSecond = 1000 * kMillisecond;
+  for (int spin = 0; spin < kSpins && turn != pe; ++spin)
+    relaxCore();
+  const timespec until{static_cast<time_t>(deadline / kSecond),
+                       static_cast<long>(deadline % kSecond)};
+  if (const int holder = turn; holder != pe)
+    syscall(SYS_futex, &turn, FUTEX_WAIT_BITSET, holder, &until, nullptr, wakeBitOf(pe));
+}
+
+} // namespace
+
+Visit::Visit(Checker &checker, std::function<bool()> interrupt,
+             std::function<std::string()> describeWaits)
+    : checker(checker), session(checker.session), interrupt(std::move(interrupt)),
+      describeWaits(std::move(describeWaits)), nextCheck(monotonicNanoseconds() + kMillisecond) {
+  const auto guard = checker.lock();
+  ++visitsInProcess;
+  ++checker.member().threads;
+  checker.member().isAbsent = false;
+  ++session.progress;
+}
+
+Visit::~Visit() {
+  auto guard = checker.lock();
+  checker.deliveries.deliverAll(session.random);
+  checker.timeline.flush();
+  --visitsInProcess;
+  --checker.member().threads;
+  ++session.progress;
+  if (checker.isSeeded && session.turn == checker.pe) {
+    passTurn();
+    guard.unlock();
+    wakeHolder(session.turn);
+  }
+}
+
+void Visit::begin() {
+  if (checker.isSeeded)
+    awaitTurn();
+}
+
+void Visit::shuffle() {
+  if (!checker.isSeeded)
+    return;
+  {
+    const auto guard = checker.lock();
+    if (!checker.deliveries.empty() && session.random.below(4) == 0) {
+      checker.deliveries.deliverOne(session.random);
+      ++session.progress;
+    }
+    if (session.random.below(2) == 0)
+      passTurn();
+  }
+  awaitTurn();
+}
+
+void Visit::idle(uint64_t polls) {
+  shuffle();
+  // A pause with the turn in hand holds up every PE, so it waits until none of them is moving.
+  constexpr size_t kRoundsForEachPe = 16;
+  if (const uint64_t progress = session.progress; std::exchange(idleAt, progress) != progress)
+    idleRounds = 0;
+  const bool isEager = checker.isSeeded && ++idleRounds < kRoundsForEachPe * session.members.size();
+  if ((isEager ? isCheckDue() : backoff.pause(polls)) && !interrupt())
+    lookForDeadlock();
+}
+
+bool Visit::isCheckDue() {
+  const uint64_t now = monotonicNanoseconds();
+  if (now < nextCheck)
+    return false;
+  nextCheck = now + kMillisecond;
+  return true;
+}
+
+void Visit::passTurn() const {
+  session.turn = static_cast<int>(session.random.below(session.members.size()));
+}
+
+// The turn goes to a PE wherever it is, so that the order does not depend on who arrives first.
+void Visit::awaitTurn() {
+  busyAt = 0;
+  while (session.turn != checker.pe) {
+    const Member &holder = session.members[session.turn];
+    const bool isGone = holder.hasLeft || holder.isAbsent;
+    if (!isGone) {
+      wakeHolder(session.turn);
+      sleepUntilTurn(session.turn, checker.pe, nextCheck);
+    }
+    const bool isTime = isCheckDue();
+    if (isTime && interrupt())
+      return;
+    if (isTime || isGone) {
+      const auto guard = checker.lock();
+      skipIfGone(session.turn);
+    }
+  }
+}
+
+void Visit::skipIfGone(int holder) {
+  Member &member = session.members[holder];
+  if (holder == checker.pe)
+    return;
+  if (checker.hasLeft(holder) || member.isAbsent)
+    return passTurn();
+  const uint64_t now = monotonicNanoseconds();
+  const uint64_t used = processorTime(member.process);
+  const bool isNew = busyAt == 0 || member.threads != 0 || watchedAt != session.progress;
+  if (isNew) {
+    watchedAt = session.progress;
+    usedBefore = used;
+  }
+  if (isNew || used - busyFor > kSignOfLife) {
+    busyAt = now;
+    busyFor = used;
+  }
+  if (now - busyAt > kPatience || used > usedBefore + kLongestWork) {
+    std::fprintf(stderr,
+                 "tilewire: PE %d stays outside Tilewire, so the others go on without it, and "
+                 "this run may not repeat\n",
+                 holder);
+    member.isAbsent = true;
+  }
+}
+
+// Everything was polled between two calls, so if nothing happened meanwhile, nothing will.
+void Visit::lookForDeadlock() {
+  const bool hasOtherThreads = hostThreads() > visitsInProcess;
+  const auto guard = checker.lock();
+  const uint64_t progress = session.progress;
+  if (std::exchange(lastProgress, progress) != progress || !checker.deliveries.empty()) {
+    allStuckSince = 0;
+    return;
+  }
+  Member &own = checker.member();
+  if (std::exchange(own.stuckAt, progress) != progress) {
+    own.stuckThreads = 0;
+    own.waits.clear();
+  }
+  if (std::exchange(markedAt, progress) != progress) {
+    ++own.stuckThreads;
+    own.waits += describeWaits();
+  }
+
+  own.hasOtherThreads = hasOtherThreads;
+
+  std::string text;
+  uint64_t confirmation = kConfirmation;
+  for (int pe = 0; pe < std::ssize(session.members); ++pe) {
+    const Member &member = session.members[pe];
+    if (member.stuckAt == progress && member.stuckThreads == member.threads)
+      text += member.waits;
+    else if (member.threads == 0 && checker.hasLeft(pe))
+      text += "  PE " + std::to_string(pe) + " has left the job\n";
+    else
+      return;
+    if (member.threads != 0 && member.hasOtherThreads)
+      confirmation = kTimeForThreads;
+  }
+  const uint64_t now = monotonicNanoseconds();
+  if (allStuckSince == 0)
+    allStuckSince = now;
+  else if (now - allStuckSince > confirmation)
+    checker.report("deadlock", text);
+}
+
+} // namespace tilewire::check

@@ -1,0 +1,51 @@
+#ifndef TILEWIRE_RUNTIME_DRIVER_CPU_ACTIVE_LAUNCH_H
+#define TILEWIRE_RUNTIME_DRIVER_CPU_ACTIVE_LAUNCH_H
+
+#include "runtime/driver/cpu/launch_request.h"
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tilewire {
+
+// What the threads of one launch share.
+class ActiveLaunch {
+public:
+  ActiveLaunch(const LaunchRequest &request, uint64_t programs, TilewireState *state)
+      : request(request), programs(programs), state(state) {}
+
+  // The program at `position` in grid order.
+  [[nodiscard]] TilewireProgram programAt(uint64_t position, void *arena) const;
+
+  [[nodiscard]] bool failed() const {
+    return outcome.load(std::memory_order_relaxed) != TILEWIRE_LAUNCH_OK;
+  }
+
+  // Only the first failure is kept. `program` is the one at fault, if there is one.
+  void fail(TilewireLaunchStatus status, const TilewireProgram *program,
+            std::string_view reason) noexcept;
+  void failForLackOfArena() noexcept;
+
+  // Fails the launch if the job has failed or the user has interrupted it. `waiter` is a program
+  // that is waiting on this thread, if there is one.
+  void checkWhileWaiting(const TilewireProgram *waiter, bool isLaunchingThread) noexcept;
+
+  // Valid once every thread has left the launch.
+  [[nodiscard]] TilewireLaunchStatus status() const { return outcome.load(); }
+  std::string takeMessage() { return std::move(message); }
+
+  const LaunchRequest &request;
+  const uint64_t programs;
+  TilewireState *const state;
+
+private:
+  std::atomic<TilewireLaunchStatus> outcome{TILEWIRE_LAUNCH_OK};
+  std::string message;
+  uint64_t nextInterruptCheck = 0;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CPU_ACTIVE_LAUNCH_H

@@ -1,0 +1,71 @@
+// One PE's share of a GPU. A vendor implements what its driver does differently.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_GPU_GPU_H
+#define TILEWIRE_RUNTIME_DRIVER_GPU_GPU_H
+
+#include "runtime/driver/gpu/driver.h"
+
+#include <memory>
+#include <optional>
+#include <string_view>
+
+namespace tilewire::gpu {
+
+struct DeviceName {
+  Vendor vendor;
+  // Without one, the PEs take the GPUs in turn.
+  std::optional<int> ordinal;
+};
+
+// Reads "cuda", "hip", or either with ":N". Nothing for "cpu".
+std::optional<DeviceName> parseDevice(std::string_view text);
+
+class Gpu {
+public:
+  Gpu(const Driver &driver, int ordinal);
+  virtual ~Gpu() = default;
+
+  // Narrows this to one of `count` shares, for PEs that have the GPU and the process in common. It
+  // gets a stream of its own, and its own multiprocessors where the driver can divide them.
+  virtual void takeShare(int index, int count) = 0;
+
+  // Each sets where the calling thread's later driver calls go.
+  virtual void enter() const = 0;
+  virtual void enterWhole() const = 0;
+
+  // Waits for this share's work, and not for the others'.
+  virtual void synchronize() const = 0;
+
+  virtual void copy(void *dest, const void *source, size_t bytes, Stream stream) const = 0;
+  virtual MemoryHandle importMemory(int file) const = 0;
+  virtual void allowSharedMemory(Function function, int bytes) const = 0;
+
+  // These two are done on return, and wait for no kernel. Either side may be host memory.
+  void copyNow(void *dest, const void *source, size_t bytes) const;
+  void zeroNow(void *dest, size_t bytes) const;
+
+  [[nodiscard]] std::string busId() const;
+  [[nodiscard]] Stream newStream() const;
+
+  const Driver &driver;
+  const int ordinal;
+  MemoryProperties memory;
+  int multiprocessors = 0;
+  // Null, for the default stream, unless this is one of several shares.
+  Stream stream = nullptr;
+
+private:
+  [[nodiscard]] Stream serviceStream() const;
+};
+
+const Driver &cudaDriver();
+const Driver &hipDriver();
+std::shared_ptr<Gpu> openCuda(int ordinal);
+std::shared_ptr<Gpu> openHip(int ordinal);
+
+// The whole GPU, entered.
+std::shared_ptr<Gpu> openGpu(const DeviceName &name, int pe);
+
+} // namespace tilewire::gpu
+
+#endif // TILEWIRE_RUNTIME_DRIVER_GPU_GPU_H

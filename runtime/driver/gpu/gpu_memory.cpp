@@ -1,0 +1,136 @@
+#include "runtime/driver/gpu/gpu_memory.h"
+
+#include "runtime/pe/symmetric_heap.h"
+
+#include <algorithm>
+
+namespace tilewire::gpu {
+namespace {
+
+// Growing takes a few milliseconds, so small allocations share a step.
+constexpr size_t kSmallestStep = size_t{32} << 20;
+
+} // namespace
+
+void together(Bootstrap &bootstrap, const std::function<void()> &step) {
+  std::string error;
+  try {
+    step();
+  } catch (const std::exception &failure) {
+    error = failure.what();
+  }
+  bootstrap.agree(error);
+}
+
+GpuMemory::GpuMemory(std::shared_ptr<Gpu> owner, int pe, int nPes, size_t bytesPerPe)
+    : gpu(std::move(owner)), pe(pe), bytes(bytesPerPe), stride(roundUp(bytesPerPe, kAlignment)),
+      offsets(nPes) {
+  const Driver &driver = gpu->driver;
+  size_t granule = 0;
+  driver.check(driver.granularity(&granule, &gpu->memory, 0), "share this GPU's memory");
+  if (granule == 0 || kSmallestStep % granule != 0)
+    throw std::runtime_error("this GPU's pages have an unsupported size");
+  // HIP ignores a request for alignment.
+  driver.check(driver.reserve(&reserved, stride * nPes + kAlignment, 0, nullptr, 0),
+               "reserve addresses for the symmetric heaps");
+  first = reinterpret_cast<char *>(roundUp(reinterpret_cast<uintptr_t>(reserved), kAlignment));
+  for (int peer = 0; peer < nPes; ++peer)
+    offsets[peer] = slice(peer) - slice(pe);
+}
+
+GpuMemory::~GpuMemory() {
+  multicast.reset();
+  unmapAfter(0);
+  gpu->driver.unreserve(reserved, stride * offsets.size() + kAlignment);
+}
+
+bool GpuMemory::acquire(size_t offset, size_t length) {
+  if (offset + length > backed) {
+    shortfall = offset + length;
+    return false;
+  }
+  if (length != 0)
+    gpu->zeroNow(slice(pe) + offset, length);
+  return true;
+}
+
+void GpuMemory::grow(Bootstrap &bootstrap, size_t end) {
+  const size_t length = roundUp(end, kSmallestStep) - backed;
+  const size_t before = parts.size();
+  try {
+    File own;
+    std::string shortage;
+    together(bootstrap, [&] {
+      try {
+        own = createPart(length);
+      } catch (const HeapFull &error) {
+        shortage = error.what();
+      }
+    });
+    for (const std::string &each : bootstrap.allGather(shortage)) {
+      if (!each.empty())
+        throw HeapFull(each);
+    }
+    std::vector<File> files(offsets.size());
+    for (int root = 0; root < std::ssize(files); ++root)
+      files[root] = bootstrap.broadcastFile(root, root == pe ? std::exchange(own, {}) : File());
+    together(bootstrap, [&] {
+      for (int peer = 0; peer < std::ssize(files); ++peer) {
+        try {
+          if (peer != pe)
+            mapPart(peer, gpu->importMemory(files[peer].get()), length);
+        } catch (const std::runtime_error &error) {
+          throw std::runtime_error("its GPU cannot map that of PE " + std::to_string(peer) + " (" +
+                                   error.what() +
+                                   "). Every PE must see its peers' GPUs, with peer access.");
+        }
+      }
+    });
+    if (multicast)
+      multicast->add(bootstrap, {slice(pe) + backed, length});
+  } catch (...) {
+    unmapAfter(before);
+    throw;
+  }
+  backed += length;
+}
+
+File GpuMemory::createPart(size_t length) {
+  const Driver &driver = gpu->driver;
+  MemoryHandle handle = nullptr;
+  const int status = driver.create(&handle, length, &gpu->memory, 0);
+  if (status == kOutOfMemory) {
+    size_t available = 0;
+    size_t total = 0;
+    driver.memoryInfo(&available, &total);
+    throw HeapFull("PE " + std::to_string(pe) + " has too little GPU memory: its symmetric heap " +
+                   "needs " + std::to_string(length) + " more bytes, and " +
+                   std::to_string(available) + " of " + std::to_string(total) + " are free");
+  }
+  driver.check(status, "allocate GPU memory");
+  int descriptor = -1;
+  const int exported = driver.exportMemory(&descriptor, handle, kFileHandle, 0);
+  File file(descriptor);
+  mapPart(pe, handle, length);
+  driver.check(exported, "share GPU memory");
+  return file;
+}
+
+// Consumes the handle: a mapping keeps its memory alive.
+void GpuMemory::mapPart(int peer, MemoryHandle handle, size_t length) {
+  const Driver &driver = gpu->driver;
+  char *address = slice(peer) + backed;
+  const int status = driver.map(address, length, 0, handle, 0);
+  driver.release(handle);
+  driver.check(status, "map GPU memory");
+  parts.emplace_back(address, length);
+  const MemoryAccess access{.location = gpu->memory.location};
+  driver.check(driver.setAccess(address, length, &access, 1), "get access to GPU memory");
+}
+
+void GpuMemory::unmapAfter(size_t count) {
+  for (; parts.size() > count; parts.pop_back())
+    gpu->driver.unmap(parts.back().data(), parts.back().size());
+}
+
+} // namespace tilewire::gpu

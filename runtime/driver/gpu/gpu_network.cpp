@@ -1,0 +1,93 @@
+#include "runtime/driver/gpu/gpu_network.h"
+
+#include "runtime/driver/gpu/gpu_memory.h"
+#include "runtime/memory/routed_memory.h"
+#include "runtime/transport/network.h"
+
+#include <functional>
+
+namespace tilewire::gpu {
+
+// Host pages that a GPU maps for as long as this lasts.
+class PinnedRanges {
+public:
+  explicit PinnedRanges(std::shared_ptr<Gpu> gpu) : gpu(std::move(gpu)) {}
+  PinnedRanges(const PinnedRanges &) = delete;
+  PinnedRanges &operator=(const PinnedRanges &) = delete;
+  ~PinnedRanges() {
+    for (char *start : starts)
+      gpu->driver.unpin(start);
+  }
+
+  // As the network's `Pin`.
+  char *add(std::span<char> pages, bool areRegisters) {
+    const Driver &driver = gpu->driver;
+    const unsigned flags = kPortableAndMapped | (areRegisters ? kIoMemory : 0);
+    driver.check(driver.pin(pages.data(), pages.size(), flags),
+                 areRegisters ? "map a NIC's doorbell (try TILEWIRE_NETWORK_PATH=proxy)"
+                              : "pin host memory");
+    starts.push_back(pages.data());
+    void *address = nullptr;
+    driver.check(driver.pinnedAddress(&address, pages.data(), 0), "map host memory on the GPU");
+    if (address != pages.data() && !areRegisters)
+      throw std::runtime_error("the network needs a GPU that sees host memory where the host does");
+    return static_cast<char *>(address);
+  }
+
+private:
+  std::shared_ptr<Gpu> gpu;
+  std::vector<char *> starts;
+};
+
+namespace {
+
+struct MappedSlices {
+  SharedMemory memory;
+  PinnedRanges pinned;
+};
+
+std::shared_ptr<HeapMemory> mapHeaps(Bootstrap &machine, const std::shared_ptr<Gpu> &gpu,
+                                     size_t bytes) {
+  const std::shared_ptr<MappedSlices> slices(
+      new MappedSlices{{machine, bytes, "GPU heap"}, PinnedRanges(gpu)});
+  together(machine, [&] {
+    for (int rank = 0; rank < machine.nPes(); ++rank)
+      slices->pinned.add({slices->memory.slice(rank), bytes}, false);
+  });
+  return {slices, &slices->memory};
+}
+
+// The result points to the block, and also owns the tables that the block points to.
+std::shared_ptr<void> copyToGpu(const std::shared_ptr<Gpu> &gpu, TilewireNetwork block,
+                                size_t nPes) {
+  std::vector<std::shared_ptr<void>> parts;
+  auto move = [&]<class T>(T *values, size_t count) {
+    void *part = nullptr;
+    gpu->driver.check(gpu->driver.allocate(&part, count * sizeof(T)), "allocate GPU memory");
+    parts.emplace_back(part, [gpu](void *address) { gpu->driver.free(address); });
+    gpu->copyNow(part, values, count * sizeof(T));
+    return static_cast<T *>(part);
+  };
+  block.queues = move(block.queues, nPes * block.queues_per_pe);
+  block.mapped = move(block.mapped, nPes);
+  for (TilewireStage *stage : {&block.small, &block.large})
+    stage->turns = move(stage->turns, stage->count);
+  void *start = move(&block, 1);
+  return {std::make_shared<decltype(parts)>(std::move(parts)), start};
+}
+
+} // namespace
+
+GpuNetwork::GpuNetwork(Pe &pe, const std::shared_ptr<Gpu> &gpu, size_t heapBytes)
+    : queuePages(std::make_unique<PinnedRanges>(gpu)) {
+  const std::shared_ptr<HeapMemory> local =
+      mapHeaps(pe.bootstrap(), gpu, roundUp(heapBytes, pageSize()));
+  Network &network = *pe.network();
+  memory = std::make_shared<RoutedMemory>(local, network.routesFor(local->segment()), 0, true);
+  original = network.connectDevice(local, std::bind_front(&PinnedRanges::add, queuePages.get()));
+  together(pe.bootstrap(), [&] { copy = copyToGpu(gpu, *original, pe.nPes()); });
+}
+
+GpuNetwork::~GpuNetwork() = default;
+
+} // namespace tilewire::gpu

@@ -1,0 +1,375 @@
+#include "runtime/driver/gpu/gpu_pe.h"
+
+#include "device/core/barrier.h"
+#include "device/facades/native.h"
+#include "runtime/pe/current.h"
+#include "runtime/pe/host_platform.h"
+
+#include <algorithm>
+
+namespace tilewire::gpu {
+namespace {
+
+// Random, since process numbers repeat across containers.
+std::string thisProcess() {
+  static const std::string salt = makeUniqueId();
+  return salt + std::to_string(getpid());
+}
+
+void checkWord(const HostPlatform &platform, const void *address, size_t bytes) {
+  const auto width = static_cast<int64_t>(bytes);
+  device::check(platform, bytes == 4 || bytes == 8, device::Fault::InvalidWidth, width);
+  device::check(platform, device::toInteger(address) % width == 0, device::Fault::Misaligned,
+                device::toInteger(address), width);
+}
+
+// Null if the network leads there.
+template <class T>
+T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
+  const int64_t offset = device::offsetOf(platform, address, bytes, peer);
+  return offset == TILEWIRE_UNMAPPED ? nullptr : device::advance(address, offset);
+}
+
+} // namespace
+
+GpuPe::GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes) : pe(pe) {
+  if (pe.nPes() > device::kMostGpuPes)
+    throw std::invalid_argument("a job on GPUs has at most " + std::to_string(device::kMostGpuPes) +
+                                " PEs");
+  together(pe.bootstrap(), [&] { device = openGpu(name, pe.bootstrap().pe()); });
+  meetNeighbours();
+  makeHeap(heapBytes);
+  together(pe.bootstrap(), [&] {
+    monitor.emplace(pe, *device, neighbours->gate, seat);
+    shared.mailbox = monitor->mailboxOnGpu();
+    Module module = neighbours->modules.get(*device, seat, "streams",
+                                            StreamKernels::image(name.vendor, network.has_value()));
+    fillState(module);
+    streamKernels.emplace(device->driver, module);
+    copyEngine.emplace(*device, *streamKernels, shared.counters,
+                       [this](const std::string &why) { monitor->fail(why); });
+  });
+}
+
+void GpuPe::meetNeighbours() {
+  const std::string job = pe.bootstrap().allGather(makeUniqueId())[0];
+  const std::string place = job + thisProcess() + device->busId();
+  const std::vector<std::string> places = pe.bootstrap().allGather(place);
+  const auto count = static_cast<int>(std::ranges::count(places, place));
+  seat = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));
+  hasNeighbours = count > 1;
+  {
+    static std::mutex mutex;
+    static std::map<std::string, std::weak_ptr<Neighbours>> all;
+    const std::scoped_lock lock(mutex);
+    std::erase_if(all, [](const auto &entry) { return entry.second.expired(); });
+    neighbours = all[place].lock();
+    if (!neighbours)
+      all[place] = neighbours = std::make_shared<Neighbours>(device->driver, count);
+  }
+  together(pe.bootstrap(), [&] {
+    if (hasNeighbours)
+      device->takeShare(seat, count);
+  });
+}
+
+void GpuPe::makeHeap(size_t heapBytes) {
+  size_t available = 0;
+  size_t total = 0;
+  device->driver.check(device->driver.memoryInfo(&available, &total), "query the GPU's memory");
+  constexpr size_t kOwn = sizeof(TilewireReserved) + 2 * FreeList::kGranule;
+  const size_t usual = pe.network() != nullptr ? GpuNetwork::kDefaultHeapBytes : total;
+  const size_t wanted = heapBytes != 0 ? std::min(heapBytes + kOwn, total) : usual;
+  const size_t bytes = std::ranges::min(pe.teams().allGather(device::kTeamWorld, wanted, "init"));
+  std::shared_ptr<HeapMemory> memory;
+  if (pe.network() != nullptr) {
+    memory = network.emplace(pe, device, bytes).heap();
+    shared.block.network = network->onHost();
+  } else {
+    together(pe.bootstrap(),
+             [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
+    const bool wantsMulticast = Settings::fromEnvironment().multicast;
+    if (pe.nPes() > 1 && std::ranges::max(pe.teams().allGather(device::kTeamWorld,
+                                                               int{wantsMulticast}, "init")) != 0)
+      store->addMulticast(pe.bootstrap());
+    store->grow(pe.bootstrap(), kOwn);
+    memory = store;
+  }
+
+  shared.block.pe = pe.myPe();
+  shared.block.n_pes = pe.nPes();
+  shared.block.heap = memory->segment();
+  shared.block.reserved = reinterpret_cast<TilewireReserved *>(shared.block.heap.base);
+  shared.block.timeout = pe.state().timeout;
+  std::copy_n(shared.block.heap.offsets, pe.nPes(), shared.offsets);
+  device->zeroNow(shared.block.reserved, sizeof(TilewireReserved));
+  device->copyNow(shared.block.reserved->teams, pe.state().reserved->teams,
+                  sizeof(TilewireReserved::teams));
+  heap.emplace(memory, pe.teams());
+  shared.counters = static_cast<device::GpuCounters *>(heap->allocate(sizeof(*shared.counters)));
+}
+
+void GpuPe::synchronize() {
+  device->synchronize();
+  copyEngine->drain();
+  // A kernel may end before the network has carried what it sent.
+  if (network) {
+    streamKernels->quiet(device->stream);
+    device->synchronize();
+  }
+  throwIfFailed();
+}
+
+void GpuPe::throwIfFailed() {
+  if (!monitor->hasFailed())
+    return;
+  monitor->stop("");
+  device->synchronize();
+  copyEngine->reset();
+  const std::string message = monitor->takeFailure();
+  device->zeroNow(shared.counters, sizeof(*shared.counters));
+  for (int team = 0; team < TILEWIRE_MAX_TEAMS; ++team) {
+    if (pe.teams().find(team).size != 0)
+      device->zeroNow(&shared.block.reserved->sync[team].grid_arrived, sizeof(uint64_t));
+  }
+  throw std::runtime_error(message);
+}
+
+void *GpuPe::allocate(size_t bytes, size_t alignment) {
+  const auto inside = meeting(device::kTeamWorld);
+  if (!store)
+    return heap->allocate(bytes, alignment);
+  store->takeShortfall();
+  try {
+    return heap->allocate(bytes, alignment);
+  } catch (const HeapFull &) {
+    // The PEs have agreed on the request by now, so all are short by the same amount.
+    const size_t end = store->takeShortfall();
+    if (end == 0)
+      throw;
+    store->grow(pe.bootstrap(), end);
+  }
+  return heap->allocate(bytes, alignment);
+}
+
+void GpuPe::free(void *address) {
+  const auto inside = meeting(device::kTeamWorld);
+  synchronize();
+  heap->free(address);
+}
+
+void GpuPe::barrier(int team) {
+  const auto inside = meeting(team);
+  synchronize();
+  pe.teams().barrier(team);
+}
+
+int GpuPe::splitStrided(int parent, int start, int stride, int size) {
+  barrier(parent);
+  const int team = pe.teams().splitStrided(parent, start, stride, size);
+  publishTeam(team);
+  return team;
+}
+
+void GpuPe::destroyTeam(int team) {
+  if (team >= device::kPredefinedTeams)
+    barrier(team);
+  pe.teams().destroy(team);
+  publishTeam(team);
+  if (team != device::kTeamInvalid)
+    device->zeroNow(&shared.block.reserved->sync[team], sizeof(TilewireTeamSync));
+}
+
+void GpuPe::publishTeam(int team) {
+  const TilewireTeam members = pe.teams().find(team);
+  if (team != device::kTeamInvalid)
+    device->copyNow(&shared.block.reserved->teams[team], &members, sizeof(members));
+}
+
+void GpuPe::finish() {
+  const auto inside = meeting(device::kTeamWorld);
+  synchronize();
+}
+
+bool GpuPe::fillState(Module module) {
+  void *address = nullptr;
+  size_t bytes = 0;
+  device->enterWhole();
+  const bool found = device->driver.findGlobal(&address, &bytes, module, "globalGpuStates") == 0;
+  device->enter();
+  if (found && bytes != sizeof(shared))
+    throw std::invalid_argument("the module was linked with another version of the device library");
+  device::GpuState onGpu = shared;
+  onGpu.block.network = network ? network->onGpu() : nullptr;
+  if (found)
+    device->copyNow(address, &onGpu, sizeof(onGpu));
+  return found;
+}
+
+bool GpuPe::initModule(Module module) {
+  if (!fillState(module))
+    return false;
+  void *address = nullptr;
+  size_t bytes = 0;
+  if (device->driver.findGlobal(&address, &bytes, module, "tilewireCopyRing") == 0) {
+    const void *ring = copyEngine->open();
+    device->copyNow(address, static_cast<const void *>(&ring), sizeof(ring));
+  }
+  return true;
+}
+
+void GpuPe::checkResident(Function function, const std::string &name, uint64_t blocks, int threads,
+                          size_t sharedBytes) const {
+  int each = 0;
+  device->driver.check(device->driver.occupancy(&each, function, threads, sharedBytes),
+                       "find how many programs fit on the GPU");
+  const auto most = static_cast<uint64_t>(each) * device->multiprocessors;
+  if (blocks > most)
+    throw std::invalid_argument(
+        name + " has a barrier among all its programs, but only " + std::to_string(most) +
+        " of its " + std::to_string(blocks) + " can run at once (" + std::to_string(each) +
+        " on each of " + std::to_string(device->multiprocessors) +
+        " multiprocessors). Launch fewer, and let each loop over its share of the work.");
+}
+
+Function GpuPe::load(const Kernel &kernel) {
+  const std::scoped_lock lock(functionsMutex);
+  if (const auto found = functions.find(kernel.key); found != functions.end())
+    return found->second;
+  setActivity(LaunchGate::Activity::Loading);
+  const std::shared_ptr<void> done(nullptr,
+                                   [this](void *) { setActivity(LaunchGate::Activity::Other); });
+  Module module = neighbours->modules.get(*device, seat, kernel.key, kernel.image);
+  initModule(module);
+  Function function = findFunction(device->driver, module, kernel.name.c_str());
+  device->allowSharedMemory(function, kernel.sharedBytes);
+  return functions[kernel.key] = function;
+}
+
+Function GpuPe::beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream,
+                            std::vector<int> team) {
+  throwIfFailed();
+  Function function = load(kernel);
+  if (kernel.hasGridBarrier)
+    checkResident(function, "kernel `" + kernel.name + "`", blocks, kernel.threads,
+                  kernel.sharedBytes);
+  if (kernel.waits)
+    arrive(stream, {kernel.name, std::move(team)});
+  return function;
+}
+
+void GpuPe::endLaunch(const Kernel &kernel, Stream stream) {
+  if (kernel.waits)
+    depart(stream);
+}
+
+std::vector<int> GpuPe::membersOf(int team) const {
+  const TilewireTeam found = pe.teams().find(team);
+  std::vector<int> members(found.size);
+  for (int rank = 0; rank < found.size; ++rank)
+    members[rank] = found.start + rank * found.stride;
+  return members;
+}
+
+std::shared_ptr<void> GpuPe::meeting(int team) {
+  neighbours->gate.beginMeeting(seat, membersOf(team));
+  return {nullptr, [this](void *) { neighbours->gate.endMeeting(seat); }};
+}
+
+// A launch that a graph captures runs nothing.
+bool GpuPe::isGated(Stream stream) const {
+  int capturing = 0;
+  return hasNeighbours && (device->driver.isCapturing(stream, &capturing) != 0 || capturing == 0);
+}
+
+LaunchGate::IsIdle GpuPe::idleness(Stream stream) const {
+  return [this, stream] { return device->driver.queryStream(stream) != kNotReady; };
+}
+
+void GpuPe::arrive(Stream stream, LaunchGate::Launch launch) {
+  const std::chrono::nanoseconds timeout(std::min<uint64_t>(pe.state().timeout, INT64_MAX));
+  if (isGated(stream))
+    neighbours->gate.arrive(seat, std::move(launch), timeout, idleness(stream));
+}
+
+void GpuPe::depart(Stream stream) {
+  if (isGated(stream))
+    neighbours->gate.depart(seat, idleness(stream));
+}
+
+void GpuPe::gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch) {
+  throwIfFailed();
+  arrive(stream, std::move(what));
+  const std::shared_ptr<void> done(nullptr, [&](void *) { depart(stream); });
+  launch();
+}
+
+void GpuPe::barrierOnStream(Stream stream, int team) {
+  device::syncOf(HostPlatform(pe.state(), "barrier_on_stream"), team);
+  gated(stream, {"barrier_on_stream", membersOf(team)},
+        [&] { streamKernels->barrier(stream, team); });
+}
+
+// A kernel would fault on pageable memory, which a driver's copy can use.
+void GpuPe::checkReachable(const char *function, const void *local) const {
+  void *address = nullptr;
+  if (device->driver.pointerAttribute(static_cast<void *>(&address), kDevicePointer, local) != 0)
+    throw std::invalid_argument(std::string(function) + ": a copy over the network needs a local "
+                                                        "buffer in GPU memory or pinned memory");
+}
+
+void GpuPe::putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) {
+  const HostPlatform platform(state(), "put_on_stream");
+  device::checkPe(platform, peer);
+  if (bytes == 0)
+    return;
+  if (void *remote = onPeer(platform, dest, bytes, peer))
+    return device->copy(remote, source, bytes, stream);
+  checkReachable("put_on_stream", source);
+  streamKernels->put(stream, dest, source, bytes, peer);
+}
+
+void GpuPe::getOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) {
+  const HostPlatform platform(state(), "get_on_stream");
+  device::checkPe(platform, peer);
+  if (bytes == 0)
+    return;
+  if (const void *remote = onPeer(platform, source, bytes, peer))
+    return device->copy(dest, remote, bytes, stream);
+  checkReachable("get_on_stream", dest);
+  streamKernels->get(stream, dest, source, bytes, peer);
+}
+
+void GpuPe::signalOnStream(Stream stream, void *address, size_t bytes, uint64_t value, int op,
+                           int peer) {
+  const HostPlatform platform(state(), "signal_on_stream");
+  checkWord(platform, address, bytes);
+  device::offsetOf(platform, address, bytes, peer);
+  streamKernels->signal(stream, address, bytes, value, device::native::signalOp(platform, op),
+                        peer);
+}
+
+void GpuPe::waitOnStream(Stream stream, const void *address, size_t bytes, bool isSigned,
+                         int compare, uint64_t value) {
+  const HostPlatform platform(state(), "wait_on_stream");
+  checkWord(platform, onPeer(platform, address, bytes, pe.myPe()), bytes);
+  const device::Compare how = device::native::compare(platform, compare);
+  gated(stream, {"wait_on_stream", {}},
+        [&] { streamKernels->wait(stream, address, bytes, isSigned, how, value); });
+}
+
+void attachDevice(Pe &pe, std::string_view name, size_t heapBytes) {
+  if (const std::optional<DeviceName> parsed = parseDevice(name); parsed && !pe.gpu)
+    pe.gpu = std::make_shared<GpuPe>(
+        pe, *parsed, heapBytes != 0 ? heapBytes : Settings::fromEnvironment().heapBytes);
+}
+
+GpuPe &requireGpu(const char *function) {
+  if (const std::shared_ptr<GpuPe> &gpu = requirePe(function).gpu)
+    return *gpu;
+  throw std::runtime_error(std::string(function) +
+                           ": this PE has no GPU. Start the job with `tilewire run --device cuda`, "
+                           "or call tilewire.init(device=\"cuda\").");
+}
+
+} // namespace tilewire::gpu

@@ -1,0 +1,129 @@
+// The GPU's side of a PE: a second symmetric heap, a state block for each module, and the calls
+// that a stream orders. The PEs still meet, and agree, through their hosts.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_GPU_GPU_PE_H
+#define TILEWIRE_RUNTIME_DRIVER_GPU_GPU_PE_H
+
+#include "runtime/driver/gpu/copy_engine.h"
+#include "runtime/driver/gpu/gpu_memory.h"
+#include "runtime/driver/gpu/gpu_network.h"
+#include "runtime/driver/gpu/module_cache.h"
+#include "runtime/driver/gpu/wait_monitor.h"
+
+#include <unordered_map>
+
+namespace tilewire::gpu {
+
+// A compiled kernel that calls the device library.
+struct Kernel {
+  // The same for equal images.
+  std::string key;
+  std::string image;
+  std::string name;
+  int threads;
+  int sharedBytes;
+  bool waits;
+  bool hasGridBarrier;
+};
+
+// What went wrong in a kernel is thrown by the PE's next launch or synchronize.
+class GpuPe {
+public:
+  // Collective. A `heapBytes` of 0 lets the heap grow to the size of the GPU, or gives a
+  // job with a network a small one.
+  GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes);
+
+  [[nodiscard]] const Gpu &gpu() const { return *device; }
+  // Its addresses are the GPU's, and its table of offsets is the host's.
+  [[nodiscard]] const TilewireState &state() const { return shared.block; }
+  [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const { return heap->memory(); }
+  [[nodiscard]] int64_t multicastOffset() const { return store ? store->multicastOffset() : 0; }
+
+  // Waits for this PE's kernels, streams and copy engine.
+  void synchronize();
+
+  // These are the host's collectives. All but `allocate` synchronize first.
+  void *allocate(size_t bytes, size_t alignment);
+  void free(void *address);
+  void barrier(int team);
+  int splitStrided(int parent, int start, int stride, int size);
+  void destroyTeam(int team);
+  // Before the PE finalizes.
+  void finish();
+
+  // Makes a module that holds the device library act for this PE. False for any other module.
+  bool initModule(Module module);
+
+  // Throws if the blocks cannot all run at once, as a barrier among them needs.
+  void checkResident(Function function, const std::string &name, uint64_t blocks, int threads,
+                     size_t sharedBytes) const;
+
+  // These two go round a launch. The first gives this PE's copy of the kernel. `team` is as the
+  // gate takes it.
+  Function beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream, std::vector<int> team);
+  void endLaunch(const Kernel &kernel, Stream stream);
+  // The same for a kernel that can wait, and that the caller has loaded.
+  void gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch);
+  void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(seat, activity); }
+
+  // Ends this PE's long waits with an error. Any thread may call it.
+  void stopWaits(const std::string &why) { monitor->stop(why); }
+
+  // Each of these only queues work, and can be captured in a graph. A word has 4 or 8 bytes.
+  void barrierOnStream(Stream stream, int team);
+  void putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer);
+  void getOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer);
+  void signalOnStream(Stream stream, void *address, size_t bytes, uint64_t value, int op, int peer);
+  void waitOnStream(Stream stream, const void *address, size_t bytes, bool isSigned, int compare,
+                    uint64_t value);
+
+private:
+  // What the PEs of one job, process and GPU have in common.
+  struct Neighbours {
+    Neighbours(const Driver &driver, int count) : gate(count), modules(driver, count) {}
+
+    LaunchGate gate;
+    ModuleCache modules;
+  };
+
+  void meetNeighbours();
+  void makeHeap(size_t heapBytes);
+  void publishTeam(int team);
+  bool fillState(Module module);
+  Function load(const Kernel &kernel);
+  void throwIfFailed();
+  void checkReachable(const char *function, const void *local) const;
+  [[nodiscard]] std::vector<int> membersOf(int team) const;
+  // Tells the gate of a host collective, which lasts as long as the result.
+  [[nodiscard]] std::shared_ptr<void> meeting(int team);
+  [[nodiscard]] bool isGated(Stream stream) const;
+  [[nodiscard]] LaunchGate::IsIdle idleness(Stream stream) const;
+  void arrive(Stream stream, LaunchGate::Launch launch);
+  void depart(Stream stream);
+
+  Pe &pe;
+  std::shared_ptr<Gpu> device;
+  std::shared_ptr<Neighbours> neighbours;
+  int seat = 0;
+  bool hasNeighbours = false;
+  // The first is for a job without a network, and the second for one with.
+  std::shared_ptr<GpuMemory> store;
+  std::optional<GpuNetwork> network;
+  std::optional<SymmetricHeap> heap;
+  device::GpuState shared{};
+  std::optional<WaitMonitor> monitor;
+  std::optional<StreamKernels> streamKernels;
+  std::optional<CopyEngine> copyEngine;
+  std::mutex functionsMutex;
+  std::unordered_map<std::string, Function> functions;
+};
+
+// Collective: gives the PE the device that `name` says, unless it has a GPU already.
+void attachDevice(Pe &pe, std::string_view name, size_t heapBytes);
+
+// The current PE's. Throws an error that names `function` if there is none.
+GpuPe &requireGpu(const char *function);
+
+} // namespace tilewire::gpu
+
+#endif // TILEWIRE_RUNTIME_DRIVER_GPU_GPU_PE_H

@@ -1,0 +1,100 @@
+#include "runtime/driver/gpu/wait_monitor.h"
+
+#include "device/core/fault.h"
+
+#include <array>
+
+namespace tilewire::gpu {
+namespace {
+
+constexpr std::chrono::milliseconds kWatchInterval{20};
+
+template <class T>
+T peek(const T &word) {
+  return __atomic_load_n(&word, __ATOMIC_RELAXED);
+}
+
+} // namespace
+
+WaitMonitor::WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int seat)
+    : pe(pe), gpu(gpu), gate(gate), seat(seat), mailbox(gpu.driver),
+      thread([this](const std::stop_token &ended) { watch(ended); }) {
+  gate.join(seat, pe.myPe(), &*mailbox);
+}
+
+void WaitMonitor::watch(const std::stop_token &ended) {
+  // A verdict is acted on one look later, since a peer may signal just before it leaves.
+  std::string verdict;
+  for (uint32_t last = 0; !ended.stop_requested(); std::this_thread::sleep_for(kWatchInterval)) {
+    if (std::exchange(last, peek(mailbox->heartbeat)) == last) {
+      verdict.clear();
+    } else if (const std::scoped_lock lock(mutex); hasFailed()) {
+      __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
+    } else if (const std::optional<int> loader = gate.blockedLoader()) {
+      reason = "PE " + std::to_string(*loader) +
+               " cannot load its next kernel while this one runs, as they share a process. "
+               "Launch that kernel once beforehand, or give each PE a process.";
+      __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
+    } else if (!std::exchange(verdict, pe.watchdog().obstacle(peek(mailbox->awaited))).empty() &&
+               !verdict.empty()) {
+      reason = verdict;
+      __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
+    }
+  }
+}
+
+void WaitMonitor::stop(const std::string &why) {
+  const std::scoped_lock lock(mutex);
+  if (reason.empty() && !hasFailed())
+    reason = why;
+  __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
+}
+
+void WaitMonitor::fail(const std::string &why) {
+  stop(why);
+  hostFailed = true;
+}
+
+bool WaitMonitor::hasFailed() const {
+  return peek(mailbox->failure.kind) != device::GpuFailure::kNone || hostFailed;
+}
+
+std::string WaitMonitor::takeFailure() {
+  const std::scoped_lock lock(mutex);
+  const device::GpuFailure failure = std::exchange(mailbox->failure, {});
+  std::string text = failure.kind != device::GpuFailure::kNone ? describe(failure) : reason;
+  reason.clear();
+  hostFailed = false;
+  mailbox->stop = 0;
+  return text;
+}
+
+std::string WaitMonitor::describe(const device::GpuFailure &failure) const {
+  const std::string function = readText(failure.function);
+  if (failure.kind != device::GpuFailure::kWait) {
+    const auto fault = static_cast<device::Fault>(failure.kind - device::GpuFailure::kFirstFault);
+    std::array<char, 512> text{};
+    std::snprintf(text.data(), text.size(), formatOf(fault), function.c_str(),
+                  static_cast<long long>(failure.first), static_cast<long long>(failure.second));
+    return text.data();
+  }
+  const TilewireWait wait{.address = failure.address,
+                          .wanted = failure.first,
+                          .seen = failure.second,
+                          .since = 0,
+                          .sender = failure.sender,
+                          .compare = failure.compare,
+                          .is_signed = failure.isSigned};
+  return function + ": " + pe.watchdog().describe(wait) + ", but " +
+         (reason.empty() ? pe.watchdog().timedOut() : reason);
+}
+
+// A byte at a time, since nothing need be mapped after the text.
+std::string WaitMonitor::readText(const char *onGpu) const {
+  std::string text;
+  for (char next = '\0'; gpu.copyNow(&next, onGpu + text.size(), 1), next != '\0';)
+    text.push_back(next);
+  return text;
+}
+
+} // namespace tilewire::gpu

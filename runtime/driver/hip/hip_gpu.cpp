@@ -1,0 +1,75 @@
+// AMD's GPUs, through HIP. A share is a stream. This has not run on hardware.
+
+#include "runtime/driver/gpu/gpu.h"
+
+#include <algorithm>
+
+namespace tilewire::gpu {
+namespace {
+
+constexpr int kMultiprocessorCount = 63;
+constexpr int kUncachedMemory = 0x40000000;
+constexpr int kInferDirection = 4;
+constexpr int kVersion71 = 70'100'000;
+
+class HipGpu final : public Gpu {
+public:
+  explicit HipGpu(int ordinal)
+      : Gpu(hipDriver(), ordinal), setDevice(driver.find<int>("hipSetDevice")),
+        copyAsync(driver.find<void *, const void *, size_t, int, Stream>("hipMemcpyAsync")) {
+    enter();
+    driver.check(driver.call("hipRuntimeGetVersion", &version), "query HIP's version");
+    driver.check(driver.attribute(&multiprocessors, kMultiprocessorCount, ordinal),
+                 "query the GPU");
+    // A running kernel must see its peers' stores, which ordinary memory does not promise.
+    if (version >= kVersion71)
+      memory.type = kUncachedMemory;
+  }
+
+  // PyTorch remembers every stream that it has seen, so this one is never destroyed.
+  void takeShare(int index, int count) override {
+    stream = newStream();
+    multiprocessors = std::max(multiprocessors / count, 1);
+  }
+
+  void enter() const override { driver.check(setDevice(ordinal), "select the GPU"); }
+  void enterWhole() const override { enter(); }
+
+  void synchronize() const override {
+    enter();
+    driver.check(stream == nullptr ? driver.synchronizeDevice() : driver.synchronizeStream(stream),
+                 "wait for the GPU");
+  }
+
+  void copy(void *dest, const void *source, size_t bytes, Stream on) const override {
+    driver.check(copyAsync(dest, source, bytes, kInferDirection, on), "queue a copy");
+  }
+
+  // Older versions take the descriptor's address, and newer ones its value.
+  MemoryHandle importMemory(int file) const override {
+    MemoryHandle handle = nullptr;
+    void *argument = version >= kVersion71 ? reinterpret_cast<void *>(intptr_t{file}) : &file;
+    driver.check(driver.importMemory(&handle, argument, kFileHandle), "import its memory");
+    return handle;
+  }
+
+  // A kernel may use all of the local data share without asking.
+  void allowSharedMemory(Function function, int bytes) const override {}
+
+private:
+  int (*setDevice)(int);
+  int (*copyAsync)(void *, const void *, size_t, int, Stream);
+  int version = 0;
+};
+
+} // namespace
+
+const Driver &hipDriver() {
+  static const Driver driver(Vendor::Hip,
+                             {"libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6"});
+  return driver;
+}
+
+std::shared_ptr<Gpu> openHip(int ordinal) { return std::make_shared<HipGpu>(ordinal); }
+
+} // namespace tilewire::gpu

@@ -1,0 +1,309 @@
+// Asynchronous copies. Each finds its elements, and tells the checker of them, when it is issued.
+// It moves them only when something can wait no longer.
+
+#include "runtime/driver/reference/step.h"
+
+#include <algorithm>
+
+namespace tilewire::mosaic {
+namespace {
+
+// The coordinates that a copy visits along each dimension of global memory.
+using Box = std::vector<Integers>;
+
+Box boxOf(const Step &step, std::span<const Value> indices) {
+  const Integers &lengths = step.op.numbers("slice_lengths");
+  Box box(indices.size());
+  for (size_t axis = 0; axis < box.size(); ++axis) {
+    const Type &type = *indices[axis].type;
+    const Word *words = step.read(indices[axis], step.leader());
+    if (lengths[axis] > kTensorColumns * kColumnBytes * 8)
+      fail("out of bounds", "its slice is longer than any memory of a block");
+    // Indices narrower than 32 bits are unsigned.
+    for (int64_t index = 0; index < std::abs(lengths[axis]); ++index)
+      box[axis].push_back(type.shape.empty() ? static_cast<int32_t>(*words) + index
+                                             : static_cast<int32_t>(words[index]));
+  }
+  return box;
+}
+
+Integers offsetsOf(const Reference &global, const Box &box) {
+  Integers offsets{global.offset};
+  for (size_t axis = 0; axis < box.size(); ++axis) {
+    const int64_t size = global.type->shape[axis];
+    const int64_t stride = global.type->strides[axis];
+    Integers longer;
+    longer.reserve(offsets.size() * box[axis].size());
+    for (const int64_t offset : offsets)
+      for (const int64_t index : box[axis])
+        longer.push_back(offset == Elements::kAbsent || index < 0 || index >= size
+                             ? Elements::kAbsent
+                             : offset + index * stride);
+    offsets = std::move(longer);
+  }
+  return offsets;
+}
+
+// The blocks that differ from this one only along the `collective` dimensions.
+std::vector<Block *> collectiveOf(const Step &step) {
+  const Integers &axes = step.op.numbers("collective");
+  std::vector<Block *> members;
+  for (Block &other : step.cluster.blocks)
+    if (std::ranges::all_of(std::array{0, 1, 2}, [&](int axis) {
+          return other.inCluster[axis] == step.block.inCluster[axis] ||
+                 std::ranges::count(axes, axis) != 0;
+        }))
+      members.push_back(&other);
+  return members;
+}
+
+// `axis` does not count the dimensions that the slice drops.
+void keepHalf(Box &box, const Integers &lengths, int64_t axis, int64_t half) {
+  for (size_t index = 0; index < box.size(); ++index) {
+    if (lengths[index] != -1 && axis-- == 0) {
+      const auto first = box[index].begin() + half * lengths[index] / 2;
+      box[index] = Integers(first, first + lengths[index] / 2);
+    }
+  }
+}
+
+void startLoad(const Step &step, const Elements &source, Word fill, const Elements &target,
+               Barrier &barrier) {
+  // PTX does not promise this, but JAX's ragged dot relies on it: the tensor core works in order,
+  // and cannot be two groups behind the warpgroup that starts a copy.
+  step.warpgroup.productReads.finishGroups(1, step.strand.flow());
+  const std::shared_ptr<Flow> flow = step.startFlow();
+  source.noteRead(*flow, step.op);
+  step.send(target, barrier, flow, [source, fill] { return source.read(fill); });
+  target.spoil();
+}
+
+void startPlainLoad(const Step &step, const Elements &source, const Elements &target) {
+  Queue &queue = step.warpgroup.plainCopies;
+  queue.flow.follow(step.strand.flow());
+  source.noteRead(queue.flow, step.op);
+  target.noteWrite(queue.flow, step.op);
+  target.spoil();
+  queue.add([source, target] { target.write(source.read().data()); });
+  queue.commit();
+}
+
+void loadSlice(Step &step) {
+  enum FillMode : uint8_t { Undefined, PromiseInBounds, Zeros };
+  const Op &op = step.op;
+  if (!step.holds(op.group(4)))
+    return;
+  const Elements own = locate(step.block, step.reference(1));
+  const std::vector<Block *> members = collectiveOf(step);
+  const int64_t count = std::ssize(members);
+  const int64_t rank = std::ranges::find(members, &step.block) - members.begin();
+  const Attribute *tracking = op.find("leader_tracked");
+  if (tracking != nullptr && count > 2)
+    fail("invalid", "`leader_tracked` is for a pair of blocks, and not for %ld", count);
+  Box box = boxOf(step, op.group(3));
+  if (tracking != nullptr && !tracking->numbers.empty()) {
+    if (count != 2)
+      fail("invalid", "a partitioned copy needs a pair of blocks along its `collective` dimension");
+    keepHalf(box, op.numbers("slice_lengths"), tracking->numbers[0], rank);
+  }
+
+  Reference global = step.reference(0);
+  for (const Value &pe : op.group(5))
+    global = global.onPe(step.integer(pe));
+  const Elements source = locate(step.block, global, offsetsOf(global, box));
+  const int64_t mode = op.number("oob_fill_mode", Zeros);
+  if (mode == PromiseInBounds && std::ranges::count(source.offsets, Elements::kAbsent) != 0)
+    fail("broken promise", "its slice is promised to be in bounds, but leaves an array of %s",
+         describe(global.type->shape).c_str());
+  const Word fill = mode == Zeros ? 0 : ~Word{0};
+  if (op.group(2).empty())
+    return startPlainLoad(step, source, own);
+  if (tracking != nullptr || count == 1)
+    return startLoad(step, source, fill, own, step.barrier(op.operands[2], *members[0]));
+
+  if (std::ssize(source.offsets) % count != 0)
+    fail("invalid", "%ld blocks cannot share out %zu elements", count, source.offsets.size());
+  for (Block *member : members)
+    startLoad(step, source.part(rank, count), fill,
+              locate(*member, step.reference(1)).part(rank, count),
+              step.barrier(op.operands[2], *member));
+}
+
+void loadWindows(Step &step) {
+  const Op &op = step.op;
+  if (!step.holds(op.group(5)))
+    return;
+  const Reference images = step.reference(0);
+  const Elements target = locate(step.block, step.reference(1));
+  const Integers &lower = op.numbers("window_lower_bounds");
+  const Integers &upper = op.numbers("window_upper_bounds");
+  const Integers &strides = op.numbers("window_strides");
+  const size_t spatial = strides.size();
+  const auto endOf = [&](size_t axis) { return images.type->shape[1 + axis] + upper[axis]; };
+
+  Integers window, filter;
+  for (const Value &index : op.group(3))
+    window.push_back(step.integer(index));
+  for (size_t axis = 0; axis < spatial; ++axis) {
+    const Word offset = *step.read(op.group(4)[axis], step.leader());
+    if (offset >> (16 / spatial) != 0)
+      fail("invalid", "a filter offset must be from 0 to %d, not %d", (1 << (16 / spatial)) - 1,
+           static_cast<int32_t>(offset));
+    if (window[1 + axis] < lower[axis] || window[1 + axis] >= endOf(axis))
+      fail("out of bounds", "windows start from %ld to below %ld, and not at %ld", lower[axis],
+           endOf(axis), window[1 + axis]);
+    filter.push_back(static_cast<int64_t>(offset));
+  }
+
+  Box pixel(spatial + 2);
+  for (int64_t channel = 0; channel < step.type(1).shape.back(); ++channel)
+    pixel.back().push_back(window.back() + channel);
+  Integers offsets;
+  while (offsets.size() < target.offsets.size()) {
+    for (size_t axis = 0; axis <= spatial; ++axis)
+      pixel[axis] = {window[axis] + (axis == 0 ? 0 : filter[axis - 1])};
+    std::ranges::copy(offsetsOf(images, pixel), std::back_inserter(offsets));
+    size_t axis = spatial;
+    for (; axis != 0 && (window[axis] += strides[axis - 1]) >= endOf(axis - 1); --axis)
+      window[axis] = lower[axis - 1];
+    window[0] += axis == 0 ? 1 : 0;
+  }
+  startLoad(step, locate(step.block, images, std::move(offsets)), 0, target,
+            step.barrier(op.operands[2], step.block));
+}
+
+Combiner copyCombiner(const Op &op) {
+  using enum Combiner;
+  constexpr std::array kCombiners{Replace, Add, Min,         Max,         Increment, Decrement, And,
+                                  Or,      Xor, UnsignedMin, UnsignedMax, Min,       Max};
+  return kCombiners[op.number("reduction_op", -1) + 1];
+}
+
+void prepareSliceStore(Op &op, Program &) {
+  requireCombiner(copyCombiner(op), *op.operands[0].type->element);
+}
+
+// Its source is read, and its destination written, for two different waits.
+void startStore(Step &step) {
+  const Op &op = step.op;
+  const Elements source = locate(step.block, step.reference(0));
+  const Reference global = step.reference(1);
+  const Integers offsets = offsetsOf(global, boxOf(step, op.group(2)));
+  std::vector<Elements> targets;
+  if (op.number("is_global_broadcast") != 0)
+    for (int64_t pe = 0; pe < peCount(step.cluster.launch); ++pe)
+      targets.push_back(locate(step.block, global.onPe(pe), offsets));
+  else
+    targets.push_back(
+        locate(step.block, op.group(4).empty() ? global : global.onPe(step.integer(op.group(4)[0])),
+               offsets));
+
+  Queue &reads = step.warp().storeReads;
+  Queue &writes = step.warp().storeWrites;
+  const Combiner combiner = copyCombiner(op);
+  reads.flow.follow(step.strand.flow());
+  writes.flow.follow(step.strand.flow());
+  source.noteRead(reads.flow, op);
+  for (const Elements &target : targets)
+    target.noteWrite(writes.flow, op, combiner);
+  const auto words = std::make_shared<Words>();
+  reads.add([source, words] { *words = source.read(); });
+  writes.add([targets, words, combiner, &cluster = step.cluster] {
+    for (const Elements &target : targets)
+      target.write(words->data(), combiner);
+    ++cluster.changes;
+  });
+}
+
+// Groups belong to threads, and only the first of a warp ever starts a copy.
+void commitStores(Step &step) {
+  for (int warp = 0; warp < kWarps; ++warp) {
+    if (has(step.strand.mask, warp * kLanes)) {
+      step.warpgroup.warps[warp].storeReads.commit();
+      step.warpgroup.warps[warp].storeWrites.commit();
+    }
+  }
+}
+
+void storeSlice(Step &step) {
+  if (step.holds(step.op.group(3)))
+    startStore(step);
+  if (step.op.number("commit_group", 1) != 0)
+    commitStores(step);
+}
+
+void waitForStores(Step &step) {
+  const size_t left = step.op.number("group");
+  for (Warp *warp : step.warps()) {
+    warp->storeReads.finishGroups(left, step.strand.flow());
+    if (step.op.find("read") == nullptr)
+      warp->storeWrites.finishGroups(left, step.strand.flow());
+  }
+}
+
+void prepareSend(Op &op, Program &) {
+  requireCombiner(atomicCombiner(op), *op.operands[0].type->element);
+}
+
+void sendToBlock(Step &step) {
+  Coordinates position = step.block.inCluster;
+  position[step.op.number("cluster_dim")] = step.integer(step.op.operands[3]);
+  Block &other = step.cluster.blockAt(position);
+  const Elements target = locate(other, step.reference(1));
+  Barrier &barrier = step.barrier(step.op.operands[2], other);
+  const Word *words = step.in(0, step.leader());
+  step.send(
+      target, barrier, step.startFlow(),
+      [copy = Words(words, words + step.type(0).words)] { return copy; }, atomicCombiner(step.op));
+  step.arrive(barrier, kThreads, target.bytes());
+}
+
+// The answer is ours to define: whether a cluster was claimed, then its first block.
+Elements locateAnswer(const Step &step, Block &home) {
+  const Reference bytes = step.reference(0).raw();
+  return locate(home, bytes.pointer + bytes.offset, *Number::find("i32"), {0, 1, 2, 3});
+}
+
+void claimCluster(Step &step) {
+  if (!step.holds(std::span(step.op.operands).subspan(2)))
+    return;
+  Coordinates origin{};
+  Words answer{step.cluster.launch.claim(origin) ? 1U : 0U};
+  answer.insert(answer.end(), origin.begin(), origin.end());
+  for (Block &member : step.cluster.blocks)
+    step.send(locateAnswer(step, member), step.barrier(step.op.operands[1], member),
+              step.startFlow(), [answer] { return answer; });
+}
+
+void readAnswer(Step &step) {
+  const Words answer = step.load(locateAnswer(step, step.block));
+  if (answer[0] > 1)
+    fail("missing wait", "no answer of `try_cluster_cancel` has landed here");
+  for (size_t index = 0; index < 4; ++index)
+    *step.write(step.op.results[index], step.leader()) = answer[(index + 1) % 4];
+}
+
+} // namespace
+
+std::span<const Rule> copyRules() {
+  static constexpr auto kRules = std::to_array<Rule>({
+      {"mosaic_gpu.async_load", loadSlice, Scope::Leader},
+      {"mosaic_gpu.async_load_im2col", loadWindows, Scope::Leader},
+      {"mosaic_gpu.async_prefetch", ignore, Scope::Leader},
+      {"mosaic_gpu.async_store", storeSlice, Scope::Leader, prepareSliceStore},
+      {"mosaic_gpu.async_store_smem", sendToBlock, Scope::Leader, prepareSend},
+      {"mosaic_gpu.try_cluster_cancel", claimCluster, Scope::Leader},
+      {"mosaic_gpu.query_cluster_cancel", readAnswer, Scope::Leader},
+      {"nvvm.cp.async.bulk.commit.group", commitStores},
+      {"nvvm.cp.async.bulk.wait_group", waitForStores},
+      {"nvvm.cp.async.commit.group", [](Step &step) { step.warpgroup.plainCopies.commit(); },
+       Scope::Leader},
+      {"nvvm.cp.async.wait.group",
+       [](Step &step) {
+         step.warpgroup.plainCopies.finishGroups(step.op.number("n"), step.strand.flow());
+       }},
+  });
+  return kRules;
+}
+
+} // namespace tilewire::mosaic

@@ -1,0 +1,158 @@
+// Runs each cluster as one program of the runtime's launch, which brings threads, fibers, the job's
+// time limits and the checker.
+
+#include "abi/check_flows.h"
+#include "abi/state.h"
+#include "runtime/driver/cpu/job_hooks.h"
+#include "runtime/driver/cpu/launch_request.h"
+#include "runtime/driver/reference/memory.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+namespace tilewire::mosaic {
+namespace {
+
+std::string nameOf(const Strand &strand) {
+  return (strand.warp < 0 ? "" : "warp " + std::to_string(strand.warp) + " of ") +
+         strand.warpgroup->name;
+}
+
+// A program that has failed, or that yields after another has, never returns. So its stack holds
+// nothing that needs a destructor, and its cluster belongs to this object.
+class Runner {
+public:
+  Runner(Launch &launch, int64_t programs) : launch(launch), programs(programs) {}
+
+  static void runProgram(const uint64_t *arguments, const TilewireProgram *) {
+    Runner &self = *reinterpret_cast<Runner *>(arguments[0]);
+    for (Coordinates origin; self.launch.claim(origin);)
+      self.runCluster(origin);
+    ++self.idlePrograms;
+  }
+
+private:
+  struct Live {
+    std::unique_ptr<Cluster> cluster;
+    // The value of `progress` when it last polled in vain.
+    uint64_t stuckAt = 0;
+    std::string failure;
+  };
+  using Handle = std::list<Live>::iterator;
+
+  void runCluster(Coordinates origin) {
+    const auto live = admit();
+    for (Cluster::Progress state;
+         (state = advance(*live, origin)) != Cluster::Progress::Finished;) {
+      if (!live->failure.empty())
+        tilewire_program_fail("%s", live->failure.c_str());
+      if (state == Cluster::Progress::Stuck && launch.isChecked)
+        tilewire_flows_idle();
+      else
+        tilewire_program_yield();
+    }
+    live->cluster.reset();
+    const std::lock_guard guard(mutex);
+    clusters.erase(live);
+    ++progress;
+  }
+
+  Handle admit() {
+    const std::lock_guard guard(mutex);
+    return clusters.emplace(clusters.end());
+  }
+
+  Cluster::Progress advance(Live &live, Coordinates origin) {
+    try {
+      if (live.cluster == nullptr)
+        live.cluster = std::make_unique<Cluster>(launch, origin);
+      const uint64_t before = progress;
+      const Cluster::Progress state = live.cluster->run();
+      if (state == Cluster::Progress::Stuck) {
+        examineWaits(live, before);
+      } else {
+        ++progress;
+        if (launch.state != nullptr)
+          __atomic_store_n(&launch.state->reserved->progressed, 1, __ATOMIC_RELAXED);
+      }
+      return state;
+    } catch (const Fault &fault) {
+      live.failure = report({{live.cluster->current.strand, live.cluster->current.op, fault}});
+    } catch (const std::exception &error) {
+      live.failure = std::string("reference execution cannot go on: ") + error.what();
+    }
+    return Cluster::Progress::Moved;
+  }
+
+  // Under the checker this ends the job.
+  [[nodiscard]] std::string report(const std::vector<Cluster::Report> &reports) const {
+    const Cluster::Report &first = reports[0];
+    if (launch.isChecked)
+      tilewire_flow_report(first.where != nullptr ? first.where->flow().handle : nullptr,
+                           first.fault.kind, first.op->site.c_str(), first.fault.what());
+    std::string text = std::string(first.fault.kind) + " in `" +
+                       launch.program.kernel.text("name") + "`" +
+                       (peCount(launch) > 1 ? " on PE " + std::to_string(ownPe(launch)) : "");
+    for (const Cluster::Report &each : reports)
+      text += "\n  " + (each.where != nullptr ? nameOf(*each.where) + ": " : "") + each.op->site +
+              "\n    " + each.fault.what();
+    return text;
+  }
+
+  void examineWaits(Live &live, uint64_t before) {
+    const std::vector<Cluster::Report> waits = live.cluster->describeWaits();
+    const bool polls = std::ranges::any_of(
+        waits, [](const Cluster::Report &wait) { return wait.where->isPolling; });
+    for (const Cluster::Report &wait : waits) {
+      if (!polls && std::strcmp(wait.fault.kind, "deadlock") != 0) {
+        live.failure = report({wait});
+        return;
+      }
+    }
+    if (launch.isChecked) {
+      for (const Cluster::Report &wait : waits)
+        tilewire_flow_waits(wait.where->flow().handle, wait.op->site.c_str(), wait.fault.what());
+    } else if (!polls || isLastToStick(live, before)) {
+      live.failure = report(waits);
+    }
+  }
+
+  // In a job, the runtime's watchdog decides.
+  bool isLastToStick(Live &live, uint64_t before) {
+    const std::lock_guard guard(mutex);
+    live.stuckAt = before;
+    return peCount(launch) == 1 && idlePrograms + std::ssize(clusters) == programs &&
+           std::ranges::all_of(clusters,
+                               [&](const Live &each) { return each.stuckAt == progress; });
+  }
+
+  Launch &launch;
+  const int64_t programs;
+  std::mutex mutex;
+  std::list<Live> clusters;
+  std::atomic<int64_t> idlePrograms = 0;
+  std::atomic<uint64_t> progress = 1;
+};
+
+} // namespace
+
+void run(const Program &program, std::vector<Buffer> buffers, bool (*interrupted)()) {
+  Launch launch{program, std::move(buffers), currentJobState(), tilewire_flows_are_checked() != 0};
+  const TilewireKernel kernel{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0,
+                              program.kernel.text("name").c_str(), Runner::runProgram};
+  // As on a GPU, only so many clusters are live at once, and the others follow them.
+  constexpr int64_t kMostLiveBlocks = 2 * 148;
+  const int64_t live = std::min(launch.clusters(), kMostLiveBlocks / product(program.cluster));
+  Runner runner(launch, live);
+  const auto argument = reinterpret_cast<uint64_t>(&runner);
+  const int threads = tilewire_launch_threads();
+  if (threads == 0 || tilewire::launch({.kernel = &kernel,
+                                        .grid = {static_cast<int32_t>(live), 1, 1},
+                                        .arguments = &argument,
+                                        .threads = threads,
+                                        .interrupted = interrupted}) != TILEWIRE_LAUNCH_OK)
+    throw std::runtime_error(tilewire_launch_error());
+}
+
+} // namespace tilewire::mosaic

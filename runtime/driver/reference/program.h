@@ -1,0 +1,144 @@
+// A kernel as reference execution holds it, and the rules that give its operations their meaning.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_REFERENCE_PROGRAM_H
+#define TILEWIRE_RUNTIME_DRIVER_REFERENCE_PROGRAM_H
+
+#include "abi/mosaic_program.h"
+#include "runtime/driver/reference/number.h"
+
+#include <array>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace tilewire::mosaic {
+
+using Words = std::vector<Word>;
+using Integers = std::vector<int64_t>;
+using Shape = std::span<const int64_t>;
+
+// What MLIR writes for a size or an offset that is an operand.
+inline constexpr int64_t kDynamic = INT64_MIN;
+
+struct Op;
+struct Program;
+class Step;
+
+// A mistake in a kernel. Whoever catches it knows the place.
+struct Fault : std::runtime_error {
+  Fault(const char *kind, const std::string &detail) : std::runtime_error(detail), kind(kind) {}
+
+  const char *kind;
+};
+
+// These throw a Fault. `format` is printf's, and every integer is passed as a `long`.
+[[noreturn]] __attribute__((format(printf, 2, 3))) void fail(const char *kind, const char *format,
+                                                             ...);
+[[noreturn]] void refuse(const std::string &what);
+
+struct Type {
+  ValueKind kind;
+  const Number *element;
+  int64_t words;
+  Integers shape, strides;
+};
+
+struct Value {
+  size_t slot;
+  const Type *type;
+};
+
+struct Attribute {
+  std::string name, text;
+  Integers numbers;
+};
+
+struct Region {
+  std::vector<Value> arguments;
+  std::vector<Op> ops;
+};
+
+// Which threads must come to an operation together. One on a warpgroup's vectors needs all of them.
+enum class Scope : uint8_t {
+  // Each thread computes its own results. On a warpgroup's vectors it is computed once.
+  Thread,
+  // It only moves values, or directs control.
+  Passing,
+  // Each thread has its own results, from the values of its warp.
+  Warp,
+  // One thread acts for the warpgroup, or inside `warp_map` for the warp.
+  Leader,
+  Warpgroup,
+};
+
+struct Rule {
+  // With spaces between them.
+  std::string_view names;
+  void (*run)(Step &);
+  Scope scope = Scope::Thread;
+  // Called when the program is loaded. It may refuse the operation.
+  void (*prepare)(Op &, Program &) = nullptr;
+};
+
+struct Op {
+  // Null if there is none.
+  [[nodiscard]] const Attribute *find(std::string_view attribute) const;
+  [[nodiscard]] int64_t number(std::string_view attribute, int64_t otherwise = 0) const;
+  [[nodiscard]] const Integers &numbers(std::string_view attribute) const;
+  [[nodiscard]] const std::string &text(std::string_view attribute) const;
+  // One of the groups of operands that `operandSegmentSizes` counts.
+  [[nodiscard]] std::span<const Value> group(size_t index) const;
+
+  template <class T>
+  [[nodiscard]] const T &prepared() const {
+    return *static_cast<const T *>(preparation.get());
+  }
+  template <class T>
+  void keep(T value) {
+    preparation = std::make_shared<T>(std::move(value));
+  }
+
+  std::string name;
+  // "async_load at kernel.py:12".
+  std::string site;
+  std::vector<Value> operands, results;
+  std::vector<Attribute> attributes;
+  std::vector<Region> regions;
+
+  const Rule *rule = nullptr;
+  bool hasTiles = false;
+  std::shared_ptr<const void> preparation;
+};
+
+struct Program {
+  // Throws a std::invalid_argument that names the place of whatever cannot run.
+  explicit Program(std::string_view text);
+
+  [[nodiscard]] const std::vector<Value> &parameters() const { return kernel.regions[0].arguments; }
+
+  std::vector<Type> types;
+  size_t slots = 0;
+  Op kernel;
+  std::array<int64_t, 3> grid{}, cluster{}, block{};
+  // Of each thread's own memory.
+  int64_t localBytes = 0;
+};
+
+// One for each file of rules.
+std::span<const Rule> accessRules(), arithmeticRules(), assemblyRules(), controlRules(),
+    copyRules(), printingRules(), productRules(), referenceRules(), synchronizationRules(),
+    tensorMemoryRules(), threadRules(), vectorRules();
+
+int64_t product(Shape shape);
+Integers rowMajorStrides(Shape shape);
+// `base` plus the sum of each index times its stride, for all indices in row-major order.
+Integers enumerate(Shape shape, Shape strides, int64_t base = 0);
+// The same, for sizes and strides that alternate.
+Integers enumerateDigits(Shape digits);
+std::string describe(Shape numbers);
+
+} // namespace tilewire::mosaic
+
+#endif // TILEWIRE_RUNTIME_DRIVER_REFERENCE_PROGRAM_H

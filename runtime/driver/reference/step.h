@@ -1,0 +1,111 @@
+// One operation, as the threads of one strand execute it: all that a rule can see and do.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_REFERENCE_STEP_H
+#define TILEWIRE_RUNTIME_DRIVER_REFERENCE_STEP_H
+
+#include "runtime/driver/reference/memory.h"
+
+namespace tilewire::mosaic {
+
+class Step {
+public:
+  Step(Strand &strand, const Op &op);
+
+  // Runs the operation's rule.
+  void run();
+
+  // The threads to compute for. If the operation is done once, this is only the leader.
+  [[nodiscard]] std::span<const int> threads() const { return std::span(active).first(count); }
+  [[nodiscard]] int leader() const { return active[0]; }
+  [[nodiscard]] int64_t threadInBlock(int thread) const {
+    return warpgroup.index * kThreads + thread;
+  }
+  [[nodiscard]] int64_t threadCount() const;
+
+  [[nodiscard]] const Type &type(size_t operand) const { return *op.operands[operand].type; }
+  [[nodiscard]] const Type &resultType() const { return *op.results[0].type; }
+
+  [[nodiscard]] const Word *read(Value value, int thread) const;
+  [[nodiscard]] const Word *in(size_t operand, int thread) const {
+    return read(op.operands[operand], thread);
+  }
+  [[nodiscard]] int64_t integer(Value value, int thread) const {
+    return value.type->element->toSigned(*read(value, thread));
+  }
+  [[nodiscard]] int64_t integer(Value value) const { return integer(value, leader()); }
+  // True if there is none.
+  [[nodiscard]] bool holds(std::span<const Value> predicate) const {
+    return predicate.empty() || integer(predicate[0]) != 0;
+  }
+  [[nodiscard]] Reference reference(Value value, int thread) const;
+  [[nodiscard]] Reference reference(size_t operand) const {
+    return reference(op.operands[operand], leader());
+  }
+
+  [[nodiscard]] Word *write(Value value, int thread);
+  [[nodiscard]] Word *out(int thread) { return write(op.results[0], thread); }
+  // Even one that a `wgmma` has yet to write.
+  [[nodiscard]] std::shared_ptr<Tile> &tile(Value value) const {
+    return warpgroup.registers[value.slot].tile;
+  }
+  void assign(Value value, int thread, const Reference &reference);
+  void assign(Value value, const Reference &reference);
+  // As if all at once.
+  void copy(std::span<const Value> from, std::span<const Value> to);
+
+  // Keeps the threads whose key is the leader's. The others come to this operation again, so it
+  // must have had no effect yet.
+  Word agreeOn(const std::function<Word(int)> &key);
+  Word agreeOn(Value value);
+
+  void waitUntil(std::function<bool()> isOver, std::function<Fault()> explain);
+  // Comes to a barrier of the block, with `threads` in all or else with every live one.
+  void meet(Word name, int64_t threads = 0, bool waits = true);
+  // `pointer` is to shared memory.
+  [[nodiscard]] Barrier &barrierAt(Word pointer) const;
+  [[nodiscard]] Word addressOf(Value barrier, int thread) const;
+  [[nodiscard]] Barrier &barrier(Value value, const Block &home) const;
+  // Also expects `bytes` more in this phase.
+  void arrive(Barrier &barrier, int64_t threads, int64_t bytes = 0) const;
+  // Starts to fill `target` with what `fetch` gives at the last moment. `flow` is the copy's own.
+  void send(const Elements &target, Barrier &barrier, const std::shared_ptr<Flow> &flow,
+            std::function<Words()> fetch, Combiner combiner = Combiner::Replace) const;
+  [[nodiscard]] std::shared_ptr<Flow> startFlow() const;
+  // The warp of the thread that acts.
+  [[nodiscard]] Warp &warp() const { return warpgroup.warps[leader() / kLanes]; }
+  [[nodiscard]] std::vector<Warp *> warps() const;
+  // This block, or both of its pair if the operation is `collective`.
+  [[nodiscard]] std::vector<Block *> pair(bool isCollective) const;
+
+  // These tell the checker too.
+  [[nodiscard]] Words load(const Elements &elements) const;
+  void store(const Elements &elements, const Word *words,
+             Combiner combiner = Combiner::Replace) const;
+
+  const Op &op;
+  Strand &strand;
+  Warpgroup &warpgroup;
+  Block &block;
+  Cluster &cluster;
+
+private:
+  void listThreads();
+
+  std::array<int, kThreads> active;
+  size_t count = 0;
+};
+
+// Rules that many operations have.
+inline void ignore(Step &) {}
+inline void forward(Step &step) {
+  step.copy(std::span(step.op.operands).first(step.op.results.size()), step.op.results);
+}
+
+// What an operation's `atomic_type` says.
+Combiner atomicCombiner(const Op &op);
+// Refuses a combiner that is not for this type.
+void requireCombiner(Combiner combiner, const Number &number);
+
+} // namespace tilewire::mosaic
+
+#endif // TILEWIRE_RUNTIME_DRIVER_REFERENCE_STEP_H

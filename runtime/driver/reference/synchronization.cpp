@@ -1,0 +1,172 @@
+// Barriers in shared memory, of a block and of a cluster.
+
+#include "runtime/driver/reference/step.h"
+
+#include <atomic>
+
+namespace tilewire::mosaic {
+namespace {
+
+void initializeBarrier(Step &step, Word pointer, int64_t arrivals) {
+  const Pointer where = Pointer::of(pointer);
+  static_cast<void>(locate(step.block, pointer, *Number::find("i64"), {0}));
+  if (arrivals < 1 || arrivals >= int64_t{1} << 20)
+    fail("invalid", "a barrier cannot count %ld arrivals", arrivals);
+  Barrier &barrier = homeOf(step.block, where).barriers[where.offset];
+  if (barrier.flyingBytes != 0)
+    fail("missing wait", "a copy that counts on this barrier is still on its way");
+  barrier.needed = barrier.pending = arrivals;
+  barrier.ended = barrier.expectedBytes = barrier.landedBytes = 0;
+}
+
+// The block's first thread does it.
+void initializeBarriers(Step &step) {
+  const int64_t each = step.op.number("orders_tensor_core") != 0 ? 1 : kThreads;
+  const int64_t arrivals = std::min<int64_t>(step.op.number("arrival_count"), INT32_MAX) * each;
+  if (step.threadInBlock(step.leader()) == 0)
+    for (int64_t index = 0; index < step.op.number("num_barriers"); ++index)
+      initializeBarrier(step, *step.in(0, step.leader()) + index * sizeof(Word), arrivals);
+}
+
+void arriveTogether(Step &step) {
+  if (step.holds(std::span(step.op.operands).subspan(1)))
+    step.arrive(step.barrier(step.op.operands[0], step.block),
+                step.op.number("orders_tensor_core") != 0 ? 1 : kThreads, 0);
+}
+
+void expectTogether(Step &step) {
+  const Op &op = step.op;
+  step.arrive(step.barrier(op.operands[0], step.block), kThreads,
+              op.operands.size() > 1 ? step.integer(op.operands[1]) : op.number("expect_tx"));
+}
+
+bool isPredicatedOff(const Step &step, int thread) {
+  return step.op.operands.size() > 2 && *step.in(2, thread) == 0;
+}
+
+void initializeByThread(Step &step) {
+  for (const int thread : step.threads())
+    if (!isPredicatedOff(step, thread))
+      initializeBarrier(step, *step.in(0, thread), step.integer(step.op.operands[1], thread));
+}
+
+// The state that an arrival returns is the number of its phase.
+void arriveByThread(Step &step) {
+  const Op &op = step.op;
+  const bool expects = op.name.ends_with("expect_tx");
+  for (const int thread : step.threads()) {
+    const int64_t number = op.operands.size() > 1 ? step.integer(op.operands[1], thread) : 1;
+    Word state = 0;
+    if (!isPredicatedOff(step, thread)) {
+      Barrier &barrier = step.barrierAt(*step.in(0, thread));
+      state = barrier.ended;
+      step.arrive(barrier, expects ? 1 : number, expects ? number : 0);
+    }
+    if (!op.results.empty())
+      *step.out(thread) = state;
+  }
+}
+
+Fault explainWait(const Barrier &barrier) {
+  if (barrier.pending == 0)
+    return {"wrong byte count", barrier.describeBytes()};
+  return {"deadlock", "waits for phase " + std::to_string(barrier.ended) +
+                          " of a barrier, at which " +
+                          std::to_string(barrier.needed - barrier.pending) + " of " +
+                          std::to_string(barrier.needed) + " threads have arrived"};
+}
+
+void waitForPhase(Step &step) {
+  Barrier &barrier = step.barrierAt(
+      step.agreeOn([&](int thread) { return step.addressOf(step.op.operands[0], thread); }));
+  const Word parity = step.agreeOn(step.op.operands[1]);
+  step.waitUntil(
+      [&barrier, parity, &flow = step.strand.flow()] { return barrier.test(parity, flow); },
+      [&barrier] { return explainWait(barrier); });
+}
+
+// A test that fails lets one signal through, so that a loop of them ends.
+void testPhase(Step &step) {
+  Barrier &barrier = step.barrierAt(step.agreeOn(step.op.operands[0]));
+  const Word parity = step.agreeOn(step.op.operands[1]);
+  const bool hasEnded = barrier.test(parity, step.strand.flow());
+  for (const int thread : step.threads())
+    *step.out(thread) = hasEnded ? 1 : 0;
+  if (!hasEnded)
+    step.cluster.deliver(&barrier);
+}
+
+void prepareNamedBarrier(Op &op, Program &) {
+  if (!op.results.empty())
+    refuse("a barrier that reduces");
+}
+
+void meetAtNamedBarrier(Step &step) {
+  const std::vector<Value> &operands = step.op.operands;
+  const bool waits = step.op.name == "nvvm.barrier";
+  const bool isNamed = waits ? !step.op.group(0).empty() : operands.size() == 2;
+  const Word name = isNamed ? step.agreeOn(operands[0]) : 0;
+  step.meet(name, operands.size() > (isNamed ? 1 : 0) ? step.integer(operands.back()) : 0, waits);
+}
+
+int64_t liveThreadsOf(const Cluster &cluster) {
+  int64_t threads = 0;
+  for (const Block &block : cluster.blocks)
+    threads += block.liveThreads;
+  return threads;
+}
+
+void arriveInCluster(Step &step) {
+  Meeting &meeting = step.cluster.meeting;
+  for (Warp *warp : step.warps())
+    warp->clusterRounds = meeting.ended + 1;
+  meeting.threads += step.threadCount();
+  meeting.arrivals.follow(step.strand.flow());
+  meeting.settle(liveThreadsOf(step.cluster));
+}
+
+void waitInCluster(Step &step) {
+  Cluster &cluster = step.cluster;
+  step.waitUntil(
+      [&cluster, rounds = step.warp().clusterRounds, &flow = step.strand.flow()] {
+        cluster.meeting.settle(liveThreadsOf(cluster));
+        if (cluster.meeting.ended >= rounds)
+          flow.follow(cluster.meeting.passed);
+        return cluster.meeting.ended >= rounds;
+      },
+      [&cluster] {
+        return Fault("deadlock", "waits at the cluster's barrier, which " +
+                                     std::to_string(cluster.meeting.threads) + " of " +
+                                     std::to_string(liveThreadsOf(cluster)) +
+                                     " threads have reached");
+      });
+}
+
+} // namespace
+
+std::span<const Rule> synchronizationRules() {
+  static constexpr auto kRules = std::to_array<Rule>({
+      {"mosaic_gpu.initialize_barrier", initializeBarriers, Scope::Leader},
+      {"mosaic_gpu.arrive", arriveTogether, Scope::Leader},
+      {"mosaic_gpu.arrive_expect_tx", expectTogether, Scope::Leader},
+      {"mosaic_gpu.wait nvvm.mbarrier.try_wait.parity", waitForPhase},
+      {"nvvm.mbarrier.init", initializeByThread},
+      {"nvvm.mbarrier.arrive nvvm.mbarrier.arrive.nocomplete nvvm.mbarrier.arrive.expect_tx",
+       arriveByThread},
+      {"nvvm.mbarrier.test.wait nvvm.mbarrier.try_wait", testPhase},
+      {"gpu.barrier nvvm.barrier0", [](Step &step) { step.meet(0); }},
+      {"nvvm.barrier nvvm.barrier.arrive", meetAtNamedBarrier, Scope::Thread, prepareNamedBarrier},
+      {"nvvm.bar.warp.sync", ignore, Scope::Warp},
+      {"nvvm.cluster.arrive nvvm.cluster.arrive.relaxed", arriveInCluster, Scope::Warp},
+      {"nvvm.cluster.wait", waitInCluster, Scope::Warp},
+      {"nvvm.memory.barrier", [](Step &) { std::atomic_thread_fence(std::memory_order_seq_cst); }},
+      // A cluster runs on one thread, and has no proxies.
+      {"nvvm.fence.proxy nvvm.fence.mbarrier.init nvvm.fence.sc.cluster nvvm.fence.sync_restrict "
+       "nvvm.fence.proxy.sync_restrict nvvm.wgmma.fence.aligned nvvm.tcgen05.fence "
+       "nvvm.setmaxregister nvvm.griddepcontrol nvvm.nanosleep",
+       ignore},
+  });
+  return kRules;
+}
+
+} // namespace tilewire::mosaic

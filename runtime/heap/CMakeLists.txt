@@ -1,2 +1,0 @@
-target_sources(tilewire PRIVATE free_list.cpp shared_memory.cpp symmetric_heap.cpp)
-tilewire_add_runtime_test(heap_test test/free_list_test.cpp)

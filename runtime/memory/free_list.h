@@ -1,0 +1,41 @@
+// Hands out parts of a range. The same calls give the same offsets, which is what makes a heap
+// symmetric, and it keeps nothing in the range itself, which may be a GPU's.
+
+#ifndef TILEWIRE_RUNTIME_MEMORY_FREE_LIST_H
+#define TILEWIRE_RUNTIME_MEMORY_FREE_LIST_H
+
+#include <cstddef>
+#include <map>
+#include <optional>
+
+namespace tilewire {
+
+constexpr size_t roundUp(size_t value, size_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+class FreeList {
+public:
+  // No two blocks share a cache line, on any platform.
+  static constexpr size_t kGranule = 128;
+
+  FreeList(size_t begin, size_t end);
+
+  // The lowest offset that fits. `alignment` is a power of two.
+  std::optional<size_t> allocate(size_t bytes, size_t alignment);
+  void free(size_t offset);
+
+  // The size that was asked for, if a block starts at `offset`.
+  [[nodiscard]] std::optional<size_t> sizeOf(size_t offset) const;
+  [[nodiscard]] size_t largestGap() const;
+
+private:
+  // From each start to its end. Gaps never touch.
+  std::map<size_t, size_t> gaps;
+  // From each start to its size.
+  std::map<size_t, size_t> blocks;
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_MEMORY_FREE_LIST_H

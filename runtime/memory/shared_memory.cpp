@@ -1,0 +1,106 @@
+#include "runtime/memory/shared_memory.h"
+
+#include "runtime/memory/free_list.h"
+
+#include <algorithm>
+#include <cstring>
+#include <sys/mman.h>
+
+namespace tilewire {
+namespace {
+
+// Below this, writing zeros is quicker than taking pages from every PE that has mapped them.
+constexpr size_t kSmallestDiscard = size_t{256} << 10;
+
+char *mapOrThrow(void *address, size_t bytes, int protection, int flags, int file, size_t offset) {
+  void *result = mmap(address, bytes, protection, flags, file, static_cast<off_t>(offset));
+  checkCall(result == MAP_FAILED ? -1 : 0, "map shared memory");
+  return static_cast<char *>(result);
+}
+
+} // namespace
+
+size_t pageSize() { return sysconf(_SC_PAGESIZE); }
+
+void SharedMemory::Unmap::operator()(char *address) const { munmap(address, bytes); }
+
+SharedMemory::SharedMemory(Bootstrap &bootstrap, size_t bytesPerPe, const std::string &name)
+    : pe(bootstrap.pe()), bytes(bytesPerPe), stride(roundUp(bytesPerPe, kAlignment)),
+      mapping(nullptr, Unmap{0}), offsets(bootstrap.nPes()) {
+  auto together = [&](auto step) {
+    std::string error;
+    try {
+      step();
+    } catch (const std::exception &failure) {
+      error = name + " of " + std::to_string(bytes) + " bytes for each PE: " + failure.what();
+    }
+    bootstrap.agree(error);
+  };
+  together([&] {
+    if (stride > (size_t{1} << 62) / offsets.size())
+      throw std::length_error("no address space is so large");
+    if (pe != 0)
+      return;
+    memory = File(
+        checkCall(memfd_create(("tilewire " + name).c_str(), MFD_CLOEXEC), "create shared memory"));
+    checkCall(ftruncate(memory.get(), static_cast<off_t>(stride * offsets.size())),
+              "size shared memory");
+  });
+  memory = bootstrap.broadcastFile(0, std::move(memory));
+  together([&] {
+    if (static_cast<size_t>(lseek(memory.get(), 0, SEEK_END)) != stride * offsets.size())
+      throw std::invalid_argument("PE 0 asked for another size");
+    map(bootstrap.nPes());
+  });
+}
+
+void SharedMemory::map(int nPes) {
+  const size_t total = stride * nPes;
+  mapping = {mapOrThrow(nullptr, total + kAlignment, PROT_NONE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0),
+             Unmap{total + kAlignment}};
+  const auto start = reinterpret_cast<uintptr_t>(mapping.get());
+  first = mapOrThrow(mapping.get() + (roundUp(start, kAlignment) - start), total,
+                     PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.get(), 0);
+  // A core dump would commit every page.
+  madvise(first, total, MADV_DONTDUMP);
+  placeAt(slice(pe));
+}
+
+void SharedMemory::placeAt(char *address) {
+  base = address;
+  for (int peer = 0; peer < std::ssize(offsets); ++peer)
+    offsets[peer] = peer == pe ? 0 : slice(peer) - base;
+}
+
+void SharedMemory::adopt(char *address) {
+  const size_t page = pageSize();
+  for (size_t offset = 0; offset < bytes; offset += page) {
+    // Pages of zeros stay uncommitted.
+    if (std::any_of(address + offset, address + offset + page, [](char byte) { return byte != 0; }))
+      std::memcpy(slice(pe) + offset, address + offset, page);
+  }
+  placeAt(mapOrThrow(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.get(),
+                     pe * stride));
+}
+
+std::span<char> SharedMemory::discard(size_t offset, size_t bytes) {
+  if (bytes >= kSmallestDiscard) {
+    const size_t page = pageSize();
+    const std::span pages(base + roundUp(offset, page), base + (offset + bytes) / page * page);
+    if (madvise(pages.data(), pages.size(), MADV_REMOVE) == 0)
+      return pages;
+  }
+  return {base + offset, 0};
+}
+
+bool SharedMemory::acquire(size_t offset, size_t bytes) {
+  const std::span<char> zeroed = discard(offset, bytes);
+  std::fill(base + offset, zeroed.data(), 0);
+  std::fill(zeroed.data() + zeroed.size(), base + offset + bytes, 0);
+  return true;
+}
+
+void SharedMemory::release(size_t offset, size_t bytes) { discard(offset, bytes); }
+
+} // namespace tilewire

@@ -1,2 +1,0 @@
-target_sources(tilewire PRIVATE c_interface.cpp gpu_kernel.cpp peers.cpp saved_kernel.cpp
-  xla_handler.cpp)

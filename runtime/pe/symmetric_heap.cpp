@@ -1,0 +1,126 @@
+#include "runtime/pe/symmetric_heap.h"
+
+#include "runtime/driver/checked/checker.h"
+#include "runtime/driver/checked/options.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+namespace tilewire {
+namespace {
+
+struct Request {
+  enum class Kind : uint64_t { Allocate, Free };
+
+  Kind kind;
+  // A size and an alignment, or an offset and nothing.
+  uint64_t first, second;
+
+  bool operator==(const Request &) const = default;
+
+  [[nodiscard]] std::string describe() const {
+    if (kind == Kind::Free)
+      return "frees the block at offset " + std::to_string(static_cast<int64_t>(first));
+    return "asks for " + std::to_string(first) + " bytes" +
+           (second > 1 ? " aligned to " + std::to_string(second) : "");
+  }
+};
+
+struct Vote {
+  Request request;
+  // Whether this PE's backing store had the memory.
+  bool able;
+};
+
+std::string heading() {
+  return check::isEnabled ? "tilewire check: collective mismatch\n  at " + check::hostPlace() + ": "
+                          : "";
+}
+
+// Returns the first PE that is not able, or -1.
+int agreeOn(Teams &teams, const Vote &mine, const char *function) {
+  const std::vector<Vote> votes = teams.allGather(device::kTeamWorld, mine, function);
+  for (size_t pe = 1; pe < votes.size(); ++pe) {
+    if (votes[pe].request != votes[0].request)
+      throw std::invalid_argument(
+          heading() + function +
+          ": sizes and order must be the same on every PE, but they differ: PE 0 " +
+          votes[0].request.describe() + " and PE " + std::to_string(pe) + " " +
+          votes[pe].request.describe());
+  }
+  const auto unable = std::ranges::find(votes, false, &Vote::able);
+  return unable == votes.end() ? -1 : static_cast<int>(unable - votes.begin());
+}
+
+} // namespace
+
+SymmetricHeap::SymmetricHeap(std::shared_ptr<HeapMemory> memory, Teams &teams)
+    : store(std::move(memory)), teams(teams),
+      freeList(sizeof(TilewireReserved), store->segment().bytes) {}
+
+std::optional<size_t> SymmetricHeap::reserve(size_t bytes, size_t alignment) {
+  if (const std::optional<size_t> offset = freeList.allocate(bytes, alignment))
+    return offset;
+  for (const size_t offset : std::exchange(quarantine, {}))
+    freeList.free(offset);
+  return freeList.allocate(bytes, alignment);
+}
+
+void *SymmetricHeap::allocate(size_t bytes, size_t alignment) {
+  const bool valid = std::has_single_bit(alignment) && alignment <= HeapMemory::kAlignment;
+  const std::optional<size_t> offset = valid ? reserve(bytes, alignment) : std::nullopt;
+  try {
+    // Zeroing comes before the vote, since a peer may write here as soon as that is over.
+    const bool able = offset && store->acquire(*offset, bytes);
+    if (able && checker != nullptr)
+      checker->allocated(*offset, bytes);
+    const int unable =
+        agreeOn(teams, {{Request::Kind::Allocate, bytes, alignment}, able}, "symmetric allocation");
+    if (!valid)
+      throw std::invalid_argument("the alignment must be a power of two up to " +
+                                  std::to_string(HeapMemory::kAlignment) + ", not " +
+                                  std::to_string(alignment));
+    if (!offset)
+      throw HeapFull("the symmetric heap is full: " + std::to_string(bytes) +
+                     " bytes were asked for, and its largest free block has " +
+                     std::to_string(freeList.largestGap()) + " of " +
+                     std::to_string(store->segment().bytes) +
+                     ". Free something, or raise TILEWIRE_HEAP_SIZE.");
+    if (unable >= 0)
+      throw HeapFull("PE " + std::to_string(unable) + " has no memory for " +
+                     std::to_string(bytes) + " more bytes of symmetric heap");
+    return store->segment().base + *offset;
+  } catch (...) {
+    if (offset) {
+      store->release(*offset, bytes);
+      freeList.free(*offset);
+    }
+    throw;
+  }
+}
+
+void SymmetricHeap::free(void *address) {
+  const std::optional<size_t> bytes = sizeOf(address);
+  const size_t offset = bytes ? offsetOf(address) : SIZE_MAX;
+  agreeOn(teams, {{Request::Kind::Free, offset, 0}, true}, "symmetric free");
+  if (!bytes)
+    throw std::invalid_argument(
+        "symmetric free: the address is not the start of a live symmetric allocation");
+  store->release(offset, *bytes);
+  if (checker == nullptr)
+    return freeList.free(offset);
+  checker->freed(offset);
+  quarantine.insert(offset);
+}
+
+std::optional<size_t> SymmetricHeap::sizeOf(const void *address) const {
+  const size_t offset = offsetOf(address);
+  return quarantine.contains(offset) ? std::nullopt : freeList.sizeOf(offset);
+}
+
+size_t SymmetricHeap::offsetOf(const void *address) const {
+  return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(store->segment().base);
+}
+
+} // namespace tilewire

@@ -1,1 +1,0 @@
-target_sources(tilewire PRIVATE teams.cpp)
