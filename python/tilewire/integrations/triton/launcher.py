@@ -6,7 +6,7 @@ from typing import Any
 
 from tilewire import checking
 
-_RUNTIME = str(Path(__file__).parent.parent / "lib" / "libtilewire.so")
+_RUNTIME = str(Path(__file__).parents[2] / "lib" / "libtilewire.so")
 
 Hook = Callable[[object], None] | None
 
