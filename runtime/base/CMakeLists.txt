@@ -1,1 +1,1 @@
-target_sources(tilewire PRIVATE backoff.cpp settings.cpp)
+target_sources(tilewire PRIVATE backoff.cpp error.cpp settings.cpp)

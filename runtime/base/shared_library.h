@@ -3,8 +3,9 @@
 #ifndef TILEWIRE_RUNTIME_BASE_SHARED_LIBRARY_H
 #define TILEWIRE_RUNTIME_BASE_SHARED_LIBRARY_H
 
+#include "runtime/base/error.h"
+
 #include <dlfcn.h>
-#include <stdexcept>
 
 // A pointer to a function that the library's header declares.
 #define TILEWIRE_FIND(library, function) (library).find<decltype(function)>(#function)
@@ -24,7 +25,7 @@ public:
 private:
   static void *orThrow(void *found) {
     if (found == nullptr)
-      throw std::runtime_error(dlerror());
+      throw Error(dlerror());
     return found;
   }
 

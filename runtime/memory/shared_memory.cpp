@@ -1,5 +1,6 @@
 #include "runtime/memory/shared_memory.h"
 
+#include "runtime/base/error.h"
 #include "runtime/memory/free_list.h"
 
 #include <algorithm>
@@ -32,13 +33,13 @@ SharedMemory::SharedMemory(Bootstrap &bootstrap, size_t bytesPerPe, const std::s
     try {
       step();
     } catch (const std::exception &failure) {
-      error = name + " of " + std::to_string(bytes) + " bytes for each PE: " + failure.what();
+      error = concat(name, " of ", bytes, " bytes for each PE: ", failure.what());
     }
     bootstrap.agree(error);
   };
   together([&] {
     if (stride > (size_t{1} << 62) / offsets.size())
-      throw std::length_error("no address space is so large");
+      throw Error(Error::Invalid, "no address space is so large");
     if (pe != 0)
       return;
     memory = File(
@@ -49,7 +50,7 @@ SharedMemory::SharedMemory(Bootstrap &bootstrap, size_t bytesPerPe, const std::s
   memory = bootstrap.broadcastFile(0, std::move(memory));
   together([&] {
     if (static_cast<size_t>(lseek(memory.get(), 0, SEEK_END)) != stride * offsets.size())
-      throw std::invalid_argument("PE 0 asked for another size");
+      throw Error(Error::Invalid, "PE 0 asked for another size");
     map(bootstrap.nPes());
   });
 }

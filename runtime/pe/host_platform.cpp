@@ -3,8 +3,9 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
-#include <stdexcept>
 #include <string>
+
+#include "runtime/base/error.h"
 
 namespace tilewire {
 namespace {
@@ -23,17 +24,15 @@ void checkHostInterrupt() {
 void HostPlatform::fail(device::Fault fault, long long a, long long b) const {
   std::array<char, 256> message{};
   std::snprintf(message.data(), message.size(), formatOf(fault), function, a, b);
-  throw std::invalid_argument(message.data());
+  throw Error(Error::Invalid, message.data());
 }
 
-void HostPlatform::failBecause(const char *reason) const {
-  throw std::runtime_error(std::string(function) + ": " + reason);
-}
+void HostPlatform::failBecause(const char *reason) const { throw Error(function, ": ", reason); }
 
 // Fails one poll after the verdict, since a peer may signal just before it leaves.
 void HostPlatform::Waiter::check(TilewireWait &wait) {
   if (verdict != nullptr)
-    throw std::runtime_error(std::string(function) + ": " + verdict);
+    throw Error(function, ": ", verdict);
   checkHostInterrupt();
   verdict = state.check_wait(&state, &wait);
 }

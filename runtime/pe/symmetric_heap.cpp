@@ -1,5 +1,6 @@
 #include "runtime/pe/symmetric_heap.h"
 
+#include "runtime/base/error.h"
 #include "runtime/driver/checked/checker.h"
 #include "runtime/driver/checked/options.h"
 
@@ -22,8 +23,8 @@ struct Request {
   [[nodiscard]] std::string describe() const {
     if (kind == Kind::Free)
       return "frees the block at offset " + std::to_string(static_cast<int64_t>(first));
-    return "asks for " + std::to_string(first) + " bytes" +
-           (second > 1 ? " aligned to " + std::to_string(second) : "");
+    return concat("asks for ", first, " bytes",
+                  second > 1 ? " aligned to " + std::to_string(second) : "");
   }
 };
 
@@ -43,11 +44,9 @@ int agreeOn(Teams &teams, const Vote &mine, const char *function) {
   const std::vector<Vote> votes = teams.allGather(device::kTeamWorld, mine, function);
   for (size_t pe = 1; pe < votes.size(); ++pe) {
     if (votes[pe].request != votes[0].request)
-      throw std::invalid_argument(
-          heading() + function +
-          ": sizes and order must be the same on every PE, but they differ: PE 0 " +
-          votes[0].request.describe() + " and PE " + std::to_string(pe) + " " +
-          votes[pe].request.describe());
+      throw Error(Error::Invalid, heading(), function,
+                  ": sizes and order must be the same on every PE, but they differ: PE 0 ",
+                  votes[0].request.describe(), " and PE ", pe, " ", votes[pe].request.describe());
   }
   const auto unable = std::ranges::find(votes, false, &Vote::able);
   return unable == votes.end() ? -1 : static_cast<int>(unable - votes.begin());
@@ -78,18 +77,15 @@ void *SymmetricHeap::allocate(size_t bytes, size_t alignment) {
     const int unable =
         agreeOn(teams, {{Request::Kind::Allocate, bytes, alignment}, able}, "symmetric allocation");
     if (!valid)
-      throw std::invalid_argument("the alignment must be a power of two up to " +
-                                  std::to_string(HeapMemory::kAlignment) + ", not " +
-                                  std::to_string(alignment));
+      throw Error(Error::Invalid, "the alignment must be a power of two up to ",
+                  HeapMemory::kAlignment, ", not ", alignment);
     if (!offset)
-      throw HeapFull("the symmetric heap is full: " + std::to_string(bytes) +
-                     " bytes were asked for, and its largest free block has " +
-                     std::to_string(freeList.largestGap()) + " of " +
-                     std::to_string(store->segment().bytes) +
-                     ". Free something, or raise TILEWIRE_HEAP_SIZE.");
+      throw Error(Error::HeapFull, "the symmetric heap is full: ", bytes,
+                  " bytes were asked for, and its largest free block has ", freeList.largestGap(),
+                  " of ", store->segment().bytes, ". Free something, or raise TILEWIRE_HEAP_SIZE.");
     if (unable >= 0)
-      throw HeapFull("PE " + std::to_string(unable) + " has no memory for " +
-                     std::to_string(bytes) + " more bytes of symmetric heap");
+      throw Error(Error::HeapFull, "PE ", unable, " has no memory for ", bytes,
+                  " more bytes of symmetric heap");
     return store->segment().base + *offset;
   } catch (...) {
     if (offset) {
@@ -105,8 +101,8 @@ void SymmetricHeap::free(void *address) {
   const size_t offset = bytes ? offsetOf(address) : SIZE_MAX;
   agreeOn(teams, {{Request::Kind::Free, offset, 0}, true}, "symmetric free");
   if (!bytes)
-    throw std::invalid_argument(
-        "symmetric free: the address is not the start of a live symmetric allocation");
+    throw Error(Error::Invalid,
+                "symmetric free: the address is not the start of a live symmetric allocation");
   store->release(offset, *bytes);
   if (checker == nullptr)
     return freeList.free(offset);

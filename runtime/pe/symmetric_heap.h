@@ -9,17 +9,12 @@
 
 #include <memory>
 #include <set>
-#include <stdexcept>
 
 namespace tilewire {
 
 namespace check {
 class Checker;
 } // namespace check
-
-struct HeapFull : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // Every PE allocates and frees together, with the same arguments. If they differ, or the request
 // cannot be met, every PE throws and the heap is as it was.

@@ -114,8 +114,9 @@ int Teams::splitStrided(int parent, int start, int stride, int size) {
       offer.used[&entry - table] = entry.size != 0;
     const auto candidates = freeEntries(find(parent), allGather(parent, offer, kSplit));
     if (candidates.none())
-      throw TeamsExhausted(std::string(kSplit) + ": all " + std::to_string(TILEWIRE_MAX_TEAMS) +
-                           " teams are in use");
+      throw Error(Error::OutOfResources, std::string(kSplit) + ": all " +
+                                             std::to_string(TILEWIRE_MAX_TEAMS) +
+                                             " teams are in use");
     int entry = skip % TILEWIRE_MAX_TEAMS;
     while (!candidates[entry])
       entry = (entry + 1) % TILEWIRE_MAX_TEAMS;

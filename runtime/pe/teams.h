@@ -4,17 +4,13 @@
 #define TILEWIRE_RUNTIME_PE_TEAMS_H
 
 #include "device/core/team.h"
+#include "runtime/base/error.h"
 
 #include <mutex>
-#include <stdexcept>
 #include <type_traits>
 #include <vector>
 
 namespace tilewire {
-
-struct TeamsExhausted : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 // A team is a small integer, the same on its PEs and in their kernels (device::kTeamWorld, ...).
 // Different threads may use different teams at once.

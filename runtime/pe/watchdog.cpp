@@ -1,6 +1,7 @@
 #include "runtime/pe/watchdog.h"
 
 #include "abi/kernel_abi.h"
+#include "runtime/base/text.h"
 #include "runtime/driver/cpu/job_hooks.h"
 
 #include <array>
@@ -48,13 +49,12 @@ std::string Watchdog::obstacle(int sender) {
 
 std::string Watchdog::checkPolling() {
   const std::string reason = hopeless(tilewire_program_clock(), kPollingDelay);
-  return reason.empty() ? reason : "PE " + std::to_string(state.pe) + " is waiting, but " + reason;
+  return reason.empty() ? reason : concat("PE ", state.pe, " is waiting, but ", reason);
 }
 
 std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
   if (const std::optional<Roster::Abort> abort = roster.aborted())
-    return "PE " + std::to_string(abort->pe) + " ended the job with status " +
-           std::to_string(abort->status);
+    return concat("PE ", abort->pe, " ended the job with status ", abort->status);
   if (const char *failure = roster.failure())
     return failure;
   if (now > settings.deadline && now - settings.deadline > delay)
@@ -121,7 +121,7 @@ std::string Watchdog::whoHasLeft() const {
       names += (count == 1 ? "PE " : ", PE ") + std::to_string(pe);
   }
   if (count > kMostNamed)
-    names += " and " + std::to_string(count - kMostNamed) + " more";
+    names += concat(" and ", count - kMostNamed, " more");
   return names + (count == 1 ? " has" : " have") + " left the job";
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/run/supervisor.h"
 
 #include "runtime/base/backoff.h"
+#include "runtime/base/text.h"
 #include "runtime/bootstrap/bootstrap.h"
 #include "runtime/run/descendants.h"
 #include "runtime/run/environment.h"
@@ -37,7 +38,7 @@ constexpr int kSignalled = 128;
 
 std::string nameOf(int signal) {
   const char *name = sigabbrev_np(signal);
-  return "signal " + std::to_string(signal) + (name ? std::string(" (SIG") + name + ")" : "");
+  return concat("signal ", signal, name ? std::string(" (SIG") + name + ")" : "");
 }
 
 class Supervisor {
@@ -154,7 +155,7 @@ private:
     if (WIFSIGNALED(result)) {
       fail(kSignalled + WTERMSIG(result), who + " was killed by " + nameOf(WTERMSIG(result)));
     } else if (WEXITSTATUS(result) != 0) {
-      fail(WEXITSTATUS(result), who + " exited with status " + std::to_string(WEXITSTATUS(result)));
+      fail(WEXITSTATUS(result), concat(who, " exited with status ", WEXITSTATUS(result)));
     } else {
       Identity identity = identityFromEnvironment();
       identity.pe = pe;
@@ -180,7 +181,7 @@ private:
   void abortedBy(pid_t process, int code) {
     const auto entry = running.find(process);
     const std::string who = entry != running.end() ? "PE " + std::to_string(entry->second) : "a PE";
-    end(code, code == 0 ? "" : who + " aborted the job with status " + std::to_string(code), 0);
+    end(code, code == 0 ? "" : concat(who, " aborted the job with status ", code), 0);
   }
 
   // Only the first reason counts.
@@ -225,7 +226,7 @@ sigset_t supervisedSignals() {
   for (const int signal : {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, kLauncherDied})
     sigaddset(&signals, signal);
   // Under nohup, a hang-up means nothing.
-  struct sigaction action {};
+  struct sigaction action{};
   if (sigaction(SIGHUP, nullptr, &action) == 0 && action.sa_handler != SIG_IGN)
     sigaddset(&signals, SIGHUP);
   return signals;

@@ -20,11 +20,13 @@ void *onHeap(const char *function, Action action) noexcept {
   return guarded(function, [&](Call call) -> void * {
     try {
       return action(call, static_cast<Pe *>(call.state().owner)->heap());
-    } catch (const HeapFull &error) {
+    } catch (const std::exception &error) {
+      const Error::Kind kind = kindOf(error);
+      if (kind != Error::HeapFull && kind != Error::Invalid)
+        throw;
       report("%s: %s", function, error.what());
-      return nullptr;
-    } catch (const std::invalid_argument &error) {
-      report("%s: %s", function, error.what());
+      if (kind == Error::HeapFull)
+        return nullptr;
       // The first exit ends the job, so all must have spoken before it.
       std::fflush(nullptr);
       device::sync(call, device::kTeamWorld);

@@ -41,20 +41,16 @@ void printLine(const char *format, va_list arguments) {
   std::_Exit(status);
 }
 
-bool isSet(const char *name, const char *oldName) {
-  return std::getenv(name) != nullptr || std::getenv(oldName) != nullptr;
-}
-
 void describeOnRequest(const TilewireState &state) {
-  if (state.pe == 0 && isSet("SHMEM_VERSION", "SMA_VERSION"))
+  if (state.pe == 0 && env::kShmemVersion.exists())
     std::printf("%s, OpenSHMEM %d.%d\n", SHMEM_VENDOR_STRING, SHMEM_MAJOR_VERSION,
                 SHMEM_MINOR_VERSION);
-  if (state.pe == 0 && isSet("SHMEM_INFO", "SMA_INFO"))
+  if (state.pe == 0 && env::kShmemInfo.exists())
     std::puts("SHMEM_VERSION         print the library's version\n"
               "SHMEM_INFO            print this list\n"
               "SHMEM_SYMMETRIC_SIZE  the size of each PE's heap, such as 512M or 2G\n"
               "SHMEM_DEBUG           print where each PE's symmetric memory lies");
-  if (isSet("SHMEM_DEBUG", "SMA_DEBUG"))
+  if (env::kShmemDebug.exists())
     report("heap of %zu bytes at %p, static data of %zu bytes at %p",
            static_cast<size_t>(state.heap.bytes), static_cast<void *>(state.heap.base),
            static_cast<size_t>(state.globals.bytes), static_cast<void *>(state.globals.base));

@@ -47,9 +47,9 @@ int split(Call call, shmem_team_t parent, int start, int stride, int size,
     }
     *result = handleOf(team);
     return 0;
-  } catch (const std::invalid_argument &error) {
-    report("%s: %s", call.name, error.what());
-  } catch (const TeamsExhausted &error) {
+  } catch (const std::exception &error) {
+    if (kindOf(error) == Error::Failed)
+      throw;
     report("%s: %s", call.name, error.what());
   }
   return -1;

@@ -94,7 +94,7 @@ def test_the_memory_of_a_pe_that_has_finished_can_still_be_read():
     [
         ({"FI_PROVIDER": "pigeon"}, "libfabric has no provider"),
         ({"TILEWIRE_NETWORK_DEPTH": "100"}, "must be a power of two"),
-        ({"TILEWIRE_NETWORK_QUEUES": "0"}, "must be a number from 1 to 64"),
+        ({"TILEWIRE_NETWORK_QUEUES": "0"}, "must be a whole number from 1 to 64"),
         (
             {"TILEWIRE_NETWORK_PATH": "direct", "TILEWIRE_NETWORK_INTERFACE": "pigeon"},
             "TILEWIRE_NETWORK_PATH=direct, but ",

@@ -61,8 +61,7 @@ bool usesNetwork() {
 }
 
 void bindLifetime(nb::module_ &module) {
-  module.def(
-      "init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
+  module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {
@@ -90,9 +89,6 @@ void bindLifetime(nb::module_ &module) {
 }
 
 void bindHeap(nb::module_ &module) {
-  const nb::exception<HeapFull> heapFull(
-      module, "HeapFullError",
-      nb::make_tuple(nb::handle(PyExc_MemoryError), nb::handle(PyExc_RuntimeError)));
   module.def(
       "allocate",
       [](const char *function, size_t bytes, size_t alignment) {

@@ -53,21 +53,17 @@ class GpuKernel(CallableFromJax):
 
     def __init__(self, program: bytes) -> None:
         self.program = program
-        self._loaded = _runtime.mosaic.GpuKernel(program)
-        fields = self._loaded.describe()
-        self.target: str = fields["target"]
-        self.ptx: str = fields["ptx"]
-        self.cubin: bytes = fields["cubin"]
-        self.shared_bytes: int = fields["shared_bytes"]
-        self._signature = Signature(
-            fields["parameters"], fields["inputs"], fields["semaphores"], fields["aliases"]
-        )
+        self._loaded = _runtime.mosaic.SavedKernel(program)
+        self.target: str = self._loaded.target
+        self.ptx: str = self._loaded.ptx
+        self.cubin: bytes = self._loaded.cubin
+        self.shared_bytes: int = self._loaded.shared_bytes
+        self._signature = Signature(*self._loaded.signature)
         self._narrow = {
             index: each
-            for index, each in enumerate(fields["parameters"])
+            for index, each in enumerate(self._signature.parameters)
             if each and each[0] in NARROW_BITS
         }
-        self._reaches_peers = bool(fields["symmetric"])
 
     def __call__(self, *tensors: Any, stream: Any = None) -> None:
         """Takes the inputs, then the outputs, and queues the kernel on the current stream."""
@@ -95,7 +91,7 @@ class GpuKernel(CallableFromJax):
         import torch
 
         shapes = self._signature.semaphore_shapes()
-        if not (self._reaches_peers and tilewire.current_gpu() and tilewire.n_pes() > 1):
+        if not (self._loaded.reaches_peers and tilewire.current_gpu() and tilewire.n_pes() > 1):
             yield [torch.zeros(shape, dtype=torch.int32, device="cuda") for shape in shapes]
             return
         # Each starts at a multiple of 16 bytes.

@@ -21,12 +21,7 @@ class Kernel(CallableFromJax):
     def __init__(self, program: bytes) -> None:
         self.program = program
         self._loaded = _runtime.mosaic.Program(program)
-        self._signature = Signature(
-            self._loaded.parameters(),
-            sum(self._loaded.attribute("inputs")),
-            sum(self._loaded.attribute("semaphores")),
-            self._loaded.attribute("aliases"),
-        )
+        self._signature = Signature(*self._loaded.signature)
 
     def __call__(self, *arrays: Any) -> None:
         """Takes the inputs, then the outputs, and returns when the whole grid has run."""
@@ -42,7 +37,7 @@ class Kernel(CallableFromJax):
 
     def _run(self, arrays: Sequence[Any]) -> None:
         arguments = [Argument(*pair) for pair in enumerate(arrays)]
-        self._loaded([each.description for each in arguments])
+        self._loaded.launch([each.description for each in arguments])
         for each in arguments:
             each.unpack()
 

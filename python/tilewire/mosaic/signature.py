@@ -33,8 +33,8 @@ class Signature:
     parameters: Sequence[Any]
     inputs: int
     semaphores: int
-    # An input and then its output, for each pair.
-    aliases: Sequence[int]
+    # From the index of an input to that of the output that takes its place.
+    aliases: Mapping[int, int]
 
     def semaphore_shapes(self) -> list[list[int]]:
         return [shape for _, shape in self.parameters[len(self.parameters) - self.semaphores :]]
@@ -66,7 +66,7 @@ class CallableFromJax:
         """
         import jax
 
-        parameters, pairs = self._signature.parameters, self._signature.aliases
+        parameters = self._signature.parameters
         hidden = [jax.numpy.zeros(each, np.int32) for each in self._signature.semaphore_shapes()]
         if outputs is None:
             rest = parameters[len(inputs) + len(hidden) : len(parameters) - len(hidden)]
@@ -79,10 +79,7 @@ class CallableFromJax:
         call = jax.ffi.ffi_call(
             _register_with_jax(self._platform),
             [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in (*outputs, *hidden)],
-            input_output_aliases={
-                **dict(zip(pairs[::2], pairs[1::2], strict=False)),
-                **(aliases or {}),
-            },
+            input_output_aliases={**self._signature.aliases, **(aliases or {})},
         )
         results = call(*inputs, *hidden, program=self.program)[: len(outputs)]
         return results[0] if len(results) == 1 else tuple(results)

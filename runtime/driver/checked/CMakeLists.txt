@@ -7,7 +7,7 @@ target_sources(tilewire PRIVATE
   collective.cpp
   communication.cpp
   deliveries.cpp
-  flows.cpp
+  flow.cpp
   hooks.cpp
   host.cpp
   memory_map.cpp

@@ -17,8 +17,7 @@ class CheckedRunner final : public ProgramRunner {
 public:
   explicit CheckedRunner(ActiveLaunch &active)
       : ProgramRunner(active), checker(Checker::of(active.state)), session(checker.session),
-        visit(
-            checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
+        visit(checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
     facts.arguments = std::exchange(nextArguments, {});
   }
 
@@ -193,11 +192,11 @@ private:
     for (const auto &[lowest, count] : std::views::values(places)) {
       text += lowest->describeWait();
       if (count > 1)
-        text += "    and " + std::to_string(count - 1) + " more programs wait there\n";
+        text += concat("    and ", count - 1, " more programs wait there\n");
     }
     if (started != launch.programs)
-      text += "    and there is no room to start " + std::to_string(launch.programs - started) +
-              " more programs\n";
+      text += concat("    and there is no room to start ", launch.programs - started,
+                     " more programs\n");
     return text;
   }
 

@@ -1,7 +1,7 @@
 #include "runtime/driver/checked/checker.h"
 
 #include "device/platform/cpu_memory.h"
-#include "runtime/driver/checked/options.h"
+#include "runtime/base/settings.h"
 #include "runtime/driver/cpu/job_hooks.h"
 
 #include <cstdio>
@@ -37,8 +37,8 @@ std::string hostPlace() {
 
 Checker::Checker(std::shared_ptr<Session> shared, const TilewireState *state, HasLeft hasLeft)
     : mapping(std::move(shared)), processHasLeft(std::move(hasLeft)), session(*mapping),
-      state(state), pe(state != nullptr ? state->pe : 0), isSeeded(options().seed.has_value()),
-      memory(state), timeline(pe) {
+      state(state), pe(state != nullptr ? state->pe : 0), seed(env::kCheckSeed.number()),
+      isSeeded(seed.has_value()), memory(state), timeline(pe) {
   const auto guard = lock();
   host.id = agentId(pe, 0);
   member().process = getpid();
@@ -78,7 +78,7 @@ void Checker::report(std::string_view kind, const std::string &text) {
   timeline.flush();
   std::string message = "tilewire check: " + std::string(kind) + "\n" + text;
   if (isSeeded)
-    message += "  This run had --seed " + std::to_string(*options().seed) + ".\n";
+    message += concat("  This run had --seed ", *seed, ".\n");
   std::fflush(nullptr);
   std::fputs(message.c_str(), stderr);
   std::_Exit(EXIT_FAILURE);

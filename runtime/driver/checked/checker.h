@@ -53,6 +53,7 @@ public:
   Session &session;
   const TilewireState *const state;
   const int pe;
+  const std::optional<uint64_t> seed;
   const bool isSeeded;
   Agent host;
   MemoryMap memory;

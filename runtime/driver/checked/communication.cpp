@@ -68,9 +68,8 @@ void Actor::issue(int pe, Deliveries::Kind kind, std::function<void()> deliver) 
 
 void Actor::trace(const Call &call, uint64_t start, size_t bytes, int pe) const {
   if (start != 0)
-    checker.timeline.slice(
-        lane, session.text(call.site), start,
-        pe == kEveryPe ? "" : std::to_string(bytes) + " bytes, PE " + std::to_string(pe));
+    checker.timeline.slice(lane, session.text(call.site), start,
+                           pe == kEveryPe ? "" : concat(bytes, " bytes, PE ", pe));
 }
 
 void Actor::sendWord(const Call &call, const Buffer &word, uint64_t value, int pe) {

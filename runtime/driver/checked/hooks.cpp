@@ -92,8 +92,8 @@ std::string describeFault(const char *function, Fault fault, int64_t a, int64_t 
   std::string detail = message.data();
   if (const Location where = running->checker.memory.locate(a);
       fault == Fault::NotSymmetric && isInHeap(where) && homeOf(where) != running->checker.pe)
-    detail = std::string(function) + ": the address is not symmetric: it is that of PE " +
-             std::to_string(homeOf(where)) + "'s copy. Pass this PE's own pointer.";
+    detail = concat(function, ": the address is not symmetric: it is that of PE ", homeOf(where),
+                    "'s copy. Pass this PE's own pointer.");
   return "tilewire check: " + std::string(kindOf(fault)) + "\n" +
          running->describeAt(call.site, detail);
 }

@@ -20,7 +20,7 @@ void HostActor::beginVisit() {
     checkHostInterrupt();
     if (const std::string reason = checker.reasonToStop(); !reason.empty()) {
       const auto guard = checker.lock();
-      throw std::runtime_error(reason + "\n" + describeWait());
+      throw Error(reason, "\n", describeWait());
     }
     return false;
   };

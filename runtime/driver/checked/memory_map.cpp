@@ -16,9 +16,9 @@ std::optional<Misuse> outside(uint64_t first, uint64_t bytes, uint64_t begin, ui
   if (first - begin <= size && bytes <= size - (first - begin))
     return std::nullopt;
   const auto start = static_cast<int64_t>(first - begin);
-  return Misuse{kOutOfBounds, "it reaches bytes " + std::to_string(start) + " to " +
-                                  std::to_string(start + static_cast<int64_t>(bytes) - 1) + " of " +
-                                  nameOf(origin) + ", which has " + std::to_string(size)};
+  return Misuse{kOutOfBounds,
+                concat("it reaches bytes ", start, " to ", start + static_cast<int64_t>(bytes) - 1,
+                       " of ", nameOf(origin), ", which has ", size)};
 }
 
 } // namespace
@@ -96,9 +96,9 @@ std::string MemoryMap::describe(Location location, const Argument *origin) const
   if (origin == nullptr && allocation == nullptr)
     return "memory" + home + " that is not symmetric";
   const uint64_t start = origin != nullptr ? offsetIn(locate(origin->pointer)) : allocation->begin;
-  return "byte " + std::to_string(static_cast<int64_t>(offsetIn(location) - start)) + " of " +
-         nameOf(origin) + home +
-         (allocation != nullptr ? " (allocated at " + allocation->allocatedAt + ")" : "");
+  return concat("byte ", static_cast<int64_t>(offsetIn(location) - start), " of ", nameOf(origin),
+                home,
+                allocation != nullptr ? " (allocated at " + allocation->allocatedAt + ")" : "");
 }
 
 } // namespace tilewire::check

@@ -4,6 +4,8 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_POOL_H
 #define TILEWIRE_RUNTIME_DRIVER_CHECKED_POOL_H
 
+#include "runtime/base/error.h"
+
 #include <algorithm>
 #include <array>
 #include <cstddef>

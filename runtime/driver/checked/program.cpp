@@ -44,8 +44,8 @@ void Program::beginAccess(const char *site, uint64_t flags, uint64_t bytes, uint
 
 void Program::checkAligned(uint64_t address) const {
   if (has(TILEWIRE_CHECK_ATOMIC) && address % access.bytes != 0)
-    reportMisuse(access.site, {"misaligned", "its address is not a multiple of its " +
-                                                 std::to_string(access.bytes) + " bytes"});
+    reportMisuse(access.site, {"misaligned", concat("its address is not a multiple of its ",
+                                                    access.bytes, " bytes")});
 }
 
 // Any word of a block of atomics may yet be read as a flag.
@@ -185,8 +185,8 @@ void Program::yield() {
   const std::function<std::string()> describe = [&]() -> std::string {
     if (polled.bytes == 0)
       return "polls memory";
-    return "polls and sees " + std::to_string(loadWord(polled.address, polled.bytes)) + ", in " +
-           checker.memory.describe(checker.memory.locate(polled.address), polled.origin);
+    return concat("polls and sees ", loadWord(polled.address, polled.bytes), ", in ",
+                  checker.memory.describe(checker.memory.locate(polled.address), polled.origin));
   };
   isBlocked = round.site != nullptr && std::exchange(lastRound, round) == round;
   if (round.site != nullptr)

@@ -1,7 +1,7 @@
 #include "runtime/driver/checked/session.h"
 
+#include "runtime/base/settings.h"
 #include "runtime/bootstrap/bootstrap.h"
-#include "runtime/driver/checked/options.h"
 
 #include <cstdlib>
 #include <mutex>
@@ -40,7 +40,7 @@ std::shared_ptr<char> mapOnce(const std::string &proposal, const File &file) {
 std::string propose(int attempt) {
   std::random_device random;
   const uint64_t slots = std::max(1024 >> (attempt / 2), 4);
-  return std::to_string((slots + random() % slots) * kBytes) + " " + std::to_string(random());
+  return concat((slots + random() % slots) * kBytes, " ", random());
 }
 
 } // namespace
@@ -75,7 +75,7 @@ std::shared_ptr<Session> Session::join(Bootstrap &bootstrap) {
     bootstrap.agree("");
     return {memory, reinterpret_cast<Session *>(memory.get())};
   }
-  throw std::runtime_error("the checker found no address that is free in every PE");
+  throw Error("the checker found no address that is free in every PE");
 }
 
 std::shared_ptr<Session> Session::alone() {
@@ -84,7 +84,8 @@ std::shared_ptr<Session> Session::alone() {
 }
 
 Session::Session(std::span<char> memory, int nPes)
-    : random{options().seed.value_or(0)}, pool(memory.subspan((sizeof(Session) + 63) / 64 * 64)) {
+    : random{env::kCheckSeed.number().value_or(0)},
+      pool(memory.subspan((sizeof(Session) + 63) / 64 * 64)) {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
@@ -133,9 +134,8 @@ std::string Session::describe(AgentId agent) const {
     return std::string(text(grid.kernel));
   const uint64_t position = serialOf(agent) - grid.firstSerial;
   const uint64_t row = position / grid.size[0];
-  return pe + ", program (" + std::to_string(position % grid.size[0]) + ", " +
-         std::to_string(row % grid.size[1]) + ", " + std::to_string(row / grid.size[1]) + ") of `" +
-         std::string(text(grid.kernel)) + "`";
+  return concat(pe, ", program (", position % grid.size[0], ", ", row % grid.size[1], ", ",
+                row / grid.size[1], ") of `", text(grid.kernel), "`");
 }
 
 } // namespace tilewire::check

@@ -17,7 +17,7 @@ class Bootstrap;
 
 namespace tilewire::check {
 
-// With a size of 0 it stands for flows (abi/check_flows.h), and `kernel` is their whole name.
+// With a size of 0 it stands for flows (flow.h), and `kernel` is their whole name.
 struct Grid {
   uint64_t firstSerial;
   TextId kernel;

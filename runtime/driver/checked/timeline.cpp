@@ -2,7 +2,7 @@
 
 #include "runtime/base/backoff.h"
 #include "runtime/base/file.h"
-#include "runtime/driver/checked/options.h"
+#include "runtime/base/settings.h"
 
 #include <atomic>
 #include <cstdio>
@@ -26,26 +26,26 @@ std::string quoted(std::string_view text) {
 }
 
 std::string microseconds(uint64_t nanoseconds) {
-  return std::to_string(nanoseconds / 1000) + "." +
-         std::to_string(1000 + nanoseconds % 1000).substr(1);
+  return concat(nanoseconds / 1000, ".", std::to_string(1000 + nanoseconds % 1000).substr(1));
 }
 
 } // namespace
 
-Timeline::Timeline(int pe) : pe(pe), isOn(!options().trace.empty()) {}
+Timeline::Timeline(int pe)
+    : pe(pe), path(env::kCheckTrace.text() != nullptr ? env::kCheckTrace.text() : "") {}
 
-uint64_t Timeline::now() const { return isOn ? monotonicNanoseconds() : 0; }
+uint64_t Timeline::now() const { return !path.empty() ? monotonicNanoseconds() : 0; }
 
 void Timeline::begin(std::string_view phase, std::string_view name, int process, uint32_t lane,
                      uint64_t instant) {
-  events += ",\n{\"ph\":" + quoted(phase) + ",\"name\":" + quoted(name) +
-            ",\"pid\":" + std::to_string(process + 1) + ",\"tid\":" + std::to_string(lane + 1) +
-            ",\"ts\":" + microseconds(instant);
+  events +=
+      concat(",\n{\"ph\":", quoted(phase), ",\"name\":", quoted(name), ",\"pid\":", process + 1,
+             ",\"tid\":", lane + 1, ",\"ts\":", microseconds(instant));
 }
 
 void Timeline::slice(uint32_t lane, std::string_view site, uint64_t start,
                      std::string_view detail) {
-  if (!isOn)
+  if (path.empty())
     return;
   constexpr std::string_view kAt = " at ";
   const size_t at = site.find(kAt);
@@ -72,12 +72,12 @@ void Timeline::flush() {
   if (events.empty())
     return;
   events += kEnding;
-  const File file(open(options().trace.c_str(), O_WRONLY | O_CLOEXEC));
+  const File file(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   if (!file || flock(file.get(), LOCK_EX) != 0 ||
       lseek(file.get(), -std::ssize(kEnding), SEEK_END) < 0 ||
       write(file.get(), events.data(), events.size()) != std::ssize(events)) {
-    std::perror(("tilewire check: cannot write " + options().trace).c_str());
-    isOn = false;
+    std::perror(("tilewire check: cannot write " + path).c_str());
+    path.clear();
   }
   events.clear();
 }

@@ -30,7 +30,8 @@ private:
              uint64_t instant);
 
   int pe;
-  bool isOn;
+  // The file, which already holds a timeline. It is empty if nothing is traced.
+  std::string path;
   std::string events;
 };
 

@@ -192,7 +192,7 @@ void Visit::lookForDeadlock() {
     if (member.stuckAt == progress && member.stuckThreads == member.threads)
       text += member.waits;
     else if (member.threads == 0 && checker.hasLeft(pe))
-      text += "  PE " + std::to_string(pe) + " has left the job\n";
+      text += concat("  PE ", pe, " has left the job\n");
     else
       return;
     if (member.threads != 0 && member.hasOtherThreads)

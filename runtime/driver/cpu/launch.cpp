@@ -1,3 +1,5 @@
+#include "runtime/base/error.h"
+#include "runtime/base/settings.h"
 #include "runtime/driver/checked/checked_runner.h"
 #include "runtime/driver/cpu/active_launch.h"
 #include "runtime/driver/cpu/direct_runner.h"
@@ -7,49 +9,26 @@
 #include "runtime/driver/cpu/program_runner.h"
 #include "runtime/driver/cpu/thread_team.h"
 
-#include <charconv>
-#include <cstdlib>
-#include <cstring>
 #include <stdexcept>
 #include <string>
 
 namespace tilewire {
 namespace {
 
-constexpr int kMaxThreads = 4096;
 constexpr uint64_t kMaxPrograms = uint64_t{1} << 62;
-
-thread_local std::string lastError;
 
 // Turns an exception into a status and the thread's error text.
 template <typename Action>
 TilewireLaunchStatus guarded(Action action) noexcept {
-  try {
-    try {
-      return action();
-    } catch (const std::invalid_argument &error) {
-      lastError = error.what();
-      return TILEWIRE_LAUNCH_INVALID;
-    } catch (const std::exception &error) {
-      lastError = error.what();
-    }
-  } catch (const std::exception &) {
-    lastError.clear();
-  }
-  return TILEWIRE_LAUNCH_OUT_OF_RESOURCES;
+  TilewireLaunchStatus status = TILEWIRE_LAUNCH_OK;
+  if (const std::optional<Error::Kind> kind = catchError([&] { status = action(); }))
+    return kind == Error::Invalid ? TILEWIRE_LAUNCH_INVALID : TILEWIRE_LAUNCH_OUT_OF_RESOURCES;
+  return status;
 }
 
 int threadCount() {
-  const char *setting = std::getenv("TILEWIRE_NUM_THREADS");
-  if (setting == nullptr || *setting == '\0')
-    return defaultThreadCount();
-  const char *end = setting + std::strlen(setting);
-  int threads = 0;
-  if (std::from_chars(setting, end, threads).ptr != end || threads < 1 || threads > kMaxThreads)
-    throw std::invalid_argument("TILEWIRE_NUM_THREADS is `" + std::string(setting) +
-                                "`, but must be a whole number from 1 to " +
-                                std::to_string(kMaxThreads));
-  return threads;
+  const std::optional<uint64_t> threads = env::kNumThreads.number();
+  return threads ? static_cast<int>(*threads) : defaultThreadCount();
 }
 
 void checkKernel(const TilewireKernel *kernel) {
@@ -95,7 +74,7 @@ TilewireLaunchStatus launch(const LaunchRequest &request) noexcept {
     else
       runDirectly(active);
     if (active.failed()) {
-      lastError = active.takeMessage();
+      setLastError(active.takeMessage().c_str());
       reportFailedLaunch(active.state);
     }
     return active.status();
@@ -115,7 +94,7 @@ TilewireLaunchStatus tilewire_launch(const TilewireKernel *kernel, int32_t grid_
                            .threads = threads});
 }
 
-const char *tilewire_launch_error() { return tilewire::lastError.c_str(); }
+const char *tilewire_launch_error() { return tilewire::lastError(); }
 
 int tilewire_launch_threads() {
   int threads = 0;

@@ -1,2 +1,1 @@
-target_sources(tilewire PRIVATE c_interface.cpp cuda_gpu.cpp gpu_kernel.cpp peers.cpp
-                                saved_kernel.cpp xla_handler.cpp)
+target_sources(tilewire PRIVATE cuda_gpu.cpp launch.cpp saved_kernel.cpp)

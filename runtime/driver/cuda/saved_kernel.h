@@ -1,48 +1,52 @@
-// Reads the file of abi/mosaic_gpu_kernel.h. It needs no GPU.
+// A Mosaic GPU kernel that was compiled for a GPU, and that CUDA's driver launches.
 
 #ifndef TILEWIRE_RUNTIME_DRIVER_CUDA_SAVED_KERNEL_H
 #define TILEWIRE_RUNTIME_DRIVER_CUDA_SAVED_KERNEL_H
 
 #include "abi/mosaic_gpu_kernel.h"
+#include "runtime/driver/gpu/trap_record.h"
+#include "runtime/executable/executable.h"
 
 #include <array>
-#include <string>
+#include <map>
+#include <mutex>
+
+namespace tilewire::gpu {
+class GpuPe;
+} // namespace tilewire::gpu
 
 namespace tilewire::mosaic {
 
-struct SavedKernel {
-  struct Parameter {
-    [[nodiscard]] int64_t bytes() const;
+// A launch goes to the calling thread's context, or else to the primary one of the arrays' GPU.
+class SavedKernel final : public Executable {
+public:
+  // Reads a file in the form of abi/mosaic_gpu_kernel.h. This needs no GPU.
+  explicit SavedKernel(std::string_view file);
+  ~SavedKernel() override;
 
-    // Empty if the kernel does not use it.
-    std::string element;
-    int64_t bits;
-    std::vector<int64_t> shape;
+  std::string target, ptx, cubin;
+  int64_t sharedBytes;
+
+private:
+  struct Loaded {
+    gpu::Module module = nullptr;
+    gpu::Function function = nullptr;
+    gpu::TrapNumbers traps;
   };
 
-  // Throws a std::invalid_argument for another kind of file, another version, or damage.
-  explicit SavedKernel(std::string_view file);
+  void run(const Launch &launch) const override;
+  [[nodiscard]] int enterDevice(std::span<const TilewireMosaicArray> arrays) const;
+  [[nodiscard]] Loaded loadOn(int device, gpu::GpuPe *pe) const;
 
-  // What errors call an argument.
-  [[nodiscard]] std::string subject(size_t index) const;
-
-  std::string name, target;
   int64_t capability;
   std::array<int64_t, 3> grid, cluster, block;
-  int64_t sharedBytes;
-  bool isOpenEnded;
-  std::vector<Parameter> parameters;
-  int64_t inputs, semaphores;
-  // Pairs of an input and the output, counted from the first, that takes its place.
-  std::vector<int64_t> aliases;
-  int64_t leastPes, mostPes;
-  bool canWait;
-  // The parameters of which it reaches other PEs' copies.
-  std::vector<int64_t> symmetric;
   // Why it may trap, each with its place and with "{}" for a value.
   std::vector<std::string> traps;
   std::vector<TensorMap> tensorMaps;
-  std::string ptx, cubin;
+
+  mutable std::mutex mutex;
+  // The key is the identifier of a context, which unlike its address is never used again.
+  mutable std::map<unsigned long long, Loaded> loaded;
 };
 
 } // namespace tilewire::mosaic

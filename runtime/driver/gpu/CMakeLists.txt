@@ -1,5 +1,4 @@
 target_sources(tilewire PRIVATE
-  c_interface.cpp
   copy_engine.cpp
   driver.cpp
   gpu.cpp

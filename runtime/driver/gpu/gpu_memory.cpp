@@ -1,6 +1,7 @@
 #include "runtime/driver/gpu/gpu_memory.h"
 
-#include "runtime/pe/symmetric_heap.h"
+#include "runtime/base/error.h"
+#include "runtime/memory/free_list.h"
 
 #include <algorithm>
 
@@ -63,13 +64,15 @@ void GpuMemory::grow(Bootstrap &bootstrap, size_t end) {
     together(bootstrap, [&] {
       try {
         own = createPart(length);
-      } catch (const HeapFull &error) {
+      } catch (const Error &error) {
+        if (error.kind != Error::HeapFull)
+          throw;
         shortage = error.what();
       }
     });
     for (const std::string &each : bootstrap.allGather(shortage)) {
       if (!each.empty())
-        throw HeapFull(each);
+        throw Error(Error::HeapFull, each);
     }
     std::vector<File> files(offsets.size());
     for (int root = 0; root < std::ssize(files); ++root)
@@ -103,9 +106,10 @@ File GpuMemory::createPart(size_t length) {
     size_t available = 0;
     size_t total = 0;
     driver.memoryInfo(&available, &total);
-    throw HeapFull("PE " + std::to_string(pe) + " has too little GPU memory: its symmetric heap " +
-                   "needs " + std::to_string(length) + " more bytes, and " +
-                   std::to_string(available) + " of " + std::to_string(total) + " are free");
+    throw Error(Error::HeapFull,
+                "PE " + std::to_string(pe) + " has too little GPU memory: its symmetric heap " +
+                    "needs " + std::to_string(length) + " more bytes, and " +
+                    std::to_string(available) + " of " + std::to_string(total) + " are free");
   }
   driver.check(status, "allocate GPU memory");
   int descriptor = -1;

@@ -29,7 +29,7 @@ public:
   size_t takeShortfall() { return std::exchange(shortfall, 0); }
 
   // Collective: puts memory behind the first `end` bytes of every slice, or throws on every PE and
-  // changes nothing. The error is a HeapFull if a GPU has too little.
+  // changes nothing. The error is Error::HeapFull if a GPU has too little.
   void grow(Bootstrap &bootstrap, size_t end);
 
   // Collective, and before the first `grow`.

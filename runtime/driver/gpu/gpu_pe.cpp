@@ -142,10 +142,10 @@ void *GpuPe::allocate(size_t bytes, size_t alignment) {
   store->takeShortfall();
   try {
     return heap->allocate(bytes, alignment);
-  } catch (const HeapFull &) {
+  } catch (const Error &error) {
     // The PEs have agreed on the request by now, so all are short by the same amount.
     const size_t end = store->takeShortfall();
-    if (end == 0)
+    if (error.kind != Error::HeapFull || end == 0)
       throw;
     store->grow(pe.bootstrap(), end);
   }

@@ -1,6 +1,5 @@
 target_sources(tilewire PRIVATE
   accesses.cpp
-  arguments.cpp
   arithmetic.cpp
   assembly.cpp
   control.cpp
@@ -17,5 +16,4 @@ target_sources(tilewire PRIVATE
   synchronization.cpp
   tensor_memory.cpp
   threads.cpp
-  vectors.cpp
-  xla.cpp)
+  vectors.cpp)

@@ -1,8 +1,8 @@
 // Runs each cluster as one program of the runtime's launch, which brings threads, fibers, the job's
 // time limits and the checker.
 
-#include "abi/check_flows.h"
 #include "abi/state.h"
+#include "runtime/base/error.h"
 #include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/driver/cpu/launch_request.h"
 #include "runtime/driver/reference/memory.h"
@@ -15,15 +15,14 @@ namespace tilewire::mosaic {
 namespace {
 
 std::string nameOf(const Strand &strand) {
-  return (strand.warp < 0 ? "" : "warp " + std::to_string(strand.warp) + " of ") +
-         strand.warpgroup->name;
+  return (strand.warp < 0 ? "" : concat("warp ", strand.warp, " of ")) + strand.warpgroup->name;
 }
 
 // A program that has failed, or that yields after another has, never returns. So its stack holds
 // nothing that needs a destructor, and its cluster belongs to this object.
 class Runner {
 public:
-  Runner(Launch &launch, int64_t programs) : launch(launch), programs(programs) {}
+  Runner(Grid &launch, int64_t programs) : launch(launch), programs(programs) {}
 
   static void runProgram(const uint64_t *arguments, const TilewireProgram *) {
     Runner &self = *reinterpret_cast<Runner *>(arguments[0]);
@@ -47,8 +46,8 @@ private:
          (state = advance(*live, origin)) != Cluster::Progress::Finished;) {
       if (!live->failure.empty())
         tilewire_program_fail("%s", live->failure.c_str());
-      if (state == Cluster::Progress::Stuck && launch.isChecked)
-        tilewire_flows_idle();
+      if (state == Cluster::Progress::Stuck)
+        Flow::idle();
       else
         tilewire_program_yield();
     }
@@ -88,12 +87,10 @@ private:
   // Under the checker this ends the job.
   [[nodiscard]] std::string report(const std::vector<Cluster::Report> &reports) const {
     const Cluster::Report &first = reports[0];
-    if (launch.isChecked)
-      tilewire_flow_report(first.where != nullptr ? first.where->flow().handle : nullptr,
-                           first.fault.kind, first.op->site.c_str(), first.fault.what());
-    std::string text = std::string(first.fault.kind) + " in `" +
-                       launch.program.kernel.text("name") + "`" +
-                       (peCount(launch) > 1 ? " on PE " + std::to_string(ownPe(launch)) : "");
+    Flow::report(first.where != nullptr ? &first.where->flow() : nullptr, first.fault.kind,
+                 first.op->site, first.fault.what());
+    std::string text = concat(first.fault.kind, " in `", launch.program.name, "`",
+                              peCount(launch) > 1 ? concat(" on PE ", ownPe(launch)) : "");
     for (const Cluster::Report &each : reports)
       text += "\n  " + (each.where != nullptr ? nameOf(*each.where) + ": " : "") + each.op->site +
               "\n    " + each.fault.what();
@@ -110,9 +107,10 @@ private:
         return;
       }
     }
-    if (launch.isChecked) {
+    // The checker sees the waits of every PE, and so finds deadlocks itself.
+    if (live.cluster->meeting.passed.isTracked()) {
       for (const Cluster::Report &wait : waits)
-        tilewire_flow_waits(wait.where->flow().handle, wait.op->site.c_str(), wait.fault.what());
+        wait.where->flow().noteWait(wait.op->site, wait.fault.what());
     } else if (!polls || isLastToStick(live, before)) {
       live.failure = report(waits);
     }
@@ -127,7 +125,7 @@ private:
                                [&](const Live &each) { return each.stuckAt == progress; });
   }
 
-  Launch &launch;
+  Grid &launch;
   const int64_t programs;
   std::mutex mutex;
   std::list<Live> clusters;
@@ -135,24 +133,47 @@ private:
   std::atomic<uint64_t> progress = 1;
 };
 
+std::vector<Buffer> buffersFor(const Program &program,
+                               std::span<const TilewireMosaicArray> arrays) {
+  std::vector<Buffer> buffers;
+  for (const Signature::Parameter &parameter : program.signature.parameters) {
+    const size_t index = buffers.size();
+    auto *data = static_cast<uint8_t *>(arrays[index].data);
+    const int64_t bytes = parameter.bytes();
+    if (bytes != 0 &&
+        (data == nullptr || reinterpret_cast<uintptr_t>(data) * 8 % parameter.bits != 0))
+      throw Error(Error::Invalid, program.describeArgument(index),
+                  " is null, or is not aligned for its elements");
+    buffers.push_back({data, bytes, arrays[index].is_writable != 0, concat("argument ", index)});
+  }
+  for (const auto [input, output] : program.signature.aliases) {
+    if (!buffers[output].isWritable)
+      throw Error(Error::Invalid, buffers[output].name, " is an output, but is read-only");
+    if (buffers[input].data != buffers[output].data)
+      std::memmove(buffers[output].data, buffers[input].data, buffers[output].bytes);
+    buffers[input] = buffers[output];
+  }
+  return buffers;
+}
+
 } // namespace
 
-void run(const Program &program, std::vector<Buffer> buffers, bool (*interrupted)()) {
-  Launch launch{program, std::move(buffers), currentJobState(), tilewire_flows_are_checked() != 0};
-  const TilewireKernel kernel{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0,
-                              program.kernel.text("name").c_str(), Runner::runProgram};
+void Program::run(const Launch &request) const {
+  Grid launch{*this, buffersFor(*this, request.arrays), currentJobState()};
+  const TilewireKernel code{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0, name.c_str(),
+                            Runner::runProgram};
   // As on a GPU, only so many clusters are live at once, and the others follow them.
   constexpr int64_t kMostLiveBlocks = 2 * 148;
-  const int64_t live = std::min(launch.clusters(), kMostLiveBlocks / product(program.cluster));
+  const int64_t live = std::min(launch.clusters(), kMostLiveBlocks / product(cluster));
   Runner runner(launch, live);
   const auto argument = reinterpret_cast<uint64_t>(&runner);
   const int threads = tilewire_launch_threads();
-  if (threads == 0 || tilewire::launch({.kernel = &kernel,
+  if (threads == 0 || tilewire::launch({.kernel = &code,
                                         .grid = {static_cast<int32_t>(live), 1, 1},
                                         .arguments = &argument,
                                         .threads = threads,
-                                        .interrupted = interrupted}) != TILEWIRE_LAUNCH_OK)
-    throw std::runtime_error(tilewire_launch_error());
+                                        .interrupted = request.interrupted}) != TILEWIRE_LAUNCH_OK)
+    throw Error(lastError());
 }
 
 } // namespace tilewire::mosaic

@@ -1,16 +1,11 @@
 // The parts of a cluster, and the order in which they run.
 
-#include "abi/check_flows.h"
 #include "runtime/driver/reference/step.h"
 
 #include <algorithm>
 
 namespace tilewire::mosaic {
 namespace {
-
-TilewireFlow *startFlow(TilewireFlow *parent, const std::string &name) {
-  return tilewire_flows_are_checked() != 0 ? tilewire_flow_start(parent, name.c_str()) : nullptr;
-}
 
 // Brings together the threads that `op` needs, if all of them have come.
 bool gather(Strand &strand, const Op &op) {
@@ -42,20 +37,6 @@ bool gather(Strand &strand, const Op &op) {
 
 Coordinates unravel(int64_t index, Coordinates sizes) {
   return {index % sizes[0], index / sizes[0] % sizes[1], index / sizes[0] / sizes[1]};
-}
-
-Flow::Flow(const std::string &name) : handle(startFlow(nullptr, name)) {}
-
-Flow::Flow(const Flow &parent, const std::string &name) : handle(startFlow(parent.handle, name)) {}
-
-Flow::~Flow() {
-  if (handle != nullptr)
-    tilewire_flow_end(handle);
-}
-
-void Flow::follow(const Flow &earlier) const {
-  if (handle != nullptr)
-    tilewire_flow_order(earlier.handle, handle);
 }
 
 void Queue::finishUpTo(size_t mark) {
@@ -107,9 +88,9 @@ void Barrier::land(int64_t bytes, const Flow &from) {
 }
 
 std::string Barrier::describeBytes() const {
-  return "the barrier expects " + std::to_string(expectedBytes) + " bytes in this phase" +
-         (lastCount != nullptr ? " (" + lastCount->site + ")" : "") + ", but its copies bring " +
-         std::to_string(landedBytes + flyingBytes);
+  return concat("the barrier expects ", expectedBytes, " bytes in this phase",
+                lastCount != nullptr ? " (" + lastCount->site + ")" : "", ", but its copies bring ",
+                landedBytes + flyingBytes);
 }
 
 bool Barrier::test(Word parity, const Flow &waiter) {
@@ -139,13 +120,12 @@ Flow &Strand::flow() const { return warp < 0 ? warpgroup->flow : warpgroup->warp
 
 Warpgroup::Warpgroup(Block &block, int index)
     : block(block), index(index),
-      name("warpgroup " + std::to_string(index) + " of block " + describe(block.inGrid)),
-      flow(name), productReads("a wgmma of " + name), productWrites(""),
-      plainCopies("a copy of " + name), tensorStores("a store of " + name),
-      registers(block.cluster.launch.program.slots) {
+      name(concat("warpgroup ", index, " of block ", describe(block.inGrid))), flow(name),
+      productReads("a wgmma of " + name), productWrites(""), plainCopies("a copy of " + name),
+      tensorStores("a store of " + name), registers(block.cluster.launch.program.slots) {
   const Op &kernel = block.cluster.launch.program.kernel;
   for (int warp = 0; warp < kWarps; ++warp)
-    warps.emplace_back("warp " + std::to_string(warp) + " of " + name);
+    warps.emplace_back(concat("warp ", warp, " of ", name));
   strands.push_back({this, kEveryThread, {{&kernel, kernel.regions.data(), 0}}});
   Step step(strands.front(), kernel);
   int64_t argument = 0;
@@ -168,13 +148,11 @@ Block::Block(Cluster &cluster, int rank)
 }
 
 Block::~Block() {
-  if (cluster.launch.isChecked)
-    for (const std::vector<uint8_t> *memory : {&shared, &tensor})
-      if (!memory->empty())
-        tilewire_flow_forget(memory->data(), memory->size());
+  for (const std::vector<uint8_t> *memory : {&shared, &tensor})
+    cluster.meeting.passed.forget(*memory);
 }
 
-bool Launch::claim(Coordinates &origin) {
+bool Grid::claim(Coordinates &origin) {
   const int64_t index = claimed++;
   const Coordinates &size = program.cluster;
   origin = unravel(
@@ -184,7 +162,7 @@ bool Launch::claim(Coordinates &origin) {
   return index < clusters();
 }
 
-Cluster::Cluster(Launch &launch, Coordinates origin) : launch(launch), origin(origin) {
+Cluster::Cluster(Grid &launch, Coordinates origin) : launch(launch), origin(origin) {
   for (int rank = 0; rank < product(launch.program.cluster); ++rank)
     blocks.emplace_back(*this, rank);
 }

@@ -4,6 +4,7 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_REFERENCE_MACHINE_H
 #define TILEWIRE_RUNTIME_DRIVER_REFERENCE_MACHINE_H
 
+#include "runtime/driver/checked/flow.h"
 #include "runtime/driver/reference/program.h"
 
 #include <atomic>
@@ -13,7 +14,6 @@
 #include <map>
 #include <utility>
 
-struct TilewireFlow;
 struct TilewireState;
 
 namespace tilewire::mosaic {
@@ -32,20 +32,7 @@ inline constexpr uint8_t kUnwritten = 0xff;
 using Coordinates = std::array<int64_t, 3>;
 Coordinates unravel(int64_t index, Coordinates sizes);
 
-// What the checker knows to have happened before something. It is empty in an unchecked run.
-class Flow {
-public:
-  // One that follows only the start of the kernel.
-  explicit Flow(const std::string &name = "");
-  Flow(const Flow &parent, const std::string &name);
-  Flow(const Flow &) = delete;
-  Flow &operator=(const Flow &) = delete;
-  ~Flow();
-
-  void follow(const Flow &earlier) const;
-
-  TilewireFlow *const handle;
-};
+using check::Flow;
 
 // Asynchronous work that ends in the order in which it was issued. None is done before it must be.
 class Queue {
@@ -220,7 +207,7 @@ struct Buffer {
 };
 
 // One run of a kernel, on one PE.
-struct Launch {
+struct Grid {
   [[nodiscard]] int64_t clusters() const {
     return product(program.grid) / product(program.cluster);
   }
@@ -231,7 +218,7 @@ struct Launch {
   std::vector<Buffer> buffers;
   // Null outside a job.
   const TilewireState *state;
-  bool isChecked;
+
   std::atomic<int64_t> claimed = 0;
 };
 
@@ -257,7 +244,7 @@ struct Cluster {
     Fault fault;
   };
 
-  Cluster(Launch &launch, Coordinates origin);
+  Cluster(Grid &launch, Coordinates origin);
 
   // Runs for a short while, and throws a Fault in `current`.
   Progress run();
@@ -267,7 +254,7 @@ struct Cluster {
   // Delivers the oldest signal for this barrier, or for any that is awaited.
   bool deliver(const Barrier *barrier = nullptr);
 
-  Launch &launch;
+  Grid &launch;
   const Coordinates origin;
   Meeting meeting;
   std::deque<Block> blocks;
@@ -286,9 +273,6 @@ private:
   bool finishAsynchronousWork();
   void verifyByteCounts();
 };
-
-// Runs every cluster. Throws a std::runtime_error with the report of a fault.
-void run(const Program &program, std::vector<Buffer> buffers, bool (*interrupted)());
 
 } // namespace tilewire::mosaic
 

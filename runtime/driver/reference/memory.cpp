@@ -1,6 +1,5 @@
 #include "runtime/driver/reference/memory.h"
 
-#include "abi/check_flows.h"
 #include "abi/state.h"
 #include "device/core/platform.h"
 
@@ -44,7 +43,7 @@ std::optional<device::AtomicOp> atomicOpOf(const Update &update, const Number &n
   return std::nullopt;
 }
 
-uint8_t *copyOnPe(const Launch &launch, const Buffer &buffer, int64_t pe) {
+uint8_t *copyOnPe(const Grid &launch, const Buffer &buffer, int64_t pe) {
   if (pe == Pointer::kEveryPe)
     fail("invalid", "only a multimem operation can use a multicast pointer");
   if (pe == Pointer::kOwnPe || pe == ownPe(launch))
@@ -128,9 +127,9 @@ Word pointerOnPe(Word pointer, int64_t pe) {
   return where.word();
 }
 
-int64_t ownPe(const Launch &launch) { return launch.state != nullptr ? launch.state->pe : 0; }
+int64_t ownPe(const Grid &launch) { return launch.state != nullptr ? launch.state->pe : 0; }
 
-int64_t peCount(const Launch &launch) { return launch.state != nullptr ? launch.state->n_pes : 1; }
+int64_t peCount(const Grid &launch) { return launch.state != nullptr ? launch.state->n_pes : 1; }
 
 Block &homeOf(Block &block, Pointer pointer) {
   if (pointer.space == Pointer::Shared && pointer.index == 0 && pointer.pe == Pointer::kOwnPe)
@@ -142,7 +141,7 @@ Block &homeOf(Block &block, Pointer pointer) {
 
 Elements locate(Block &block, Word pointer, const Number &number, Integers offsets) {
   const Pointer where = Pointer::of(pointer);
-  const Launch &launch = block.cluster.launch;
+  const Grid &launch = block.cluster.launch;
   const char *name = "a thread's own memory";
   uint8_t *start = block.local.data();
   int64_t first = 0;
@@ -254,13 +253,13 @@ Word Update::apply(const Elements &element, const Flow &flow, const Op &op) cons
   const std::optional<device::AtomicOp> known = atomicOpOf(*this, number);
   if (kind != Load && (!known || !element.isWritable))
     element.noteWrite(flow, op, combiner);
-  if (flow.handle != nullptr && known) {
+  if (flow.isTracked() && known) {
     const TilewireCheckUpdate update{address, operand, expected, bytes,
                                      static_cast<uint8_t>(*known)};
-    return tilewire_flow_atomic(flow.handle, op.site.c_str(), &update,
-                                TILEWIRE_CHECK_ACQUIRES | TILEWIRE_CHECK_RELEASES |
-                                    (isSystemScope ? TILEWIRE_CHECK_SYSTEM : 0) |
-                                    (isBlind ? TILEWIRE_CHECK_BLIND : 0));
+    return flow.atomic(op.site, update,
+                       TILEWIRE_CHECK_ACQUIRES | TILEWIRE_CHECK_RELEASES |
+                           (isSystemScope ? TILEWIRE_CHECK_SYSTEM : 0) |
+                           (isBlind ? TILEWIRE_CHECK_BLIND : 0));
   }
   Word old = 0;
   withUnit(number.bits, [&]<class Unit>(Unit) {
@@ -294,7 +293,7 @@ void Elements::noteWrite(const Flow &flow, const Op &op, Combiner combiner) cons
 }
 
 void Elements::note(const Flow &flow, const Op &op, uint32_t flags) const {
-  if (flow.handle == nullptr || memory == nullptr)
+  if (!flow.isTracked() || memory == nullptr)
     return;
   using Run = std::pair<int64_t, int64_t>;
   std::vector<Run> runs;
@@ -312,12 +311,8 @@ void Elements::note(const Flow &flow, const Op &op, uint32_t flags) const {
   std::vector<Run> merged;
   for (const Run &run : runs)
     extend(merged, run);
-  for (const auto &[first, end] : merged) {
-    const TilewireFlowAccess access{
-        op.site.c_str(), memory, start, base + first, static_cast<uint64_t>(end - first),
-        nullptr,         0,      flags};
-    tilewire_flow_access(flow.handle, &access);
-  }
+  for (const auto &[first, end] : merged)
+    flow.access(op.site, {memory, start}, base + first, end - first, flags);
 }
 
 } // namespace tilewire::mosaic

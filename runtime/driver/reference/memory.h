@@ -104,8 +104,8 @@ Block &homeOf(Block &block, Pointer pointer);
 
 Word pointerInBlock(Word pointer, const Block &block);
 
-int64_t ownPe(const Launch &launch);
-int64_t peCount(const Launch &launch);
+int64_t ownPe(const Grid &launch);
+int64_t peCount(const Grid &launch);
 // `pointer` in another PE's copy of its argument.
 Word pointerOnPe(Word pointer, int64_t pe);
 

@@ -1,29 +1,23 @@
 #include "runtime/driver/reference/program.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cstdarg>
 #include <cstdio>
 #include <unordered_map>
 
+#include "runtime/executable/stored_reader.h"
+
 namespace tilewire::mosaic {
 namespace {
 
-// The checksum has shown that the compiler wrote the text, so only its first numbers can be wrong.
-class Reader {
+class Reader : StoredReader {
 public:
-  Reader(std::string_view text, Program &program) : rest(text), program(program) {
-    const bool isProgram = rest.starts_with(kProgramMagic);
-    rest.remove_prefix(isProgram ? kProgramMagic.size() : rest.size());
-    if (const int64_t version = number(); version != kProgramVersion)
-      throw std::invalid_argument("the program has format " + std::to_string(version) +
-                                  ", which this version cannot read. Compile it again.");
-    if (const int64_t sum = number(); sum != checksum(rest))
-      damaged();
-  }
+  Reader(std::string_view file, Program &program)
+      : StoredReader(file, kProgramMagic, kProgramVersion, "a compiled Mosaic GPU program"),
+        program(program) {}
 
   void run() {
-    program.types.resize(number());
+    program.types.resize(length());
     for (Type &type : program.types) {
       type.kind = static_cast<ValueKind>(number());
       elementNames.push_back(text());
@@ -38,41 +32,14 @@ public:
   }
 
 private:
-  [[noreturn]] static void damaged() {
-    throw std::invalid_argument("this is not a compiled Mosaic GPU program, or it is damaged");
-  }
-
-  int64_t number() {
-    int64_t value = 0;
-    const auto [end, error] = std::from_chars(rest.begin(), rest.end(), value);
-    if (error != std::errc() || end == rest.end())
-      damaged();
-    rest = {end + 1, rest.end()};
-    return value;
-  }
-
-  Integers numbers() {
-    Integers list(number());
-    for (int64_t &each : list)
-      each = number();
-    return list;
-  }
-
-  std::string text() {
-    const int64_t length = number();
-    std::string letters(rest.substr(0, length));
-    rest.remove_prefix(letters.size());
-    return letters;
-  }
-
   std::vector<Value> values(Op &op) {
     std::vector<Value> list;
     for (const size_t slot : numbers()) {
       const size_t index = valueTypes.at(slot);
       const Type &type = program.types.at(index);
       if (type.element == nullptr)
-        throw std::invalid_argument(op.site + ": reference execution has no elements of type " +
-                                    elementNames[index]);
+        throw Error(Error::Invalid, op.site, ": reference execution has no elements of type ",
+                    elementNames[index]);
       op.hasTiles |= type.kind == ValueKind::Tile;
       list.push_back({slot, &type});
     }
@@ -85,19 +52,18 @@ private:
     op.site = op.name.substr(op.name.starts_with(kDialect) ? kDialect.size() : 0) + text();
     op.operands = values(op);
     op.results = values(op);
-    op.attributes.resize(number());
+    op.attributes.resize(length());
     for (Attribute &attribute : op.attributes)
       attribute = {text(), text(), numbers()};
-    op.regions.resize(number());
+    op.regions.resize(length());
     for (Region &region : op.regions) {
       region.arguments = values(op);
-      region.ops.resize(number());
+      region.ops.resize(length());
       for (Op &inner : region.ops)
         read(inner);
     }
   }
 
-  std::string_view rest;
   Program &program;
   std::vector<std::string> elementNames;
   Integers valueTypes;
@@ -132,7 +98,7 @@ void bindRules(Op &op, Program &program, bool isInWarpMap) {
     if (op.rule->prepare != nullptr)
       op.rule->prepare(op, program);
   } catch (const Fault &fault) {
-    throw std::invalid_argument(op.site + ": " + fault.what());
+    throw Error(Error::Invalid, op.site, ": ", fault.what());
   }
   for (Region &region : op.regions)
     for (Op &inner : region.ops)
@@ -193,13 +159,18 @@ Program::Program(std::string_view text) {
   std::ranges::copy(kernel.numbers("block"), block.begin());
   for (Op &op : kernel.regions[0].ops)
     bindRules(op, *this, false);
-}
 
-int64_t product(Shape shape) {
-  int64_t total = 1;
-  for (const int64_t size : shape)
-    total *= size;
-  return total;
+  name = kernel.text("name");
+  for (const Value &parameter : kernel.regions[0].arguments) {
+    const Type &type = *parameter.type;
+    Signature::Parameter &described = signature.parameters.emplace_back();
+    if (type.kind != ValueKind::Unknown)
+      described = {std::string(type.element->name), type.element->storageBits, type.shape};
+  }
+  signature.inputs = kernel.number("inputs");
+  signature.semaphores = kernel.number("semaphores");
+  signature.isOpenEnded = kernel.number("open_ended") != 0;
+  signature.setAliases(kernel.numbers("aliases"));
 }
 
 Integers rowMajorStrides(Shape shape) {
@@ -223,13 +194,6 @@ Integers enumerateDigits(Shape digits) {
   for (size_t index = 0; index < digits.size(); ++index)
     lists[index % 2].push_back(digits[index]);
   return enumerate(lists[0], lists[1]);
-}
-
-std::string describe(Shape numbers) {
-  std::string text;
-  for (const int64_t number : numbers)
-    text += (text.empty() ? "" : ", ") + std::to_string(number);
-  return "(" + text + ")";
 }
 
 } // namespace tilewire::mosaic

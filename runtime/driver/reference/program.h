@@ -4,7 +4,9 @@
 #define TILEWIRE_RUNTIME_DRIVER_REFERENCE_PROGRAM_H
 
 #include "abi/mosaic_program.h"
+#include "runtime/base/error.h"
 #include "runtime/driver/reference/number.h"
+#include "runtime/executable/executable.h"
 
 #include <array>
 #include <memory>
@@ -17,7 +19,6 @@ namespace tilewire::mosaic {
 
 using Words = std::vector<Word>;
 using Integers = std::vector<int64_t>;
-using Shape = std::span<const int64_t>;
 
 // What MLIR writes for a size or an offset that is an operand.
 inline constexpr int64_t kDynamic = INT64_MIN;
@@ -112,11 +113,10 @@ struct Op {
   std::shared_ptr<const void> preparation;
 };
 
-struct Program {
-  // Throws a std::invalid_argument that names the place of whatever cannot run.
+// Reference execution runs a launch on the CPU, and throws an error with the report of a fault.
+struct Program final : Executable {
+  // Throws an error that names the place of whatever cannot run.
   explicit Program(std::string_view text);
-
-  [[nodiscard]] const std::vector<Value> &parameters() const { return kernel.regions[0].arguments; }
 
   std::vector<Type> types;
   size_t slots = 0;
@@ -124,6 +124,9 @@ struct Program {
   std::array<int64_t, 3> grid{}, cluster{}, block{};
   // Of each thread's own memory.
   int64_t localBytes = 0;
+
+private:
+  void run(const Launch &launch) const override;
 };
 
 // One for each file of rules.
@@ -131,13 +134,11 @@ std::span<const Rule> accessRules(), arithmeticRules(), assemblyRules(), control
     copyRules(), printingRules(), productRules(), referenceRules(), synchronizationRules(),
     tensorMemoryRules(), threadRules(), vectorRules();
 
-int64_t product(Shape shape);
 Integers rowMajorStrides(Shape shape);
 // `base` plus the sum of each index times its stride, for all indices in row-major order.
 Integers enumerate(Shape shape, Shape strides, int64_t base = 0);
 // The same, for sizes and strides that alternate.
 Integers enumerateDigits(Shape digits);
-std::string describe(Shape numbers);
 
 } // namespace tilewire::mosaic
 

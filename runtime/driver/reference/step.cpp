@@ -144,9 +144,9 @@ void Step::meet(Word name, int64_t threads, bool waits) {
         return meeting.ended != round;
       },
       [&meeting, name, needed] {
-        return Fault("deadlock", "waits at the block's barrier " + std::to_string(name) +
-                                     ", which " + std::to_string(meeting.threads) + " of " +
-                                     std::to_string(needed()) + " threads have reached");
+        return Fault("deadlock",
+                     concat("waits at the block's barrier ", name, ", which ", meeting.threads,
+                            " of ", needed(), " threads have reached"));
       });
 }
 

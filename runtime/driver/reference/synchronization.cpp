@@ -70,10 +70,9 @@ void arriveByThread(Step &step) {
 Fault explainWait(const Barrier &barrier) {
   if (barrier.pending == 0)
     return {"wrong byte count", barrier.describeBytes()};
-  return {"deadlock", "waits for phase " + std::to_string(barrier.ended) +
-                          " of a barrier, at which " +
-                          std::to_string(barrier.needed - barrier.pending) + " of " +
-                          std::to_string(barrier.needed) + " threads have arrived"};
+  return {"deadlock", concat("waits for phase ", barrier.ended, " of a barrier, at which ",
+                             barrier.needed - barrier.pending, " of ", barrier.needed,
+                             " threads have arrived")};
 }
 
 void waitForPhase(Step &step) {
@@ -135,10 +134,9 @@ void waitInCluster(Step &step) {
         return cluster.meeting.ended >= rounds;
       },
       [&cluster] {
-        return Fault("deadlock", "waits at the cluster's barrier, which " +
-                                     std::to_string(cluster.meeting.threads) + " of " +
-                                     std::to_string(liveThreadsOf(cluster)) +
-                                     " threads have reached");
+        return Fault("deadlock",
+                     concat("waits at the cluster's barrier, which ", cluster.meeting.threads,
+                            " of ", liveThreadsOf(cluster), " threads have reached"));
       });
 }
 

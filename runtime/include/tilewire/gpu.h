@@ -45,7 +45,7 @@ int tilewire_gpu_get_on_stream(void *dest, const void *source, size_t bytes, int
 int tilewire_gpu_signal_on_stream(uint64_t *address, uint64_t value, int op, int pe, void *stream);
 int tilewire_gpu_wait_on_stream(const uint64_t *address, int compare, uint64_t value, void *stream);
 
-// Describes the calling thread's latest failure. Valid until its next one.
+// Describes the calling thread's latest failure in this library. Valid until its next one.
 const char *tilewire_gpu_error(void);
 
 #pragma GCC visibility pop

@@ -32,7 +32,7 @@ enum TilewireLaunchStatus tilewire_launch(const struct TilewireKernel *kernel, i
                                           int32_t grid_y, int32_t grid_z,
                                           const uint64_t *arguments);
 
-// Describes the calling thread's latest failed launch. Valid until its next one.
+// Describes the calling thread's latest failure in this library. Valid until its next one.
 const char *tilewire_launch_error(void);
 
 // The most threads that a launch from the calling thread uses: TILEWIRE_NUM_THREADS, or else the

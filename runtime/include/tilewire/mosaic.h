@@ -33,7 +33,7 @@ void tilewire_mosaic_unload(struct TilewireMosaicKernel *kernel);
 int tilewire_mosaic_run(const struct TilewireMosaicKernel *kernel,
                         const struct TilewireMosaicArray *arrays, size_t count);
 
-// Describes the calling thread's latest failure. Valid until its next one.
+// Describes the calling thread's latest failure in this library. Valid until its next one.
 const char *tilewire_mosaic_error(void);
 
 // An XLA_FFI_Handler for the host platform. The call's string attribute `program` is the program,

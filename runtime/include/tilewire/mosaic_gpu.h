@@ -24,7 +24,7 @@ int tilewire_mosaic_gpu_launch(const struct TilewireMosaicGpuKernel *kernel,
                                const struct TilewireMosaicArray *arrays, size_t count,
                                void *stream);
 
-// Describes the calling thread's latest failure. Valid until its next one.
+// Describes the calling thread's latest failure in this library. Valid until its next one.
 const char *tilewire_mosaic_gpu_error(void);
 
 // An XLA_FFI_Handler for the CUDA platform, which launches on XLA's stream. The call's string

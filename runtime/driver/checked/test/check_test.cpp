@@ -1,6 +1,6 @@
 // Clocks against a plain table, and the interface of executors.
 
-#include "abi/check_flows.h"
+#include "runtime/driver/checked/flow.h"
 #include "runtime/driver/checked/session.h"
 
 #include <gtest/gtest.h>
@@ -70,12 +70,10 @@ TEST(Clock, PromotesOnePeToEveryFactThatItMentions) {
   EXPECT_EQ(clock.at({Fact::Fenced}, agentId(1, 2)), 9);
 }
 
-std::array<char, 64> tile;
+std::array<uint8_t, 64> tile;
 
-void touch(TilewireFlow *flow, const char *site, uint32_t flags) {
-  const TilewireFlowAxis rows{4, 16};
-  const TilewireFlowAccess access{site, "tile", tile.data(), &tile[8], 8, &rows, 1, flags};
-  tilewire_flow_access(flow, &access);
+void touch(const Flow &flow, const char *site, uint32_t flags) {
+  flow.access(site, {"tile", tile.data()}, &tile[8], 8, flags);
 }
 
 void launch(int programs, decltype(TilewireKernel::run) run, uint64_t argument) {
@@ -84,17 +82,13 @@ void launch(int programs, decltype(TilewireKernel::run) run, uint64_t argument) 
 }
 
 void copyAndRead(const uint64_t *waits, const TilewireProgram * /*program*/) {
-  TilewireFlow *reader = tilewire_flow_start(nullptr, "warpgroup 1");
-  TilewireFlow *barrier = tilewire_flow_start(nullptr, "barrier");
-  TilewireFlow *copy = tilewire_flow_start(nullptr, "a copy");
+  const Flow reader("warpgroup 1"), barrier("barrier"), copy("a copy");
   touch(copy, "async_load at k.py:3", TILEWIRE_CHECK_WRITES);
-  tilewire_flow_order(copy, barrier);
+  barrier.follow(copy);
   if (*waits != 0)
-    tilewire_flow_order(barrier, reader);
+    reader.follow(barrier);
   touch(reader, "load at k.py:5", TILEWIRE_CHECK_READS);
-  for (TilewireFlow *flow : {reader, barrier, copy})
-    tilewire_flow_end(flow);
-  tilewire_flow_forget(tile.data(), tile.size());
+  reader.forget(tile);
 }
 
 // Program 0 waits for a flag, which program 1 sets to the argument.
@@ -102,27 +96,26 @@ void awaitFlag(const uint64_t *value, const TilewireProgram *program) {
   static uint32_t flag = 0;
   constexpr uint8_t kSwap = 0;
   constexpr uint8_t kFetch = 6;
-  TilewireFlow *flow = tilewire_flow_start(nullptr, "warpgroup 0");
+  const Flow flow("warpgroup 0");
   if (program->id[0] == 1) {
     touch(flow, "store at k.py:2", TILEWIRE_CHECK_WRITES);
     const TilewireCheckUpdate set{&flag, *value, 0, 4, kSwap};
-    tilewire_flow_atomic(flow, "signal at k.py:3", &set, TILEWIRE_CHECK_RELEASES);
+    std::ignore = flow.atomic("signal at k.py:3", set, TILEWIRE_CHECK_RELEASES);
   } else {
     const TilewireCheckUpdate poll{&flag, 0, 0, 4, kFetch};
-    while (tilewire_flow_atomic(flow, "wait at k.py:7", &poll, TILEWIRE_CHECK_ACQUIRES) != 1) {
-      tilewire_flow_waits(flow, "wait at k.py:7", "waits for 1");
-      tilewire_flows_idle();
+    while (flow.atomic("wait at k.py:7", poll, TILEWIRE_CHECK_ACQUIRES) != 1) {
+      flow.noteWait("wait at k.py:7", "waits for 1");
+      Flow::idle();
     }
     touch(flow, "load at k.py:8", TILEWIRE_CHECK_READS);
   }
-  tilewire_flow_end(flow);
 }
 
 // A fault ends its process, so each of these runs in a new one.
 template <class Body>
 void expectExit(Body body, int status, const char *report) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  ASSERT_EQ(tilewire_flows_are_checked(), 1) << "set TILEWIRE_CHECK=1";
+  ASSERT_STREQ(std::getenv("TILEWIRE_CHECK"), "1") << "set TILEWIRE_CHECK=1";
   EXPECT_EXIT((body(), std::exit(0)), testing::ExitedWithCode(status), report);
 }
 
@@ -140,8 +133,11 @@ TEST(Flows, AFlagOrdersTwoProgramsOrHangsOne) {
 }
 
 TEST(Flows, AnExecutorReportsItsOwnFaults) {
-  expectExit([] { tilewire_flow_report(nullptr, "wrong byte count", "arrive at k.py:9", "64"); }, 1,
-             "wrong byte count\n  PE 0, host: arrive at k.py:9\n    64\n");
+  const auto fails = [](const uint64_t *, const TilewireProgram *) {
+    Flow::report(nullptr, "wrong byte count", "arrive at k.py:9", "64");
+  };
+  expectExit([&] { launch(1, fails, 0); }, 1,
+             "wrong byte count\n  PE 0, program .* of `pipeline`: arrive at k.py:9\n    64\n");
 }
 
 } // namespace

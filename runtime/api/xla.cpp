@@ -1,11 +1,18 @@
-#include "runtime/driver/reference/xla.h"
+// The handlers through which XLA launches a Mosaic GPU kernel. XLA's foreign function interface is
+// a stable C ABI, of which this file declares what it needs, so that the runtime builds without
+// XLA.
 
-#include "runtime/driver/reference/arguments.h"
+#include "runtime/base/error.h"
+#include "runtime/driver/cuda/saved_kernel.h"
+#include "runtime/driver/reference/program.h"
+
+#include <tilewire/mosaic_gpu.h>
 
 #include <algorithm>
 #include <utility>
 
-namespace tilewire::mosaic::xla {
+namespace tilewire::xla {
+namespace {
 
 struct Extension {
   size_t size;
@@ -91,8 +98,6 @@ struct CallFrame : Header {
   Attributes attributes;
 };
 
-namespace {
-
 constexpr uint32_t kCommandBufferCompatible = 1;
 constexpr int32_t kMetadataQuery = 1, kStringAttribute = 4, kInvalidArgument = 3, kInternal = 13;
 
@@ -109,32 +114,21 @@ const char *elementOf(int32_t type) {
   return "another";
 }
 
-void *failWith(const CallFrame &frame, int32_t code, const char *message) {
-  Failure failure{{sizeof(Failure), nullptr}, message, code};
-  return frame.api->createError(&failure);
-}
-
-void runOnHost(const CallFrame &frame) {
-  const Program program(programOf(frame));
-  call(program,
-       arraysOf(frame, program.parameters().size(), program.kernel.number("open_ended") != 0));
-}
-
-} // namespace
-
 std::string_view programOf(const CallFrame &frame) {
   const Attributes &attributes = frame.attributes;
   const auto view = [](const Text *text) { return std::string_view(text->data, text->size); };
   for (int64_t index = 0; index < attributes.count; ++index)
     if (attributes.kinds[index] == kStringAttribute && view(attributes.names[index]) == "program")
       return view(static_cast<const Text *>(attributes.items[index]));
-  throw std::invalid_argument("the call needs a string attribute `program`");
+  throw Error(Error::Invalid, "the call needs a string attribute `program`");
 }
 
-std::vector<TilewireMosaicArray> arraysOf(const CallFrame &frame, size_t parameters,
-                                          bool isOpenEnded) {
+// The operands and then the results. A kernel that takes fewer works in place: it has one parameter
+// for an operand and the result that aliases it.
+std::vector<TilewireMosaicArray> arraysOf(const CallFrame &frame, const Signature &signature) {
   const bool worksInPlace =
-      std::cmp_less(parameters, frame.operands.count + frame.results.count) && !isOpenEnded;
+      std::ssize(signature.parameters) < frame.operands.count + frame.results.count &&
+      !signature.isOpenEnded;
   std::vector<TilewireMosaicArray> arrays;
   const auto add = [&](const Array &array, int32_t isWritable) {
     arrays.push_back({array.data, elementOf(array.type), array.shape,
@@ -158,11 +152,33 @@ void *streamOf(const CallFrame &frame) {
   if (void *error = frame.api->getStream(&query)) {
     Disposal disposal{{sizeof(Disposal), nullptr}, error};
     frame.api->destroyError(&disposal);
-    throw std::invalid_argument("the kernel is for a GPU, but XLA has no stream for this call");
+    throw Error(Error::Invalid, "the kernel is for a GPU, but XLA has no stream for this call");
   }
   return query.stream;
 }
 
+// XLA does not say when an executable, or a graph of it, has gone. So a GPU's kernel stays loaded.
+const Executable &savedKernelOf(std::string_view file) {
+  static std::mutex mutex;
+  static auto &kernels = *new std::map<std::string, mosaic::SavedKernel>;
+  // These bytes hold the checksum of the rest.
+  constexpr size_t kHeadBytes = 64;
+  const std::scoped_lock lock(mutex);
+  return kernels.try_emplace(concat(file.size(), file.substr(0, kHeadBytes)), file).first->second;
+}
+
+void runOnHost(const CallFrame &frame) {
+  const mosaic::Program kernel(programOf(frame));
+  dispatch(kernel, {.arrays = arraysOf(frame, kernel.signature)});
+}
+
+void queueOnGpu(const CallFrame &frame) {
+  const Executable &kernel = savedKernelOf(programOf(frame));
+  dispatch(kernel, {.arrays = arraysOf(frame, kernel.signature), .stream = streamOf(frame)});
+}
+
+// Answers one call of a handler. `isCapturable` says that `execute` only queues work on the stream,
+// so that XLA may make it part of a graph.
 void *serve(void *opaque, void (*execute)(const CallFrame &), bool isCapturable) {
   const auto &frame = *static_cast<const CallFrame *>(opaque);
   if (frame.extensions != nullptr && frame.extensions->type == kMetadataQuery) {
@@ -171,18 +187,22 @@ void *serve(void *opaque, void (*execute)(const CallFrame &), bool isCapturable)
     metadata.traits = isCapturable ? kCommandBufferCompatible : 0;
     return nullptr;
   }
-  try {
-    execute(frame);
+  const std::optional<Error::Kind> kind = catchError([&] { execute(frame); });
+  if (!kind)
     return nullptr;
-  } catch (const std::invalid_argument &error) {
-    return failWith(frame, kInvalidArgument, error.what());
-  } catch (const std::exception &error) {
-    return failWith(frame, kInternal, error.what());
-  }
+  const bool isInvalid = kind == Error::Invalid || kind == Error::WrongType;
+  Failure failure{
+      {sizeof(Failure), nullptr}, lastError(), isInvalid ? kInvalidArgument : kInternal};
+  return frame.api->createError(&failure);
 }
 
-} // namespace tilewire::mosaic::xla
+} // namespace
+} // namespace tilewire::xla
 
 void *tilewire_mosaic_xla_handler(void *call_frame) {
-  return tilewire::mosaic::xla::serve(call_frame, tilewire::mosaic::xla::runOnHost, false);
+  return tilewire::xla::serve(call_frame, tilewire::xla::runOnHost, false);
+}
+
+void *tilewire_mosaic_gpu_xla_handler(void *call_frame) {
+  return tilewire::xla::serve(call_frame, tilewire::xla::queueOnGpu, true);
 }

@@ -1,6 +1,6 @@
-// <tilewire/gpu.h>, across which no exception passes.
+// <tilewire/gpu.h>.
 
-#include "runtime/base/last_error.h"
+#include "runtime/base/error.h"
 #include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"
 
@@ -11,21 +11,24 @@ using gpu::requireGpu;
 
 namespace {
 
-thread_local LastError lastError(-1);
+template <class Body>
+int statusOf(Body body) {
+  return catchError(body) ? -1 : 0;
+}
 
 } // namespace
 
 int tilewire_gpu_init(const char *device) {
-  return lastError.guard([&] {
+  return statusOf([&] {
     if (device == nullptr || !gpu::parseDevice(device))
-      throw std::invalid_argument("tilewire_gpu_init: the device must be a GPU");
+      throw Error(Error::Invalid, "tilewire_gpu_init: the device must be a GPU");
     gpu::attachDevice(initialize(), device, 0);
   });
 }
 
 int tilewire_gpu_finalize(void) {
-  const int status = lastError.guard([] { requireGpu("tilewire_gpu_finalize").finish(); });
-  return lastError.guard(finalize) | status;
+  const int status = statusOf([] { requireGpu("tilewire_gpu_finalize").finish(); });
+  return statusOf(finalize) | status;
 }
 
 int tilewire_gpu_my_pe(void) { return currentPe() != nullptr ? currentPe()->myPe() : -1; }
@@ -33,63 +36,62 @@ int tilewire_gpu_n_pes(void) { return currentPe() != nullptr ? currentPe()->nPes
 
 void *tilewire_gpu_malloc(size_t bytes) {
   void *address = nullptr;
-  lastError.guard([&] { address = requireGpu("tilewire_gpu_malloc").allocate(bytes, 1); });
+  catchError([&] { address = requireGpu("tilewire_gpu_malloc").allocate(bytes, 1); });
   return address;
 }
 
 int tilewire_gpu_free(void *address) {
-  return lastError.guard([&] { requireGpu("tilewire_gpu_free").free(address); });
+  return statusOf([&] { requireGpu("tilewire_gpu_free").free(address); });
 }
 
 int tilewire_gpu_init_module(void *module) {
-  return lastError.guard([&] {
+  return statusOf([&] {
     if (!requireGpu("tilewire_gpu_init_module").initModule(module))
-      throw std::invalid_argument("tilewire_gpu_init_module: the module has no device library");
+      throw Error(Error::Invalid, "tilewire_gpu_init_module: the module has no device library");
   });
 }
 
 int tilewire_gpu_check_resident(void *function, uint64_t blocks, int threads, size_t shared_bytes) {
-  return lastError.guard([&] {
+  return statusOf([&] {
     requireGpu("tilewire_gpu_check_resident")
         .checkResident(function, "the kernel", blocks, threads, shared_bytes);
   });
 }
 
 int tilewire_gpu_synchronize(void) {
-  return lastError.guard([] { requireGpu("tilewire_gpu_synchronize").synchronize(); });
+  return statusOf([] { requireGpu("tilewire_gpu_synchronize").synchronize(); });
 }
 
 int tilewire_gpu_barrier_all(void) {
-  return lastError.guard(
-      [] { requireGpu("tilewire_gpu_barrier_all").barrier(device::kTeamWorld); });
+  return statusOf([] { requireGpu("tilewire_gpu_barrier_all").barrier(device::kTeamWorld); });
 }
 
 int tilewire_gpu_barrier_on_stream(int team, void *stream) {
-  return lastError.guard([&] { requireGpu("barrier_on_stream").barrierOnStream(stream, team); });
+  return statusOf([&] { requireGpu("barrier_on_stream").barrierOnStream(stream, team); });
 }
 
 int tilewire_gpu_put_on_stream(void *dest, const void *source, size_t bytes, int pe, void *stream) {
-  return lastError.guard(
+  return statusOf(
       [&] { requireGpu("put_on_stream").putOnStream(stream, dest, source, bytes, pe); });
 }
 
 int tilewire_gpu_get_on_stream(void *dest, const void *source, size_t bytes, int pe, void *stream) {
-  return lastError.guard(
+  return statusOf(
       [&] { requireGpu("get_on_stream").getOnStream(stream, dest, source, bytes, pe); });
 }
 
 int tilewire_gpu_signal_on_stream(uint64_t *address, uint64_t value, int op, int pe, void *stream) {
-  return lastError.guard([&] {
+  return statusOf([&] {
     requireGpu("signal_on_stream").signalOnStream(stream, address, sizeof(value), value, op, pe);
   });
 }
 
 int tilewire_gpu_wait_on_stream(const uint64_t *address, int compare, uint64_t value,
                                 void *stream) {
-  return lastError.guard([&] {
+  return statusOf([&] {
     requireGpu("wait_on_stream")
         .waitOnStream(stream, address, sizeof(value), false, compare, value);
   });
 }
 
-const char *tilewire_gpu_error(void) { return lastError.text(); }
+const char *tilewire_gpu_error(void) { return lastError(); }

@@ -1,7 +1,9 @@
-#include "runtime/driver/cuda/gpu_kernel.h"
+// Loads and launches a saved kernel.
 
+#include "runtime/base/error.h"
+#include "runtime/driver/cuda/saved_kernel.h"
 #include "runtime/driver/gpu/gpu_pe.h"
-#include "runtime/driver/reference/arguments.h"
+#include "runtime/pe/current.h"
 
 #include <algorithm>
 #include <bit>
@@ -24,7 +26,7 @@ struct LaunchCalls {
   auto require(const char *name) const -> int (*)(Parameters...) {
     if (const auto call = driver.find<Parameters...>(name))
       return call;
-    throw std::runtime_error(std::string("the GPU's driver is too old: it has no ") + name);
+    throw Error("the GPU's driver is too old: it has no ", name);
   }
 
   const gpu::Driver &driver = gpu::cudaDriver();
@@ -61,6 +63,53 @@ private:
   int captureMode = kRelaxedCapture;
 };
 
+// The job as the kernel sees it. Outside a job there is one PE.
+struct Peers {
+  int64_t pe = 0, count = 1;
+  // The distance from one PE's heap to the next's. With one PE, any that a tensor map accepts.
+  int64_t stride = kArgumentAlignment;
+  // The distance from this PE's heap to its multicast mapping, or 0.
+  int64_t multicast = 0;
+  // Null unless the kernel reaches other PEs.
+  gpu::GpuPe *gpu = nullptr;
+};
+
+int64_t strideOfHeaps(const Executable &kernel, const TilewireState &state) {
+  const std::span offsets(state.heap.offsets, state.n_pes);
+  if (const auto far = std::ranges::find(offsets, TILEWIRE_UNMAPPED); far != offsets.end())
+    throw Error("`", kernel.name, "` needs every PE's memory to be mapped, but PE ",
+                far - offsets.begin(), " is reached only by the network");
+  const int64_t stride = offsets[1] - offsets[0];
+  for (int peer = 0; peer < state.n_pes; ++peer)
+    if (stride <= 0 || offsets[peer] != (peer - state.pe) * stride)
+      throw Error("`", kernel.name, "` needs the PEs' heaps to be evenly spaced");
+  return stride;
+}
+
+// Throws unless the kernel can reach each PE's copy of its arguments.
+Peers findPeers(const Executable &kernel, std::span<void *const> arguments) {
+  const Pe *own = currentPe();
+  if (kernel.needs.leastPes == 0 || own == nullptr)
+    return {};
+  Peers peers{own->myPe(), own->nPes()};
+  if (peers.count == 1 || kernel.needs.symmetric.empty())
+    return peers;
+  peers.gpu = &gpu::requireGpu(kernel.name.c_str());
+  const TilewireState &state = peers.gpu->state();
+  peers.stride = strideOfHeaps(kernel, state);
+  peers.multicast = peers.gpu->multicastOffset();
+  for (const int64_t index : kernel.needs.symmetric) {
+    const uint64_t start = reinterpret_cast<uintptr_t>(arguments[index]) -
+                           reinterpret_cast<uintptr_t>(state.heap.base);
+    if (start >= state.heap.bytes ||
+        start + kernel.signature.parameters[index].bytes() > state.heap.bytes)
+      throw Error(Error::Invalid, kernel.describeArgument(index),
+                  " is not symmetric memory, but the kernel reaches other PEs' copies of it. "
+                  "Allocate it with tilewire.zeros().");
+  }
+  return peers;
+}
+
 int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array, const Peers &peers) {
   std::array<uint32_t, kTensorMapMaxRank> box{}, steps{1, 1, 1, 1, 1};
   std::ranges::copy(map.box, box.begin());
@@ -93,52 +142,28 @@ int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array, const Peer
 
 } // namespace
 
-GpuKernel::~GpuKernel() {
+SavedKernel::~SavedKernel() {
   for (const auto &[context, each] : loaded)
     if (each.module != nullptr)
       launchCalls().driver.unload(each.module);
 }
 
-void GpuKernel::checkArrays(std::span<const TilewireMosaicArray> arrays) const {
-  const size_t wanted = saved.parameters.size();
-  if (arrays.size() < wanted || (arrays.size() > wanted && !saved.isOpenEnded))
-    throw WrongType("`" + saved.name + "` takes " + std::to_string(wanted) +
-                    " arguments, its inputs and then its outputs, but got " +
-                    std::to_string(arrays.size()));
-  for (size_t index = 0; index < wanted; ++index) {
-    const SavedKernel::Parameter &parameter = saved.parameters[index];
-    const TilewireMosaicArray &array = arrays[index];
-    if (parameter.element.empty())
-      continue;
-    const char *element = array.element != nullptr ? array.element : "?";
-    if (parameter.element != element)
-      throw WrongType(saved.subject(index) + " must have elements of type " + parameter.element +
-                      ", not " + element);
-    const Shape shape(array.shape, std::max(array.rank, 0));
-    if (!std::ranges::equal(shape, parameter.shape))
-      throw std::invalid_argument(saved.subject(index) + " must have the shape " +
-                                  describe(parameter.shape) + ", not " + describe(shape));
-    if (reinterpret_cast<uintptr_t>(array.data) % kArgumentAlignment != 0)
-      throw std::invalid_argument(saved.subject(index) + " must start at a multiple of 16 bytes");
-  }
-}
-
-int GpuKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const {
+int SavedKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const {
   const gpu::Driver &driver = launchCalls().driver;
   int device = -1;
   const bool hasContext = launchCalls().currentDevice(&device) == 0;
-  for (size_t index = 0; index < saved.parameters.size(); ++index) {
-    if (saved.parameters[index].bytes() == 0)
+  for (size_t index = 0; index < signature.parameters.size(); ++index) {
+    if (signature.parameters[index].bytes() == 0)
       continue;
     int home = 0;
     const int status = driver.pointerAttribute(&home, kOrdinalOfPointer, arrays[index].data);
     if (status == kInvalidValue)
-      throw std::invalid_argument(saved.subject(index) + " is not in a GPU's memory");
+      throw Error(Error::Invalid, describeArgument(index), " is not in a GPU's memory");
     if (status != 0)
-      driver.check(status, "find the GPU of " + saved.subject(index));
+      driver.check(status, "find the GPU of " + describeArgument(index));
     if (device >= 0 && home != device)
-      throw std::invalid_argument(saved.subject(index) + " is on GPU " + std::to_string(home) +
-                                  ", but the kernel is launched on GPU " + std::to_string(device));
+      throw Error(Error::Invalid, describeArgument(index), " is on GPU ", home,
+                  ", but the kernel is launched on GPU ", device);
     device = home;
   }
   device = std::max(device, 0);
@@ -147,7 +172,7 @@ int GpuKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const {
   return device;
 }
 
-GpuKernel::Loaded GpuKernel::loadOn(int device, gpu::GpuPe *pe) const {
+SavedKernel::Loaded SavedKernel::loadOn(int device, gpu::GpuPe *pe) const {
   const gpu::Driver &driver = launchCalls().driver;
   unsigned long long context = 0;
   driver.check(launchCalls().contextId(nullptr, &context), "find the GPU's context");
@@ -160,44 +185,43 @@ GpuKernel::Loaded GpuKernel::loadOn(int device, gpu::GpuPe *pe) const {
   driver.check(driver.attribute(&major, kMajorVersion, device), "query the GPU");
   driver.check(driver.attribute(&minor, kMinorVersion, device), "query the GPU");
   // A target that ends in "a" is for that one GPU. Others' PTX runs on later ones too.
-  const int capability = 10 * major + minor;
-  if (saved.target.ends_with('a') ? capability != saved.capability : capability < saved.capability)
-    throw std::runtime_error("`" + saved.name + "` was compiled for " + saved.target +
-                             ", but GPU " + std::to_string(device) + " is sm_" +
-                             std::to_string(capability));
+  const int own = 10 * major + minor;
+  if (target.ends_with('a') ? own != capability : own < capability)
+    throw Error("`", name, "` was compiled for ", target, ", but GPU ", device, " is sm_", own);
   const Loading loading(pe);
   Loaded &entry = loaded[context];
-  if (!saved.traps.empty())
-    entry.traps = gpu::registerTraps(driver, saved.traps);
+  if (!traps.empty())
+    entry.traps = gpu::registerTraps(driver, traps);
   // A cubin from a newer toolkit may be beyond the driver, which can then still compile the PTX.
-  if (entry.module == nullptr &&
-      (saved.cubin.empty() || driver.load(&entry.module, saved.cubin.data()) != 0))
-    driver.check(driver.load(&entry.module, saved.ptx.c_str()), "load `" + saved.name + "`");
+  if (entry.module == nullptr && (cubin.empty() || driver.load(&entry.module, cubin.data()) != 0))
+    driver.check(driver.load(&entry.module, ptx.c_str()), "load `" + name + "`");
   gpu::Function function = nullptr;
   driver.check(driver.findFunction(&function, entry.module, kGpuKernelSymbol), "find the kernel");
-  driver.check(driver.call("cuFuncSetAttribute", function, kSharedBytesLimit,
-                           static_cast<int>(saved.sharedBytes)),
-               "give the kernel " + std::to_string(saved.sharedBytes) + " bytes of shared memory");
-  if (saved.cluster[0] * saved.cluster[1] * saved.cluster[2] > kPortableCluster)
+  driver.check(
+      driver.call("cuFuncSetAttribute", function, kSharedBytesLimit, static_cast<int>(sharedBytes)),
+      concat("give the kernel ", sharedBytes, " bytes of shared memory"));
+  if (cluster[0] * cluster[1] * cluster[2] > kPortableCluster)
     driver.check(driver.call("cuFuncSetAttribute", function, kAllowLargeClusters, 1),
                  "allow clusters of over 8 blocks");
   entry.function = function;
   return entry;
 }
 
-void GpuKernel::launch(std::span<const TilewireMosaicArray> arrays, gpu::Stream stream) const {
-  checkArrays(arrays);
+void SavedKernel::run(const Launch &launch) const {
+  const std::span arrays = launch.arrays.first(signature.parameters.size());
+  for (size_t index = 0; index < arrays.size(); ++index)
+    if (!signature.parameters[index].element.empty() &&
+        reinterpret_cast<uintptr_t>(arrays[index].data) % kArgumentAlignment != 0)
+      throw Error(Error::Invalid, describeArgument(index), " must start at a multiple of 16 bytes");
   const gpu::Driver &driver = launchCalls().driver;
-  std::vector<void *> pointers(saved.parameters.size());
-  std::ranges::transform(arrays.first(pointers.size()), pointers.begin(),
-                         &TilewireMosaicArray::data);
-  // An output that aliases an input stands in for it, and starts with its contents.
-  for (size_t index = 0; index < saved.aliases.size(); index += 2)
-    pointers[saved.aliases[index]] = pointers[saved.inputs + saved.aliases[index + 1]];
-  const Peers peers = Peers::of(saved, pointers);
+  std::vector<void *> pointers(arrays.size());
+  std::ranges::transform(arrays, pointers.begin(), &TilewireMosaicArray::data);
+  for (const auto [input, output] : signature.aliases)
+    pointers[input] = pointers[output];
+  const Peers peers = findPeers(*this, pointers);
   const Loaded code = loadOn(enterDevice(arrays), peers.gpu);
 
-  std::vector<EncodedMap> maps(saved.tensorMaps.size());
+  std::vector<EncodedMap> maps(tensorMaps.size());
   std::array<int64_t, kGivens> givens{
       peers.pe,     peers.count,     code.traps.first,
       peers.stride, peers.multicast, reinterpret_cast<intptr_t>(code.traps.record)};
@@ -206,9 +230,9 @@ void GpuKernel::launch(std::span<const TilewireMosaicArray> arrays, gpu::Stream 
   for (void *&pointer : pointers)
     arguments.push_back(static_cast<void *>(&pointer));
   for (size_t index = 0; index < maps.size(); ++index) {
-    const TensorMap &map = saved.tensorMaps[index];
+    const TensorMap &map = tensorMaps[index];
     if (const int status = encodeMap(maps[index], map, pointers[map.parameter], peers))
-      driver.check(status, "make a tensor map of " + saved.subject(map.parameter));
+      driver.check(status, "make a tensor map of " + describeArgument(map.parameter));
     arguments.push_back(&maps[index]);
   }
   // The driver reads the low bytes of those that have 32 bits.
@@ -216,19 +240,20 @@ void GpuKernel::launch(std::span<const TilewireMosaicArray> arrays, gpu::Stream 
     arguments.push_back(&given);
 
   const auto queue = [&] {
-    for (size_t index = 0; index < saved.aliases.size(); index += 2)
-      if (const int64_t input = saved.aliases[index]; pointers[input] != arrays[input].data)
+    for (const auto [input, output] : signature.aliases)
+      if (pointers[input] != arrays[input].data)
         driver.check(driver.call("cuMemcpyAsync", pointers[input], arrays[input].data,
-                                 static_cast<size_t>(saved.parameters[input].bytes()), stream),
+                                 static_cast<size_t>(signature.parameters[input].bytes()),
+                                 launch.stream),
                      "copy an input to the output that aliases it");
-    const auto &[grid, block] = std::tie(saved.grid, saved.block);
+
     if (const int status =
             driver.launch(code.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                          saved.sharedBytes, stream, arguments.data(), nullptr))
-      driver.check(status, "launch `" + saved.name + "`");
+                          sharedBytes, launch.stream, arguments.data(), nullptr))
+      driver.check(status, "launch `" + name + "`");
   };
-  if (peers.gpu != nullptr && saved.canWait)
-    peers.gpu->gated(stream, {saved.name, {}}, queue);
+  if (peers.gpu != nullptr && needs.canWait)
+    peers.gpu->gated(launch.stream, {name, {}}, queue);
   else
     queue();
 }

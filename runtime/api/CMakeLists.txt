@@ -1,0 +1,1 @@
+target_sources(tilewire PRIVATE gpu.cpp mosaic.cpp xla.cpp)

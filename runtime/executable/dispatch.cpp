@@ -1,0 +1,61 @@
+#include "runtime/base/error.h"
+#include "runtime/executable/executable.h"
+#include "runtime/pe/current.h"
+
+#include <algorithm>
+
+namespace tilewire {
+namespace {
+
+// Arrays of signed and of unsigned integers are alike, and a tf32 is held in an f32.
+std::string_view storedAs(std::string_view element) {
+  if (element.starts_with("ui") || element.starts_with("si"))
+    element.remove_prefix(1);
+  return element == "tf32" ? "f32" : element;
+}
+
+void checkArrays(const Executable &executable, std::span<const TilewireMosaicArray> arrays) {
+  const Signature &signature = executable.signature;
+  const size_t wanted = signature.parameters.size();
+  if (arrays.size() < wanted || (arrays.size() > wanted && !signature.isOpenEnded))
+    throw Error(Error::WrongType, "`", executable.name, "` takes ", wanted,
+                " arguments, its inputs and then its outputs, but got ", arrays.size());
+  for (size_t index = 0; index < wanted; ++index) {
+    const Signature::Parameter &parameter = signature.parameters[index];
+    const TilewireMosaicArray &array = arrays[index];
+    if (parameter.element.empty())
+      continue;
+    const char *element = array.element != nullptr ? array.element : "?";
+    if (storedAs(element) != storedAs(parameter.element))
+      throw Error(Error::WrongType, executable.describeArgument(index),
+                  " must have elements of type ", storedAs(parameter.element), ", not ", element);
+    const Shape shape(array.shape, std::max(array.rank, 0));
+    if (!std::ranges::equal(shape, parameter.shape))
+      throw Error(Error::Invalid, executable.describeArgument(index), " must have the shape ",
+                  describe(parameter.shape), ", not ", describe(shape));
+  }
+}
+
+void checkJobSize(const Executable &executable) {
+  const Needs &needs = executable.needs;
+  const int count = currentPe() != nullptr ? currentPe()->nPes() : 1;
+  if (count < needs.leastPes || count > needs.mostPes)
+    throw Error("`", executable.name, "` needs a job of ",
+                needs.leastPes < needs.mostPes ? "at least " : "", needs.leastPes,
+                " PEs, but this one has ", count);
+}
+
+} // namespace
+
+std::string Executable::describeArgument(size_t index) const {
+  return concat("argument ", index, " of `", name, "`");
+}
+
+void dispatch(const Executable &executable, const Launch &launch) {
+  checkArrays(executable, launch.arrays);
+  if (executable.needs.leastPes != 0)
+    checkJobSize(executable);
+  executable.run(launch);
+}
+
+} // namespace tilewire
