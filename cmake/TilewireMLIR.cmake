@@ -33,18 +33,26 @@ function(tilewire_tablegen source output)
             "${CMAKE_CURRENT_SOURCE_DIR}/${source}" -o "${path}" -d "${path}.d"
     DEPENDS "${source}"
     DEPFILE "${path}.d")
-  string(MAKE_C_IDENTIFIER "tilewire_generate_${output}" target)
+  cmake_path(RELATIVE_PATH path BASE_DIRECTORY "${PROJECT_BINARY_DIR}" OUTPUT_VARIABLE relative)
+  string(MAKE_C_IDENTIFIER "generate_${relative}" target)
   add_custom_target(${target} DEPENDS "${path}")
   add_dependencies(tilewire_generated ${target})
 endfunction()
 
-# tilewire_compiler_library(<name> [PCH] SOURCES <files>... [DEPENDS <libraries>...])
+# tilewire_passes(<Group>) declares the passes of this folder's Passes.td, and register<Group>Passes.
+function(tilewire_passes group)
+  tilewire_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name ${group})
+endfunction()
+
+# tilewire_compiler_library(<name> [PCH] [UNITY] SOURCES <files>... [DEPENDS <libraries>...])
 # PCH reuses the precompiled MLIR headers; a library that needs only LLVM leaves it out.
+# UNITY compiles the files as one, so that the headers are read once.
 function(tilewire_compiler_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg PCH "" "SOURCES;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "PCH;UNITY" "" "SOURCES;DEPENDS")
   add_library(${name} STATIC ${arg_SOURCES})
   target_link_libraries(${name} PUBLIC ${arg_DEPENDS} tilewire_llvm)
   add_dependencies(${name} tilewire_generated)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${arg_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   if(arg_PCH)
     target_precompile_headers(${name} REUSE_FROM tilewire_pch)
   endif()

@@ -1,5 +1,10 @@
+# Each folder uses only those before it.
 add_subdirectory(Dialect)
 add_subdirectory(Analysis)
 add_subdirectory(Conversion)
+add_subdirectory(Instrument)
+add_subdirectory(Import)
 add_subdirectory(Link)
 add_subdirectory(Target)
+add_subdirectory(Pipelines)
+add_subdirectory(API)

@@ -21,6 +21,6 @@ function(tilewire_python_extension name)
 endfunction()
 
 add_subdirectory(bindings/runtime)
-if(TARGET tilewire_pipelines)
+if(TARGET tilewire_compiler)
   add_subdirectory(bindings/compiler)
 endif()

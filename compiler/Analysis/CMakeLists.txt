@@ -1,3 +1,3 @@
-tilewire_compiler_library(tilewire_analysis PCH
-  SOURCES Indexing.cpp IntegerFacts.cpp
-  DEPENDS tilewire_dialects)
+tilewire_compiler_library(tilewire_analysis PCH UNITY
+  SOURCES Indexing.cpp IntegerFacts.cpp Origins.cpp
+  DEPENDS tilewire_triton)

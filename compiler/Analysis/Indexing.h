@@ -4,7 +4,7 @@
 #ifndef TILEWIRE_COMPILER_ANALYSIS_INDEXING_H
 #define TILEWIRE_COMPILER_ANALYSIS_INDEXING_H
 
-#include "compiler/Dialect/Triton/Triton.h"
+#include "compiler/Dialect/Triton/IR/Triton.h"
 
 #include <optional>
 

@@ -15,23 +15,6 @@ function(tilewire_dialect name namespace)
 endfunction()
 
 add_subdirectory(MosaicGPU)
-add_subdirectory(Triton)
-add_subdirectory(VIR)
-
-tilewire_compiler_library(tilewire_dialects PCH SOURCES
-  Triton/Barrier.cpp
-  Triton/Triton.cpp
-  Triton/Verify.cpp
-  VIR/Combiner.cpp
-  VIR/Linkage.cpp
-  VIR/VIR.cpp)
-
-tilewire_compiler_library(tilewire_triton_transforms PCH
-  SOURCES
-    Triton/Transforms/CarryOffsets.cpp
-    Triton/Transforms/CheckSupported.cpp
-    Triton/Transforms/Decompose.cpp
-    Triton/Transforms/EraseTypes.cpp
-    Triton/Transforms/StructureControlFlow.cpp
-    Triton/Transforms/YieldInPollingLoops.cpp
-  DEPENDS tilewire_dialects)
+add_subdirectory(Triton/IR)
+add_subdirectory(Triton/Transforms)
+add_subdirectory(VIR/IR)

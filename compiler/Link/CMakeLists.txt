@@ -1,2 +1,3 @@
-tilewire_compiler_library(tilewire_link
-  SOURCES Guard.cpp Link.cpp LinkFile.cpp Passes.cpp Signatures.cpp)
+tilewire_compiler_library(tilewire_link UNITY
+  SOURCES Context.cpp Link.cpp LinkFile.cpp Passes.cpp Signatures.cpp
+  DEPENDS tilewire_source)

@@ -13,6 +13,7 @@
 #include "llvm/IRReader/IRReader.h"
 #include "llvm/Linker/Linker.h"
 #include "llvm/Support/Path.h"
+#include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
@@ -29,10 +30,10 @@ Expected<std::unique_ptr<Module>> openLibrary(const std::string &path, Module &u
   SMDiagnostic problem;
   std::unique_ptr<Module> library =
       getLazyIRFileModule(path, problem, user.getContext(), /*ShouldLazyLoadMetadata=*/true);
-  if (!library)
-    return createStringError(path + ": error: cannot read this library: " + problem.getMessage());
-  if (Error error = library->materializeMetadata())
-    return createFileError(path, std::move(error));
+  if (Error error =
+          library ? library->materializeMetadata() : createStringError(problem.getMessage()))
+    return createStringError(path +
+                             ": error: cannot read this library: " + toString(std::move(error)));
   return library;
 }
 
@@ -142,6 +143,7 @@ Error linkLibraries(Module &module, ArrayRef<std::string> paths) {
   for (const std::string &path : paths) {
     if (none_of(module.global_values(), isUnresolved))
       break;
+    const PrettyStackTraceFormat step("Linking %s, which may be damaged", path.c_str());
     Expected<std::unique_ptr<Module>> library = openLibrary(path, module);
     if (!library)
       return library.takeError();
@@ -156,6 +158,10 @@ Error linkLibraries(Module &module, ArrayRef<std::string> paths) {
   prepareForInlining(module, linked);
   runPasses(module, "always-inline,globaldce");
   return Error::success();
+}
+
+void simplifyInlined(Module &module) {
+  runPasses(module, "function(sroa,early-cse,instsimplify,simplifycfg),globaldce");
 }
 
 std::vector<RemainingCall> findRemainingCalls(Module &module) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 namespace llvm {
+class LLVMContext;
 class Module;
 } // namespace llvm
 
@@ -17,8 +18,11 @@ namespace tilewire {
 // Links the definitions that `module` uses, after checking each call's signature, and inlines all
 // that can be inlined. As with a static linker, a library may use those that follow it. Linked
 // functions become internal; variables keep their linkage, so that a host can find and fill them.
-// Call this in a guarded context (Guard.h), where LLVM's own complaints arrive.
+// Call this inside `withLLVMContext`, where LLVM's own errors arrive.
 llvm::Error linkLibraries(llvm::Module &module, llvm::ArrayRef<std::string> paths);
+
+// Removes the paths of inlined code that constant arguments rule out, and the calls on them.
+void simplifyInlined(llvm::Module &module);
 
 struct RemainingCall {
   std::string caller;
@@ -36,6 +40,10 @@ struct LinkedFile {
 };
 
 enum class ModuleFormat { Text, Bitcode };
+
+// Reads and verifies LLVM text or bitcode.
+llvm::Expected<std::unique_ptr<llvm::Module>>
+readModule(llvm::StringRef contents, llvm::StringRef name, llvm::LLVMContext &context);
 
 // Reads LLVM text or bitcode, links it, and simplifies what was inlined.
 llvm::Expected<LinkedFile> linkFile(llvm::StringRef contents, llvm::StringRef name,

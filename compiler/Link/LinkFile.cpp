@@ -1,26 +1,30 @@
-#include "compiler/Link/Guard.h"
+#include "compiler/Import/Text.h"
+#include "compiler/Link/Context.h"
 #include "compiler/Link/Link.h"
-#include "compiler/Link/Passes.h"
 
+#include "llvm/BinaryFormat/Magic.h"
 #include "llvm/Bitcode/BitcodeWriter.h"
 #include "llvm/IR/Module.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/IRReader/IRReader.h"
-#include "llvm/Support/MemoryBuffer.h"
+#include "llvm/Support/PrettyStackTrace.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace llvm;
 
 namespace tilewire {
-namespace {
 
 Expected<std::unique_ptr<Module>> readModule(StringRef contents, StringRef name,
                                              LLVMContext &context) {
-  contents.consume_front("\xEF\xBB\xBF");
-  // The parser needs a terminating null, which the copy has.
-  const std::unique_ptr<MemoryBuffer> buffer = MemoryBuffer::getMemBufferCopy(contents, name);
+  const PrettyStackTraceFormat step("Reading %s, which may be damaged", name.str().c_str());
+  // The parser needs a terminating null, which a string has.
+  Expected<std::string> source = identify_magic(contents) == file_magic::bitcode
+                                     ? Expected<std::string>(contents.str())
+                                     : decodeText(contents, name);
+  if (!source)
+    return source.takeError();
   SMDiagnostic problem;
-  std::unique_ptr<Module> module = parseIR(*buffer, problem, context);
+  std::unique_ptr<Module> module = parseIR(MemoryBufferRef(*source, name), problem, context);
   std::string message;
   raw_string_ostream stream(message);
   if (!module) {
@@ -32,19 +36,16 @@ Expected<std::unique_ptr<Module>> readModule(StringRef contents, StringRef name,
   return module;
 }
 
-} // namespace
-
 Expected<LinkedFile> linkFile(StringRef contents, StringRef name, ArrayRef<std::string> paths,
                               ModuleFormat format) {
   LinkedFile result;
-  Error error = withGuardedContext(name, [&](LLVMContext &context) -> Error {
+  Error error = withLLVMContext(name, [&](LLVMContext &context) -> Error {
     Expected<std::unique_ptr<Module>> module = readModule(contents, name, context);
     if (!module)
       return module.takeError();
     if (Error error = linkLibraries(**module, paths))
       return error;
-    // Constant arguments remove whole paths of the inlined code, and the calls on them.
-    runPasses(**module, "function(sroa,early-cse,instsimplify,simplifycfg),globaldce");
+    simplifyInlined(**module);
     result.calls = findRemainingCalls(**module);
     raw_string_ostream stream(result.output);
     if (format == ModuleFormat::Bitcode)
@@ -60,7 +61,7 @@ Expected<LinkedFile> linkFile(StringRef contents, StringRef name, ArrayRef<std::
 
 Expected<std::string> readArchitecture(StringRef contents, StringRef name) {
   std::string architecture;
-  Error error = withGuardedContext(name, [&](LLVMContext &context) -> Error {
+  Error error = withLLVMContext(name, [&](LLVMContext &context) -> Error {
     Expected<std::unique_ptr<Module>> module = readModule(contents, name, context);
     if (module)
       architecture = (*module)->getTargetTriple().getArchName();

@@ -28,12 +28,9 @@ constexpr const char *kPipeline =
     "loop-mssa(loop-rotate,licm),loop(indvars,loop-deletion),gvn,"
     "instcombine<no-verify-fixpoint>,adce,simplifycfg),globaldce";
 
-// A library's failure then names the line of the kernel that called it.
 void locateFailures(Module &module) {
   Function *fail = module.getFunction("tilewire_program_fail");
-  if (!fail)
-    return;
-  for (CallBase *call : callsOf(*fail)) {
+  for (CallBase *call : fail ? callsOf(*fail) : SmallVector<CallBase *>()) {
     StringRef format;
     if (!call->getDebugLoc() || !getConstantStringInfo(call->getArgOperand(0), format))
       continue;
@@ -41,6 +38,7 @@ void locateFailures(Module &module) {
     const std::string located = join(split(place, '%'), "%%") + ": " + format.str();
     call->setArgOperand(0, IRBuilder<>(call).CreateGlobalString(located));
   }
+  StripDebugInfo(module);
 }
 
 // LLVM counts 128 bits to a unit of `vscale` on Arm, and 64 on RISC-V.
@@ -54,29 +52,9 @@ Attribute vscaleRange(LLVMContext &context, const MCSubtargetInfo &subtarget) {
   return Attribute::getWithVScaleRangeArgs(context, least, kMost);
 }
 
-void internalizeAllBut(Module &module, ArrayRef<KernelEntry> entries) {
-  for (GlobalObject &object : module.global_objects()) {
-    if (object.isDeclaration() || object.hasAppendingLinkage() ||
-        any_of(entries, [&](const KernelEntry &entry) { return entry.run == &object; }))
-      continue;
-    object.setComdat(nullptr);
-    object.setLinkage(GlobalValue::InternalLinkage);
-  }
-}
-
-} // namespace
-
-CodeGenerator::CodeGenerator(const Target &target)
-    : target(target), machine(target.createMachine()) {}
-
-CodeGenerator::~CodeGenerator() = default;
-
-std::string CodeGenerator::dataLayout() const {
-  return machine->createDataLayout().getStringRepresentation();
-}
-
 // Libraries are built for the least CPU of their architecture, and take on the kernel's.
-void CodeGenerator::retarget(Module &module) const {
+Error retarget(Module &module, const CodeGenerator &generator) {
+  const Target &target = generator.target;
   for (Function &function : module) {
     if (function.isDeclaration())
       continue;
@@ -86,57 +64,96 @@ void CodeGenerator::retarget(Module &module) const {
     function.addFnAttr("target-features", target.features);
     function.setDoesNotThrow();
     if (target.unit->isScalable())
-      function.addFnAttr(vscaleRange(module.getContext(), *machine->getMCSubtargetInfo()));
+      function.addFnAttr(
+          vscaleRange(module.getContext(), *generator.machine->getMCSubtargetInfo()));
     else
       function.addFnAttr("prefer-vector-width", std::to_string(target.unit->bits));
   }
+  return Error::success();
 }
 
-Error CodeGenerator::finalize(Module &module, ArrayRef<std::string> libraries) {
-  module.setTargetTriple(machine->getTargetTriple());
-  module.setDataLayout(machine->createDataLayout());
-  module.setPICLevel(PICLevel::BigPIC);
-  Expected<std::vector<KernelEntry>> entries = createEntries(module);
-  if (!entries)
-    return entries.takeError();
+void internalize(Module &module) {
+  for (GlobalObject &object : module.global_objects()) {
+    const auto *function = dyn_cast<Function>(&object);
+    if (object.isDeclaration() || object.hasAppendingLinkage() ||
+        (function && function->hasFnAttribute(kEntryAttribute)))
+      continue;
+    object.setComdat(nullptr);
+    object.setLinkage(GlobalValue::InternalLinkage);
+  }
+}
 
-  // What a library leaves undefined is its own affair, and the loader's.
+Error link(Module &module, const CodeGenerator &generator) {
+  return linkLibraries(module, generator.libraries);
+}
+
+// Only the kernel's own calls are checked. The loader resolves what a library leaves undefined.
+Error linkKernel(Module &module, const CodeGenerator &generator) {
   SmallVector<std::string> called;
   for (Function &function : module)
     if (function.isDeclaration() && !function.isIntrinsic())
       called.push_back(function.getName().str());
-  if (Error error = linkLibraries(module, libraries))
+  if (Error error = link(module, generator))
     return error;
   for (const std::string &name : called)
     if (Function *function = module.getFunction(name); function && function->isDeclaration())
       if (Error error = checkSystemCalls(*function))
         return error;
-
-  locateFailures(module);
-  StripDebugInfo(module);
-  for_each(*entries, forwardCurrentProgram);
-  internalizeAllBut(module, *entries);
-  retarget(module);
-  runPasses(module, kPipeline, machine.get());
-  for_each(*entries, createDescriptor);
-  defineBFloatLibcalls(module);
-  retarget(module);
   return Error::success();
 }
 
-std::string CodeGenerator::emit(Module &module, Emit form) {
+Error optimize(Module &module, const CodeGenerator &generator) {
+  runPasses(module, kPipeline, generator.machine.get());
+  return Error::success();
+}
+
+template <void (*Step)(Module &)>
+Error infallible(Module &module, const CodeGenerator &) {
+  Step(module);
+  return Error::success();
+}
+
+constexpr auto kPasses = std::to_array<LLVMPass>({
+    {"create-entries", "Wrap each kernel in a function that unpacks its arguments",
+     [](Module &module, const CodeGenerator &) { return createEntries(module); }},
+    {"link", "Check each call of a library, and link and inline what it needs", link},
+    {"link-kernel", "Link, and refuse a call that neither the runtime nor libc defines",
+     linkKernel},
+    {"simplify-inlined", "Remove the inlined paths that constants rule out",
+     infallible<simplifyInlined>},
+    {"locate-failures", "Put the kernel's line in each library failure, and drop debug locations",
+     infallible<locateFailures>},
+    {"forward-program", "Let inlined code read the entry's program argument",
+     infallible<forwardCurrentProgram>},
+    {"internalize", "Make all but the entries internal", infallible<internalize>},
+    {"retarget", "Give every function the target's CPU and features", retarget},
+    {"optimize", "Clean up scalar code, and move addresses out of loops", optimize},
+    {"create-descriptors", "Export `NAME_kernel` for each entry", infallible<createDescriptors>},
+    {"define-bf16-libcalls", "Define the conversions that older libgcc lacks",
+     infallible<defineBFloatLibcalls>},
+});
+
+} // namespace
+
+ArrayRef<LLVMPass> llvmPasses() { return kPasses; }
+
+CodeGenerator::CodeGenerator(const Target &target, ArrayRef<std::string> libraries)
+    : target(target), libraries(libraries), machine(target.createMachine()) {}
+
+CodeGenerator::~CodeGenerator() = default;
+
+Error CodeGenerator::run(StringRef pass, Module &module) const {
+  return std::ranges::find(kPasses, pass, &LLVMPass::name)->run(module, *this);
+}
+
+std::string CodeGenerator::emit(Module &module, bool assembly) const {
   SmallString<0> output;
   raw_svector_ostream stream(output);
-  if (form == Emit::LLVM) {
-    module.print(stream, nullptr);
-  } else {
-    legacy::PassManager passes;
-    const auto type =
-        form == Emit::Object ? CodeGenFileType::ObjectFile : CodeGenFileType::AssemblyFile;
-    if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
-      report_fatal_error("the target has no code emitter");
-    passes.run(module);
-  }
+  legacy::PassManager passes;
+  const auto type = assembly ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
+    report_fatal_error("the target has no code emitter");
+  passes.run(module);
   return std::string(output);
 }
 

@@ -1,4 +1,4 @@
-// From the LLVM IR of lowered kernels to machine code.
+// From the LLVM IR of lowered kernels to machine code for a CPU.
 
 #ifndef TILEWIRE_COMPILER_TARGET_CODEGEN_H
 #define TILEWIRE_COMPILER_TARGET_CODEGEN_H
@@ -13,26 +13,30 @@ class Module;
 
 namespace tilewire {
 
-enum class Emit : std::uint8_t { VIR, LLVM, Assembly, Object };
-
-class CodeGenerator {
-public:
-  explicit CodeGenerator(const Target &target);
+struct CodeGenerator {
+  // The libraries are paths of bitcode, which are read only when a call needs them.
+  CodeGenerator(const Target &target, llvm::ArrayRef<std::string> libraries);
   ~CodeGenerator();
 
-  [[nodiscard]] std::string dataLayout() const;
+  // Runs the pass of `llvmPasses` that has this name.
+  llvm::Error run(llvm::StringRef pass, llvm::Module &module) const;
 
-  // Links and optimises the module. It then exports each kernel's descriptor, and nothing else.
-  llvm::Error finalize(llvm::Module &module, llvm::ArrayRef<std::string> libraries);
-
-  std::string emit(llvm::Module &module, Emit form);
-
-private:
-  void retarget(llvm::Module &module) const;
+  // Assembly, or else an object file.
+  [[nodiscard]] std::string emit(llvm::Module &module, bool assembly) const;
 
   const Target &target;
+  llvm::ArrayRef<std::string> libraries;
   std::unique_ptr<llvm::TargetMachine> machine;
 };
+
+// A step on LLVM IR. All that it learns is in the module, so each can run alone.
+struct LLVMPass {
+  llvm::StringLiteral name;
+  llvm::StringLiteral summary;
+  llvm::Error (*run)(llvm::Module &, const CodeGenerator &);
+};
+
+llvm::ArrayRef<LLVMPass> llvmPasses();
 
 } // namespace tilewire
 

@@ -1,8 +1,8 @@
 #include "compiler/Target/KernelEntry.h"
 
 #include "abi/kernel_abi.h"
-#include "compiler/Conversion/Pipelines.h"
 #include "compiler/Link/Signatures.h"
+#include "compiler/Support/Kernel.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"
@@ -49,7 +49,7 @@ Function *createRun(Function &kernel, const Twine &name) {
 
 } // namespace
 
-Expected<std::vector<KernelEntry>> createEntries(Module &module) {
+Error createEntries(Module &module) {
   SmallVector<Function *> kernels;
   for (Function &function : module)
     if (!function.isDeclaration() && function.hasFnAttribute(kArenaBytesAttribute))
@@ -58,7 +58,6 @@ Expected<std::vector<KernelEntry>> createEntries(Module &module) {
     return createStringError(module.getModuleIdentifier() +
                              ":1: error: there is no kernel here: a kernel is a public function");
 
-  std::vector<KernelEntry> entries;
   for (Function *kernel : kernels) {
     const std::string name = kernel->getName().str();
     if (kernel->arg_empty() || !all_of(kernel->getFunctionType()->params(), fitsSlot))
@@ -69,45 +68,52 @@ Expected<std::vector<KernelEntry>> createEntries(Module &module) {
     kernel->setLinkage(GlobalValue::InternalLinkage);
     kernel->removeFnAttr(Attribute::NoInline);
     kernel->addFnAttr(Attribute::AlwaysInline);
-    entries.push_back({name, kernel->getFnAttributeAsParsedInteger(kArenaBytesAttribute),
-                       createRun(*kernel, name + ".run")});
+    Function *run = createRun(*kernel, name + ".run");
+    run->addFnAttr(kEntryAttribute, name);
+    run->addFnAttr(kernel->getFnAttribute(kArenaBytesAttribute));
   }
-  return entries;
+  return Error::success();
 }
 
-void forwardCurrentProgram(const KernelEntry &entry) {
-  Function *query = entry.run->getParent()->getFunction("tilewire_current_program");
+void forwardCurrentProgram(Module &module) {
+  Function *query = module.getFunction("tilewire_current_program");
   if (!query)
     return;
   for (CallBase *call : callsOf(*query)) {
-    if (call->getFunction() != entry.run)
+    if (!call->getFunction()->hasFnAttribute(kEntryAttribute))
       continue;
-    call->replaceAllUsesWith(entry.run->getArg(1));
+    call->replaceAllUsesWith(call->getFunction()->getArg(1));
     call->eraseFromParent();
   }
 }
 
-void createDescriptor(const KernelEntry &entry) {
-  Module &module = *entry.run->getParent();
+void createDescriptors(Module &module) {
   IRBuilder<> builder(module.getContext());
   const Function *yield = module.getFunction("tilewire_program_yield");
   const bool waits = yield && !yield->use_empty();
-  Constant *fields = ConstantStruct::getAnon({
-      builder.getInt32(TILEWIRE_KERNEL_ABI_VERSION),
-      builder.getInt32(waits ? TILEWIRE_KERNEL_WAITS : 0),
-      builder.getInt64(entry.arenaBytes),
-      builder.CreateGlobalString(entry.name, entry.name + ".name", 0, &module),
-      entry.run,
-  });
-  entry.run->setLinkage(GlobalValue::InternalLinkage);
+  for (Function &run : module) {
+    if (!run.hasFnAttribute(kEntryAttribute))
+      continue;
+    const StringRef name = run.getFnAttribute(kEntryAttribute).getValueAsString();
+    Constant *fields = ConstantStruct::getAnon({
+        builder.getInt32(TILEWIRE_KERNEL_ABI_VERSION),
+        builder.getInt32(waits ? TILEWIRE_KERNEL_WAITS : 0),
+        builder.getInt64(run.getFnAttributeAsParsedInteger(kArenaBytesAttribute)),
+        builder.CreateGlobalString(name, name + ".name", 0, &module),
+        &run,
+    });
+    run.setLinkage(GlobalValue::InternalLinkage);
+    run.removeFnAttr(kEntryAttribute);
+    run.removeFnAttr(kArenaBytesAttribute);
 
-  const std::string symbol = entry.name + "_kernel";
-  if (GlobalValue *taken = module.getNamedValue(symbol))
-    taken->setName(symbol + ".local");
-  auto *descriptor = cast<GlobalVariable>(module.getOrInsertGlobal(symbol, fields->getType()));
-  descriptor->setInitializer(fields);
-  descriptor->setConstant(true);
-  descriptor->setAlignment(Align(alignof(TilewireKernel)));
+    const std::string symbol = (name + "_kernel").str();
+    if (GlobalValue *taken = module.getNamedValue(symbol))
+      taken->setName(symbol + ".local");
+    auto *descriptor = cast<GlobalVariable>(module.getOrInsertGlobal(symbol, fields->getType()));
+    descriptor->setInitializer(fields);
+    descriptor->setConstant(true);
+    descriptor->setAlignment(Align(alignof(TilewireKernel)));
+  }
 }
 
 } // namespace tilewire

@@ -5,33 +5,21 @@
 
 #include "llvm/Support/Error.h"
 
-#include <cstdint>
-#include <string>
-#include <vector>
-
 namespace llvm {
-class Function;
 class Module;
 } // namespace llvm
 
 namespace tilewire {
 
-struct KernelEntry {
-  std::string name;
-  std::uint64_t arenaBytes;
-  llvm::Function *run;
-};
+// An entry has this function attribute, whose value is its kernel's name, until it gets a
+// descriptor.
+inline constexpr llvm::StringLiteral kEntryAttribute = "tilewire-entry";
 
-// Wraps each kernel in a `run` function that unpacks its arguments, and marks it to be inlined
-// there.
-llvm::Expected<std::vector<KernelEntry>> createEntries(llvm::Module &module);
+llvm::Error createEntries(llvm::Module &module);
+void forwardCurrentProgram(llvm::Module &module);
 
-// Lets inlined library code read the entry's own argument, rather than ask the runtime for it.
-void forwardCurrentProgram(const KernelEntry &entry);
-
-// Exports `<name>_kernel`. Call this on the optimised module, so that a wait that was optimised
-// away costs no fibers.
-void createDescriptor(const KernelEntry &entry);
+// Call this on the optimised module, so that a wait that was optimised away costs no fibers.
+void createDescriptors(llvm::Module &module);
 
 } // namespace tilewire
 

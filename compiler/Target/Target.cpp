@@ -36,11 +36,16 @@ constexpr std::array kUnitRequirements = {
 const llvm::Target *findBackEnd(const Triple &triple) {
   static std::once_flag initialized;
   std::call_once(initialized, [] {
-    InitializeAllTargetInfos();
-    InitializeAllTargets();
-    InitializeAllTargetMCs();
-    InitializeAllAsmPrinters();
-    InitializeAllAsmParsers();
+#define TILEWIRE_INITIALIZE(Name)                                                                  \
+  LLVMInitialize##Name##TargetInfo();                                                              \
+  LLVMInitialize##Name##Target();                                                                  \
+  LLVMInitialize##Name##TargetMC();                                                                \
+  LLVMInitialize##Name##AsmPrinter();                                                              \
+  LLVMInitialize##Name##AsmParser()
+    TILEWIRE_INITIALIZE(AArch64);
+    TILEWIRE_INITIALIZE(RISCV);
+    TILEWIRE_INITIALIZE(X86);
+#undef TILEWIRE_INITIALIZE
   });
   std::string ignored;
   return TargetRegistry::lookupTarget(triple, ignored);
@@ -105,7 +110,11 @@ Expected<Target> resolveTarget(StringRef name, StringRef cpu, StringRef features
       none_of(kUnitRequirements, [&](auto &row) { return row.arch == triple.getArch(); }))
     return createStringError("error: this build cannot compile for " + triple.str());
 
-  Target target{.triple = triple.str(), .cpu = cpu.str(), .features = "", .unit = nullptr};
+  Target target{.given = {name.str(), cpu.str(), features.str()},
+                .triple = triple.str(),
+                .cpu = cpu.str(),
+                .features = "",
+                .unit = nullptr};
   const std::unique_ptr<MCSubtargetInfo> known(backEnd->createMCSubtargetInfo(triple, "", ""));
   SmallVector<std::string> all;
   if (!cpu.empty()) {

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_COMPILER_TARGET_TARGET_H
 #define TILEWIRE_COMPILER_TARGET_TARGET_H
 
-#include "compiler/Target/VectorUnit.h"
+#include "compiler/Support/VectorUnit.h"
 
 #include "llvm/Support/Error.h"
 
@@ -36,6 +36,10 @@ inline constexpr std::array kTargets = {
 };
 
 struct Target {
+  // What `resolveTarget` was given.
+  struct {
+    std::string name, cpu, features;
+  } given;
   std::string triple;
   std::string cpu;
   std::string features;

@@ -1,4 +1,5 @@
-// What compiler/Conversion/ExpandMath/Functions.cpp calls. After the prefix, a name is libdevice's.
+// What compiler/Dialect/Triton/Transforms/ExpandMath/Functions.cpp calls. After the prefix, a name
+// is libdevice's.
 
 #include "device/maths/directed_rounding.h"
 #include "device/maths/special_functions.h"

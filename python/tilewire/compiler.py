@@ -10,6 +10,8 @@ from tilewire._compiler import CompileError, RemainingCall, Target
 
 __all__ = ["CompileError", "RemainingCall", "Target", "compile_ir", "default_libraries", "link"]
 
+FORMS = ("vir", "llvm", "asm", "obj", "passes")
+
 _LIBRARY_FOLDER = Path(__file__).parent / "lib"
 
 
@@ -39,12 +41,13 @@ def compile_ir(
     """Compiles Triton IR or `vir` to `vir`, `llvm`, `asm` or `obj`. Errors call the source `name`.
 
     `libraries` are searched before the default ones. With `check`, the code reports to the checker.
+    `emit="passes"` lists instead the arguments of `tilewire-opt` for each step.
     """
+    if emit not in FORMS:
+        raise ValueError(f"unknown form {emit!r}: choose from {', '.join(FORMS)}")
     resolved = Target(target, cpu, features)
     paths = [*[checking.BITCODE] * check, *map(str, libraries), *default_libraries(target)]
-    return _compiler.compile(
-        source, name, resolved, _compiler.Emit[emit], paths, fuse_multiply_add, check
-    )
+    return _compiler.compile(source, name, resolved, emit, paths, fuse_multiply_add, check)
 
 
 def link(

@@ -85,3 +85,8 @@ def test_the_compiler_exports_nothing_that_another_llvm_could_take():
 
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", _compiler.__file__], text=True)
     assert symbols.split()[2:] == ["PyInit__compiler"]
+    symbols = subprocess.check_output(["nm", "-DC", "--defined-only", _compiler.LIBRARY], text=True)
+    assert "tilewire::api::compile" in symbols
+    for symbol in symbols.splitlines():
+        assert "tilewire::api::" in symbol
+        assert "llvm" not in symbol

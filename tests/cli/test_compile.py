@@ -63,15 +63,40 @@ def test_an_object_exports_only_its_descriptor(compile_text):
         ADD.replace("\n", "\r\n"),
         ADD.replace("\n", "\r"),
         ADD.encode("utf-8-sig"),
-        ADD.encode("utf-16"),
+        "// größer\n" + ADD,
         ADD.rstrip(),
         ADD + "// no newline after this comment {{{",
         ADD.partition("\n")[2],
     ],
-    ids=["crlf", "cr", "bom", "utf-16", "no-newline", "comment", "undefined-alias"],
+    ids=["crlf", "cr", "bom", "accents", "no-newline", "comment", "undefined-alias"],
 )
 def test_the_same_text_saved_otherwise_compiles_the_same(compile_text, variant):
     assert compile_text(variant) == compile_text(ADD)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line"), [("utf-16", 1), ("utf-16-le", 1), ("utf-32", 1), ("cp1252", 4)]
+)
+def test_another_encoding_is_named_as_the_cause(compile_text, encoding, line):
+    text = ADD.replace("%block = ", "// für\n%block = ").encode(encoding)
+    message = compile_text(text, fails=True)
+    assert "error: this is not UTF-8 text" in message
+    assert message.startswith(f"add.ttir:{line}: ")
+
+
+@pytest.mark.parametrize("text", ["", "\ufeff", " \r\n\n"])
+@pytest.mark.parametrize("option", ["--emit=asm", "--emit=vir", "--target=sm_90a"])
+def test_an_empty_file_is_an_error(compile_text, text, option):
+    message = compile_text(text, option, name="empty.mlir", fails=True)
+    assert message == "empty.mlir:1: error: the file is empty\n"
+
+
+def test_the_parser_tells_a_mosaic_module_from_text_that_mentions_one(compile_text):
+    iota = '"mosaic_gpu.broadcasted_iota"() {dimension = 0 : i32} : () -> vector<128xi32>'
+    message = compile_text(f"func.func @f() {{\n\t%0 = {iota}\n\treturn\n}}", fails=True)
+    assert "this is a Mosaic GPU module, and native is a CPU" in message
+    located = ADD.replace('loc("sum"', 'loc(\n"mosaic_gpu.sum"')
+    assert compile_text(located) == compile_text(ADD)
 
 
 @pytest.mark.parametrize(
@@ -83,10 +108,10 @@ def test_the_same_text_saved_otherwise_compiles_the_same(compile_text, variant):
         ("arith.muli", "arith.times", "add.ttir:6:"),
         ("    tt.return\n", "", "error"),
         ("  } loc(#loc)\n}", "", "add.ttir:"),
-        ("%block = ", "\0%block = ", "add.ttir:4: error: this is not a text file"),
+        ("%block = ", "\0%block = ", "add.ttir:4: error: this is not UTF-8 text"),
         ("tt.get_program_id", "tt.get_future_id", "add.ttir:5: error: unknown operation"),
         ("tt.get_program_id x : i32", '"tt.get_future_id"() : () -> i32', "`tt.get_future_id`"),
-        (ADD, "", "there is no kernel"),
+        (ADD, "module {}", "add.ttir:1: error: there is no kernel"),
     ],
     ids=range(10),
 )

@@ -177,7 +177,7 @@ def test_a_fault_stops_the_run(message):
 @pytest.mark.parametrize(
     ("text", "target", "message"),
     [
-        ("", "cpu", "must hold one `gpu.launch`, or else one function"),
+        ("module {}", "cpu", "must hold one `gpu.launch`, or else one function"),
         ("func.func @f() {\n%0 = what }", "cpu", "<module>:2: error"),
         ("func.func @f(%n: i32) { return }", "cpu", "only row-major memrefs"),
         ("func.func @f() { return }", "gfx942", "cannot be compiled for `gfx942`"),

@@ -6,7 +6,7 @@
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_AFFINEFORMS_H
 
 #include "compiler/Analysis/Indexing.h"
-#include "compiler/Conversion/Scalars.h"
+#include "compiler/Support/Scalars.h"
 
 #include <deque>
 

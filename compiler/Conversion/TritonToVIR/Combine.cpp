@@ -1,8 +1,8 @@
 // Reductions and scans, with their producers fused in.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
-#include "compiler/Dialect/VIR/Combiner.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/Combiner.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 using namespace mlir;
 

@@ -6,7 +6,7 @@
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
 #include "compiler/Conversion/TritonToVIR/Streaming.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 using namespace mlir;
 

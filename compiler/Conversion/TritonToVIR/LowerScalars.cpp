@@ -1,9 +1,11 @@
 // Replaces the `tt` operations on scalars, and the kernel itself.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
+#include "compiler/Conversion/TritonToVIR/Passes.h"
 #include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
-#include "compiler/Dialect/VIR/Linkage.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
+#include "compiler/Dialect/VIR/IR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -158,7 +160,7 @@ private:
 
 } // namespace
 
-LogicalResult lowerScalars(tt::FuncOp kernel) {
+static LogicalResult lowerScalars(tt::FuncOp kernel) {
   SmallVector<Operation *> operations;
   kernel.getBody().walk([&](Operation *op) {
     if (isa_and_present<tt::TTDialect>(op->getDialect()) || tt::isBarrier(op))
@@ -186,7 +188,19 @@ LogicalResult lowerScalars(tt::FuncOp kernel) {
   function->setAttr(vir::kKernelAttribute, builder.getUnitAttr());
   function.getBody().takeBody(kernel.getBody());
   kernel.erase();
+  tt::cleanUp(function);
   return success();
 }
+
+#define GEN_PASS_DEF_LOWERSCALARS
+#include "compiler/Conversion/TritonToVIR/Passes.h.inc"
+
+struct LowerScalars : impl::LowerScalarsBase<LowerScalars> {
+  void runOnOperation() override {
+    for (tt::FuncOp kernel : llvm::make_early_inc_range(getOperation().getOps<tt::FuncOp>()))
+      if (failed(lowerScalars(kernel)))
+        return signalPassFailure();
+  }
+};
 
 } // namespace tilewire

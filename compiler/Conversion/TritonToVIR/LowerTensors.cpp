@@ -1,6 +1,8 @@
 // Walks a kernel in order, gives each tensor operation its loops, and then removes the tensors.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
+#include "compiler/Conversion/TritonToVIR/Passes.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/IR/Iterators.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -97,7 +99,7 @@ static void removeTensors(tt::FuncOp kernel) {
   });
 }
 
-LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit) {
+static LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit) {
   hoistReductions(kernel);
   Tensors tensors(kernel, unit);
   SmallVector<Operation *> operations;
@@ -129,5 +131,18 @@ LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit) {
   removeTensors(kernel);
   return success();
 }
+
+#define GEN_PASS_DEF_LOWERTENSORS
+#include "compiler/Conversion/TritonToVIR/Passes.h.inc"
+
+struct LowerTensors : impl::LowerTensorsBase<LowerTensors> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    for (tt::FuncOp kernel : getOperation().getOps<tt::FuncOp>())
+      if (failed(lowerTensors(kernel, *unit)))
+        return signalPassFailure();
+  }
+};
 
 } // namespace tilewire

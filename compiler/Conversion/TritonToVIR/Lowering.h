@@ -8,12 +8,6 @@
 
 namespace tilewire {
 
-// Leaves a kernel with no tensors, and with `tt` operations only on scalars.
-mlir::LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit);
-
-// Leaves a `func.func` with no `tt` operation.
-mlir::LogicalResult lowerScalars(tt::FuncOp kernel);
-
 //===--- Storage.cpp --------------------------------------------------------------------------===//
 
 // Computes the demanded elements of `value` into `target`.

@@ -8,7 +8,7 @@
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
 #include "compiler/Conversion/TritonToVIR/Rows.h"
 #include "compiler/Conversion/TritonToVIR/Streaming.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

@@ -2,8 +2,8 @@
 // define it.
 
 #include "compiler/Conversion/TritonToVIR/Nest.h"
-#include "compiler/Dialect/VIR/Combiner.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/Combiner.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"

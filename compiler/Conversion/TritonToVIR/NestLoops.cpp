@@ -2,7 +2,7 @@
 
 #include "compiler/Conversion/TritonToVIR/Nest.h"
 #include "compiler/Conversion/TritonToVIR/Streaming.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

@@ -2,7 +2,7 @@
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
 #include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/Conversion/TritonToVIR/Plan.h"
 
 #include "compiler/Conversion/TritonToVIR/Rows.h"
-#include "compiler/Dialect/VIR/Combiner.h"
+#include "compiler/Dialect/VIR/IR/Combiner.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Iterators.h"

@@ -5,7 +5,7 @@
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PLAN_H
 
 #include "compiler/Conversion/TritonToVIR/AffineForms.h"
-#include "compiler/Target/VectorUnit.h"
+#include "compiler/Support/VectorUnit.h"
 
 namespace tilewire {
 

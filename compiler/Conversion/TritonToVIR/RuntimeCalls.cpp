@@ -1,6 +1,6 @@
 #include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
 
-#include "compiler/Dialect/VIR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/Linkage.h"
 
 using namespace mlir;
 

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_RUNTIMECALLS_H
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_RUNTIMECALLS_H
 
-#include "compiler/Conversion/Scalars.h"
+#include "compiler/Support/Scalars.h"
 
 namespace tilewire {
 

@@ -1,7 +1,7 @@
 // Computes tensors into the arena.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 using namespace mlir;
 

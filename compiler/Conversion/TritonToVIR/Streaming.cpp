@@ -1,7 +1,7 @@
 #include "compiler/Conversion/TritonToVIR/Streaming.h"
 
 #include "compiler/Conversion/TritonToVIR/Demand.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 using namespace mlir;
 

@@ -6,7 +6,7 @@
 #include "compiler/Conversion/TritonToVIR/Demand.h"
 #include "compiler/Conversion/TritonToVIR/Plan.h"
 #include "compiler/Conversion/TritonToVIR/View.h"
-#include "compiler/Target/VectorUnit.h"
+#include "compiler/Support/VectorUnit.h"
 
 namespace tilewire {
 

@@ -1,7 +1,7 @@
 #include "compiler/Conversion/TritonToVIR/View.h"
 
 #include "compiler/Conversion/TritonToVIR/Demand.h"
-#include "compiler/Dialect/VIR/VIR.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

@@ -1,12 +1,6 @@
-tilewire_compiler_library(tilewire_vir_to_llvm PCH
-  SOURCES
-    DefineArithmetic.cpp
-    ExpandSetVL.cpp
-    ExpandTranspose.cpp
-    KernelInterface.cpp
-    Lanes.cpp
-    Step.cpp
-    StepMemory.cpp
-    StepWidths.cpp
-    VIRToLLVM.cpp
-  DEPENDS tilewire_dialects)
+tilewire_passes(VIRToLLVM)
+tilewire_compiler_library(tilewire_vir_to_llvm PCH UNITY
+  SOURCES CheckSupported.cpp ConvertCoreToLLVM.cpp DefineArithmetic.cpp ExpandSetVL.cpp
+          ExpandTranspose.cpp KeepCallLocations.cpp KernelInterface.cpp Lanes.cpp Step.cpp
+          StepMemory.cpp StepWidths.cpp
+  DEPENDS tilewire_vir)

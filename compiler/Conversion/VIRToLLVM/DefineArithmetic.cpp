@@ -2,11 +2,12 @@
 // zero gives some number. As on a GPU, a shift by the width or more shifts everything out, and a
 // float that does not fit an integer saturates, with 0 for NaN.
 
-#include "compiler/Conversion/Scalars.h"
-#include "compiler/Conversion/VIRToLLVM/Lowering.h"
-#include "compiler/Dialect/VIR/Linkage.h"
+#include "compiler/Conversion/VIRToLLVM/Passes.h"
+#include "compiler/Dialect/VIR/IR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
+#include "compiler/Support/Scalars.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 #include <cmath>
 
@@ -135,18 +136,25 @@ private:
 
 } // namespace
 
-void defineArithmetic(Operation *root, const VectorUnit &unit) {
-  root->walk([&](Operation *op) {
-    if (op->getNumResults() != 1 || !getElementTypeOrSelf(op->getResult(0)).isInteger())
-      return;
-    if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
-      Definition(op, unit).divide(isa<arith::DivSIOp, arith::RemSIOp>(op),
-                                  isa<arith::RemSIOp, arith::RemUIOp>(op));
-    else if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op))
-      Definition(op, unit).shift();
-    else if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
-      Definition(op, unit).convert(isa<arith::FPToSIOp>(op));
-  });
-}
+#define GEN_PASS_DEF_DEFINEARITHMETIC
+#include "compiler/Conversion/VIRToLLVM/Passes.h.inc"
+
+struct DefineArithmetic : impl::DefineArithmeticBase<DefineArithmetic> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    getOperation().walk([&](Operation *op) {
+      if (op->getNumResults() != 1 || !getElementTypeOrSelf(op->getResult(0)).isInteger())
+        return;
+      if (isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp>(op))
+        Definition(op, *unit).divide(isa<arith::DivSIOp, arith::RemSIOp>(op),
+                                     isa<arith::RemSIOp, arith::RemUIOp>(op));
+      else if (isa<arith::ShLIOp, arith::ShRSIOp, arith::ShRUIOp>(op))
+        Definition(op, *unit).shift();
+      else if (isa<arith::FPToSIOp, arith::FPToUIOp>(op))
+        Definition(op, *unit).convert(isa<arith::FPToSIOp>(op));
+    });
+  }
+};
 
 } // namespace tilewire

@@ -1,8 +1,11 @@
 // The loops of a `vir.set_vl` region: one that sets the vector length on RVV, one under a predicate
 // on SVE, and elsewhere one of whole vectors followed by a masked tail.
 
-#include "compiler/Conversion/VIRToLLVM/Lowering.h"
+#include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Conversion/VIRToLLVM/Step.h"
+#include "compiler/Conversion/VIRToLLVM/StepWidths.h"
+
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 
@@ -147,6 +150,15 @@ private:
 
 } // namespace
 
-void expandSetVL(vir::SetVLOp region, const VectorUnit &unit) { Expansion(region, unit).run(); }
+#define GEN_PASS_DEF_EXPANDSETVL
+#include "compiler/Conversion/VIRToLLVM/Passes.h.inc"
+
+struct ExpandSetVL : impl::ExpandSetVLBase<ExpandSetVL> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    getOperation().walk([&](vir::SetVLOp region) { Expansion(region, *unit).run(); });
+  }
+};
 
 } // namespace tilewire

@@ -1,10 +1,10 @@
 // Transposes square tiles in registers where their width is fixed, and with strided loads where it
 // is not.
 
-#include "compiler/Conversion/VIRToLLVM/Lowering.h"
+#include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Conversion/VIRToLLVM/Step.h"
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 
 using namespace mlir;
 
@@ -34,7 +34,7 @@ static void transposeRegisters(Lanes lanes, MutableArrayRef<Value> rows) {
   }
 }
 
-void expandTranspose(vir::TransposeOp transpose, const VectorUnit &unit) {
+static void expandTranspose(vir::TransposeOp transpose, const VectorUnit &unit) {
   Scalars b(transpose);
   Type element = transpose.getElement();
   unsigned bytes = element.getIntOrFloatBitWidth() / 8;
@@ -81,5 +81,16 @@ void expandTranspose(vir::TransposeOp transpose, const VectorUnit &unit) {
   });
   transpose.erase();
 }
+
+#define GEN_PASS_DEF_EXPANDTRANSPOSE
+#include "compiler/Conversion/VIRToLLVM/Passes.h.inc"
+
+struct ExpandTranspose : impl::ExpandTransposeBase<ExpandTranspose> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    getOperation().walk([&](vir::TransposeOp transpose) { expandTranspose(transpose, *unit); });
+  }
+};
 
 } // namespace tilewire

@@ -2,9 +2,12 @@
 // tensors that are never live together share their bytes.
 
 #include "abi/kernel_abi.h"
-#include "compiler/Conversion/VIRToLLVM/Lowering.h"
+#include "compiler/Conversion/VIRToLLVM/Passes.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
+#include "compiler/Support/Kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 #include <cstddef>
@@ -67,7 +70,7 @@ static SmallVector<Room> layOutArena(func::FuncOp kernel) {
   return rooms;
 }
 
-int64_t lowerKernelInterface(func::FuncOp kernel) {
+static void lowerKernelInterface(func::FuncOp kernel) {
   auto builder = OpBuilder::atBlockBegin(&kernel.front());
   Location loc = kernel.getLoc();
   Type pointer = vir::pointerType(kernel.getContext());
@@ -102,7 +105,20 @@ int64_t lowerKernelInterface(func::FuncOp kernel) {
       replace(op, field(count.getType(),
                         offsetof(TilewireProgram, count) + count.getAxis() * sizeof(int32_t)));
   });
-  return total;
+  // The conversion to LLVM keeps this as an attribute of the function.
+  kernel->setAttr("passthrough", builder.getArrayAttr(builder.getStrArrayAttr(
+                                     {kArenaBytesAttribute, std::to_string(total)})));
 }
+
+#define GEN_PASS_DEF_LOWERKERNELINTERFACE
+#include "compiler/Conversion/VIRToLLVM/Passes.h.inc"
+
+struct LowerKernelInterface : impl::LowerKernelInterfaceBase<LowerKernelInterface> {
+  void runOnOperation() override {
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function->removeAttr(vir::kKernelAttribute))
+        lowerKernelInterface(function);
+  }
+};
 
 } // namespace tilewire

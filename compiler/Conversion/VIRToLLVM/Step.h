@@ -3,10 +3,10 @@
 #ifndef TILEWIRE_COMPILER_CONVERSION_VIRTOLLVM_STEP_H
 #define TILEWIRE_COMPILER_CONVERSION_VIRTOLLVM_STEP_H
 
-#include "compiler/Conversion/Scalars.h"
-#include "compiler/Dialect/VIR/Combiner.h"
-#include "compiler/Dialect/VIR/VIR.h"
-#include "compiler/Target/VectorUnit.h"
+#include "compiler/Dialect/VIR/IR/Combiner.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
+#include "compiler/Support/Scalars.h"
+#include "compiler/Support/VectorUnit.h"
 
 #include "mlir/IR/IRMapping.h"
 

@@ -1,30 +1,17 @@
 #include "compiler/Target/Mosaic/Compile.h"
 
 #include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Import/Dialects.h"
+#include "compiler/Import/Source.h"
 #include "compiler/Target/Mosaic/Kernel.h"
 #include "compiler/Target/MosaicPTX/Compile.h"
-#include "compiler/Target/Source.h"
 
-#include "mlir/InitAllDialects.h"
 #include "mlir/Parser/Parser.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
 
 namespace tilewire::mosaic {
-namespace {
-
-const DialectRegistry &dialects() {
-  static const DialectRegistry registry = [] {
-    DialectRegistry all;
-    registerAllDialects(all);
-    registerDialect(all);
-    return all;
-  }();
-  return registry;
-}
-
-} // namespace
 
 void registerDialect(DialectRegistry &registry) { registry.insert<MosaicGPUDialect>(); }
 

@@ -27,7 +27,7 @@ inline constexpr auto kArchitectures = std::to_array<Architecture>({
     {"sm_100a", 100, "+ptx87", 227 << 10},
 });
 
-// Links `libdevice` if the module calls it. Call this in a guarded context.
+// Links `libdevice` if the module calls it. Call this inside `withLLVMContext`.
 llvm::Expected<std::string> emitPtx(llvm::Module &module, const Architecture &architecture,
                                     const std::string &libdevice);
 

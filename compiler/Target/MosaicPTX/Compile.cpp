@@ -1,6 +1,6 @@
 #include "compiler/Target/MosaicPTX/Compile.h"
 
-#include "compiler/Link/Guard.h"
+#include "compiler/Link/Context.h"
 #include "compiler/Target/MosaicPTX/Peers.h"
 #include "compiler/Target/MosaicPTX/SaveKernel.h"
 
@@ -162,7 +162,7 @@ FailureOr<std::string> compileKernel(Kernel &kernel, const Architecture &archite
     return failure();
 
   std::string ptx, cubin;
-  llvm::Error error = withGuardedContext("LLVM", [&](llvm::LLVMContext &own) -> llvm::Error {
+  llvm::Error error = withLLVMContext("LLVM", [&](llvm::LLVMContext &own) -> llvm::Error {
     const std::unique_ptr<llvm::Module> translated = translateModuleToLLVMIR(**module, own);
     if (!translated)
       return llvm::createStringError("the kernel cannot be written as LLVM IR");

@@ -1,1 +1,1 @@
-tilewire_python_extension(_compiler SOURCES module.cpp DEPENDS tilewire_compile tilewire_mosaic_target)
+tilewire_python_extension(_compiler SOURCES module.cpp DEPENDS tilewire_compiler)

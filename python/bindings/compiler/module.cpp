@@ -1,136 +1,36 @@
 // The `_compiler` extension: compiling, linking and loading.
 
-#include "compiler/Link/Link.h"
-#include "compiler/Target/Compile.h"
-#include "compiler/Target/Loader.h"
-#include "compiler/Target/Mosaic/Compile.h"
-#include "compiler/Target/Source.h"
-
-#include "llvm/Config/llvm-config.h"
+#include "compiler/API/Compiler.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/unique_ptr.h>
 #include <nanobind/stl/vector.h>
 
 namespace nb = nanobind;
 using namespace nb::literals;
-using namespace tilewire;
+using namespace tilewire::api;
+using std::string;
 
 namespace {
 
-struct CompileError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
+string toString(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
 
-template <typename T>
-T valueOrThrow(llvm::Expected<T> result) {
-  if (result)
-    return std::move(*result);
-  // An error may quote the source, which need not be valid UTF-8.
-  const std::string message = llvm::toString(result.takeError());
-  const auto text =
-      nb::steal<nb::str>(PyUnicode_DecodeUTF8(message.data(), message.size(), "replace"));
-  throw CompileError(text.c_str());
-}
+nb::bytes toBytes(const string &text) { return nb::bytes(text.data(), text.size()); }
 
-template <typename Work>
-auto withoutGIL(Work work) {
+template <typename Function, typename... Arguments>
+auto withoutGIL(Function function, const Arguments &...arguments) {
   const nb::gil_scoped_release released;
-  return work();
+  return function(arguments...);
 }
 
-llvm::StringRef view(const nb::bytes &bytes) { return {bytes.c_str(), bytes.size()}; }
-
-nb::bytes toBytes(const std::string &text) { return nb::bytes(text.data(), text.size()); }
-
-void bindTargets(nb::module_ &module) {
-  nb::list names;
-  for (const TargetPreset &preset : kTargets)
-    names.append(preset.name.str());
-  module.attr("TARGETS") = nb::tuple(names);
-
-  nb::class_<Target>(module, "Target")
-      .def(nb::new_(
-               [](const std::string &name, const std::string &cpu, const std::string &features) {
-                 return valueOrThrow(resolveTarget(name, cpu, features));
-               }),
-           "name"_a, "cpu"_a = "", "features"_a = "")
-      .def_ro("triple", &Target::triple)
-      .def_ro("cpu", &Target::cpu)
-      .def_ro("features", &Target::features)
-      .def_prop_ro("vector_unit", [](const Target &target) { return target.unit->name.str(); });
-}
-
-void bindCompile(nb::module_ &module) {
-  nb::enum_<Emit>(module, "Emit")
-      .value("vir", Emit::VIR)
-      .value("llvm", Emit::LLVM)
-      .value("asm", Emit::Assembly)
-      .value("obj", Emit::Object);
-
-  module.def(
-      "compile",
-      [](const nb::bytes &source, const std::string &name, const Target &target, Emit emit,
-         std::vector<std::string> libraries, bool fuseMultiplyAdd, bool check) {
-        const CompileOptions options{emit, fuseMultiplyAdd, std::move(libraries), check};
-        const llvm::StringRef text = view(source);
-        return toBytes(
-            valueOrThrow(withoutGIL([&] { return compile(text, name, target, options); })));
-      },
-      "source"_a, "name"_a, "target"_a, "emit"_a, "libraries"_a, "fuse_multiply_add"_a,
-      "check"_a = false);
-
-  module.def(
-      "compile_mosaic",
-      [](const nb::bytes &source, const std::string &name, const std::string &target,
-         const std::string &ptxas, const std::string &libdevice) {
-        const llvm::StringRef text = view(source);
-        const mosaic::Toolkit toolkit{ptxas, libdevice};
-        return toBytes(
-            valueOrThrow(withoutGIL([&] { return mosaic::compile(text, name, target, toolkit); })));
-      },
-      "source"_a, "name"_a, "target"_a, "ptxas"_a = "", "libdevice"_a = "");
-}
-
-void bindLink(nb::module_ &module) {
-  nb::class_<RemainingCall>(module, "RemainingCall")
-      .def_ro("caller", &RemainingCall::caller)
-      .def_ro("callee", &RemainingCall::callee)
-      .def_ro("reason", &RemainingCall::reason)
-      .def_ro("count", &RemainingCall::count);
-
-  module.def(
-      "link",
-      [](const nb::bytes &source, const std::string &name,
-         const std::vector<std::string> &libraries, bool bitcode) {
-        const auto format = bitcode ? ModuleFormat::Bitcode : ModuleFormat::Text;
-        const LinkedFile linked = valueOrThrow(linkFile(view(source), name, libraries, format));
-        return std::pair(toBytes(linked.output), linked.calls);
-      },
-      "source"_a, "name"_a, "libraries"_a, "bitcode"_a);
-
-  module.def(
-      "read_architecture",
-      [](const nb::bytes &source, const std::string &name) {
-        return valueOrThrow(readArchitecture(view(source), name));
-      },
-      "source"_a, "name"_a);
-}
-
-void bindLoader(nb::module_ &module) {
-  nb::class_<LoadedObject>(module, "LoadedObject")
-      .def(nb::new_([](const nb::bytes &object, const std::string &runtimePath) {
-             return valueOrThrow(LoadedObject::load(view(object), runtimePath));
-           }),
-           "object"_a, "runtime_path"_a)
-      .def(
-          "lookup",
-          [](LoadedObject &object, const std::string &symbol) {
-            return valueOrThrow(object.lookup(symbol));
-          },
-          "symbol"_a);
+void translate(const std::exception_ptr &thrown, void *type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const CompileError &error) {
+    const nb::object message = nb::bytes(error.what()).attr("decode")("utf-8", "replace");
+    PyErr_SetObject(static_cast<PyObject *>(type), message.ptr());
+  }
 }
 
 } // namespace
@@ -140,11 +40,65 @@ NB_MODULE(_compiler, module) {
   // Triton keeps its kernels until the process ends.
   nb::set_leak_warnings(false);
   const nb::exception<CompileError> error(module, "CompileError", PyExc_RuntimeError);
-  module.attr("LLVM_VERSION") = LLVM_VERSION_STRING;
-  module.attr("TRITON_VERSIONS") = kSupportedTritonVersions.str();
-  module.attr("MAX_SOURCE_BYTES") = kMaxSourceBytes;
-  bindTargets(module);
-  bindCompile(module);
-  bindLink(module);
-  bindLoader(module);
+  nb::register_exception_translator(translate, error.ptr());
+  module.attr("LIBRARY") = build().library;
+  module.attr("LLVM_VERSION") = build().llvmVersion;
+  module.attr("TRITON_VERSIONS") = build().tritonVersions;
+  module.attr("MAX_SOURCE_BYTES") = build().maxSourceBytes;
+  module.attr("TARGETS") = nb::tuple(nb::cast(build().targets));
+
+  nb::class_<Target>(module, "Target")
+      .def(nb::init<string, string, string>(), "name"_a, "cpu"_a = "", "features"_a = "")
+      .def_ro("triple", &Target::triple)
+      .def_ro("cpu", &Target::cpu)
+      .def_ro("features", &Target::features)
+      .def_ro("vector_unit", &Target::vectorUnit);
+
+  module.def(
+      "compile",
+      [](const nb::bytes &source, const string &name, const Target &target, const string &emit,
+         const Strings &libraries, bool fuseMultiplyAdd, bool check) {
+        return toBytes(withoutGIL(compile, toString(source), name, target, emit, libraries,
+                                  fuseMultiplyAdd, check));
+      },
+      "source"_a, "name"_a, "target"_a, "emit"_a, "libraries"_a, "fuse_multiply_add"_a, "check"_a);
+
+  module.def(
+      "compile_mosaic",
+      [](const nb::bytes &source, const string &name, const string &target, const string &ptxas,
+         const string &libdevice) {
+        return toBytes(withoutGIL(compileMosaic, toString(source), name, target, ptxas, libdevice));
+      },
+      "source"_a, "name"_a, "target"_a, "ptxas"_a = "", "libdevice"_a = "");
+
+  nb::class_<RemainingCall>(module, "RemainingCall")
+      .def_ro("caller", &RemainingCall::caller)
+      .def_ro("callee", &RemainingCall::callee)
+      .def_ro("reason", &RemainingCall::reason)
+      .def_ro("count", &RemainingCall::count);
+
+  module.def(
+      "link",
+      [](const nb::bytes &source, const string &name, const Strings &libraries, bool bitcode) {
+        const auto [output, calls] =
+            withoutGIL(tilewire::api::link, toString(source), name, libraries, bitcode);
+        return std::pair(toBytes(output), calls);
+      },
+      "source"_a, "name"_a, "libraries"_a, "bitcode"_a);
+
+  module.def(
+      "read_architecture",
+      [](const nb::bytes &source, const string &name) {
+        return withoutGIL(readArchitecture, toString(source), name);
+      },
+      "source"_a, "name"_a);
+
+  nb::class_<LoadedObject>(module, "LoadedObject")
+      .def(
+          "__init__",
+          [](LoadedObject *self, const nb::bytes &object, const string &runtimePath) {
+            new (self) LoadedObject(toString(object), runtimePath);
+          },
+          "object"_a, "runtime_path"_a)
+      .def("lookup", &LoadedObject::lookup, "symbol"_a);
 }

@@ -10,7 +10,6 @@ from tilewire.cli import CommandError
 from tilewire.cli.files import read_input, write_output
 
 _GPU_FORMS = ("ptx", "cubin", "kernel")
-_MOSAIC_OPERATION = re.compile(rb'^ *(%[^=\n]*= )?"?mosaic_gpu\.', re.MULTILINE)
 _PYTHON_OPTIONS = ("signature", "constant", "name", "header")
 _CPU_OPTIONS = ("cpu", "features", "library", "fp_fusion", *_PYTHON_OPTIONS)
 
@@ -20,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "file", help="Triton IR, vir, a Triton kernel as FILE.py:KERNEL, or a Mosaic GPU module"
     )
     parser.add_argument("--target", default="native", choices=_compiler.TARGETS)
-    parser.add_argument("--emit", default="asm", choices=[*_compiler.Emit.__members__, *_GPU_FORMS])
+    parser.add_argument("--emit", default="asm", choices=[*compiler.FORMS, *_GPU_FORMS])
     parser.add_argument("-o", dest="output", help="default: standard output, or NAME.o")
     parser.add_argument("--cpu", default="", help="LLVM's name of the CPU, such as spacemit-x60")
     parser.add_argument("--features", default="", help="changes to its features: +zvl256b,-c")
@@ -107,11 +106,6 @@ def _compile(arguments: argparse.Namespace) -> None:
         path = source_name = arguments.file
         name = "kernel" if path == "-" else Path(path).stem
         source = read_input(path, _compiler.MAX_SOURCE_BYTES + 1)
-        if _MOSAIC_OPERATION.search(source):
-            raise CommandError(
-                f"{path}: error: this is a Mosaic GPU module, and {arguments.target} is a CPU.\n"
-                "  Name a GPU, as in --target sm_90a, or run it here with tilewire.mosaic."
-            )
 
     code = compiler.compile_ir(
         source,

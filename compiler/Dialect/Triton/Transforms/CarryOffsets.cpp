@@ -2,18 +2,19 @@
 // Integer addition wraps, and so reassociates exactly: the loop can carry the sum of the scalar
 // steps, and the tensor is its first value plus that sum.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 
 namespace tilewire::tt {
 
-static constexpr unsigned kMaxDepth = 8;
+static constexpr unsigned kMaxUniformDepth = 8;
 
 static bool isUniform(Value value, unsigned depth = 0) {
   SplatElementsAttr splat;
@@ -21,7 +22,7 @@ static bool isUniform(Value value, unsigned depth = 0) {
   if (!isa<TensorType>(value.getType()) || matchPattern(value, m_Constant(&splat)) ||
       isa_and_present<SplatOp>(op))
     return true;
-  return op && depth < kMaxDepth && op->getNumResults() == 1 && op->getNumOperands() != 0 &&
+  return op && depth < kMaxUniformDepth && op->getNumResults() == 1 && op->getNumOperands() != 0 &&
          isa<arith::ArithDialect>(op->getDialect()) &&
          llvm::all_of(op->getOperands(), [&](Value v) { return isUniform(v, depth + 1); });
 }
@@ -133,15 +134,17 @@ static void carry(arith::SelectOp select) {
   becomeOffset(select, yes.base);
 }
 
-void carryOffsets(FuncOp kernel) {
-  kernel.walk([](Operation *op) {
-    if (auto loop = dyn_cast<scf::ForOp>(op))
-      carry(loop);
-    else if (auto branch = dyn_cast<scf::IfOp>(op))
-      carry(branch);
-    else if (auto select = dyn_cast<arith::SelectOp>(op))
-      carry(select);
-  });
-}
+#define GEN_PASS_DEF_CARRYOFFSETS
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct CarryOffsets : impl::CarryOffsetsBase<CarryOffsets> {
+  void runOnOperation() override {
+    for (FuncOp kernel : getOperation().getOps<FuncOp>())
+      kernel.walk([](Operation *op) {
+        llvm::TypeSwitch<Operation *>(op).Case<scf::ForOp, scf::IfOp, arith::SelectOp>(
+            [](auto known) { carry(known); });
+      });
+  }
+};
 
 } // namespace tilewire::tt

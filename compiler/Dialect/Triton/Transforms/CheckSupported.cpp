@@ -1,11 +1,12 @@
 // Refuses what a CPU cannot run, before any rewrite moves it away from its source line.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 
 using namespace mlir;
 
@@ -38,9 +39,9 @@ static LogicalResult checkType(Location loc, Type type) {
 static bool isKnown(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
   return (op->isRegistered() && llvm::is_contained({"tt", "arith", "math"}, dialect)) ||
-         isBarrier(op) || op->getName().getStringRef() == "ub.poison" ||
+         isBarrier(op) ||
          isa<scf::ForOp, scf::IfOp, scf::WhileOp, scf::YieldOp, scf::ConditionOp, cf::BranchOp,
-             cf::CondBranchOp, LLVM::AssumeOp>(op);
+             cf::CondBranchOp, LLVM::AssumeOp, ub::PoisonOp>(op);
 }
 
 static LogicalResult checkOperation(Operation *op) {
@@ -62,16 +63,27 @@ static LogicalResult checkOperation(Operation *op) {
   return success();
 }
 
-LogicalResult checkSupported(FuncOp function) {
+static LogicalResult checkFunction(FuncOp function) {
   if (function.isPublic() && (function.getNumResults() != 0 ||
                               llvm::any_of(function.getArgumentTypes(), llvm::IsaPred<TensorType>)))
     return emitError(function.getLoc())
            << "a kernel takes scalars and pointers and returns nothing, but `" << function.getName()
            << "` is " << function.getFunctionType();
-  WalkResult result = function.walk<WalkOrder::PreOrder>([](Operation *op) {
-    return failed(checkOperation(op)) ? WalkResult::interrupt() : WalkResult::advance();
-  });
-  return failure(result.wasInterrupted());
+  return failure(
+      function
+          .walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult { return checkOperation(op); })
+          .wasInterrupted());
 }
+
+#define GEN_PASS_DEF_CHECKSUPPORTED
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct CheckSupported : impl::CheckSupportedBase<CheckSupported> {
+  void runOnOperation() override {
+    for (FuncOp function : getOperation().getOps<FuncOp>())
+      if (failed(checkFunction(function)))
+        return signalPassFailure();
+  }
+};
 
 } // namespace tilewire::tt

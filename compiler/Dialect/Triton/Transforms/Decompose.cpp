@@ -1,6 +1,6 @@
 // Rewrites the operations that are combinations of simpler ones.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
@@ -99,8 +99,8 @@ private:
       b = convert<arith::ExtFOp>(b, wide);
     }
     c = convert<arith::ExtFOp>(c, wide);
-    return convert<arith::TruncFOp>(DotOp::create(*this, c.getType(), a, b, c, StringAttr()),
-                                    result);
+    return convert<arith::TruncFOp>(
+        DotOp::create(*this, c.getType(), a, b, c, StringAttr(), inPairs), result);
   }
 
   void rewrite(DotOp op) { replace(op, createDot(op.getA(), op.getB(), op.getC())); }
@@ -226,13 +226,19 @@ private:
 
 } // namespace
 
-LogicalResult decompose(FuncOp kernel, const VectorUnit &unit) {
-  WalkResult result =
-      kernel.walk([&](Operation *op) -> WalkResult { return Decomposer(op, unit).run(op); });
-  if (result.wasInterrupted())
-    return failure();
-  return failure(
-      kernel.walk([](DotOp dot) -> WalkResult { return dot.verify(); }).wasInterrupted());
-}
+#define GEN_PASS_DEF_DECOMPOSE
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct Decompose : impl::DecomposeBase<Decompose> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    auto rewrite = [&](Operation *op) -> WalkResult { return Decomposer(op, *unit).run(op); };
+    auto verify = [](DotOp dot) -> WalkResult { return dot.verify(); };
+    for (FuncOp kernel : getOperation().getOps<FuncOp>())
+      if (kernel.walk(rewrite).wasInterrupted() || kernel.walk(verify).wasInterrupted())
+        return signalPassFailure();
+  }
+};
 
 } // namespace tilewire::tt

@@ -2,7 +2,7 @@
 // that one analysis of integers also finds the strides of memory accesses. Narrow floats, whose
 // arithmetic is already in f32, become the integers that hold their bits.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -95,7 +95,7 @@ static void eraseTypes(Operation *op, ArrayRef<Type> before) {
   }
 }
 
-void eraseTypes(FuncOp kernel) {
+static void eraseTypes(FuncOp kernel) {
   SmallVector<std::pair<Operation *, SmallVector<Type>>> operations;
   kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
     operations.emplace_back(op, SmallVector<Type>(op->getOperandTypes()));
@@ -120,5 +120,15 @@ void eraseTypes(FuncOp kernel) {
   for (auto &[op, before] : operations)
     eraseTypes(op, before);
 }
+
+#define GEN_PASS_DEF_ERASETYPES
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct EraseTypes : impl::EraseTypesBase<EraseTypes> {
+  void runOnOperation() override {
+    for (FuncOp kernel : getOperation().getOps<FuncOp>())
+      eraseTypes(kernel);
+  }
+};
 
 } // namespace tilewire::tt

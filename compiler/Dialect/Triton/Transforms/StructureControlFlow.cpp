@@ -1,12 +1,13 @@
 // Turns early returns into branches of `scf.if`, and inlines calls, so that a kernel is one block
 // of nested structured operations. `noinline` is only a hint about code size.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Conversion/ControlFlowToSCF/ControlFlowToSCF.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/UB/IR/UBOps.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
@@ -17,20 +18,6 @@ using namespace mlir;
 namespace tilewire::tt {
 
 static constexpr int64_t kMaxInlinedOperations = 500'000;
-
-Value createSplatConstant(OpBuilder &builder, Location loc, Type type, int64_t value) {
-  Type element = getElementTypeOrSelf(type);
-  if (isa<PointerType>(element))
-    return IntToPtrOp::create(
-        builder, loc, type,
-        createSplatConstant(builder, loc, withElement(type, builder.getI64Type()), value));
-  TypedAttr number = isa<FloatType>(element)
-                         ? TypedAttr(builder.getFloatAttr(element, static_cast<double>(value)))
-                         : builder.getIntegerAttr(element, value);
-  if (auto tensor = dyn_cast<RankedTensorType>(type))
-    number = DenseElementsAttr::get(tensor, Attribute(number));
-  return arith::ConstantOp::create(builder, loc, number);
-}
 
 static LogicalResult liftBranches(FuncOp function) {
   IRRewriter rewriter(function.getContext());
@@ -96,7 +83,7 @@ static void simplify(FuncOp kernel) {
     rewriter.setInsertionPoint(op);
     if (isa<LLVM::AssumeOp, GridDependencyWaitOp, GridDependencyLaunchDependentsOp>(op)) {
       rewriter.eraseOp(op);
-    } else if (op->getName().getStringRef() == "ub.poison") {
+    } else if (isa<ub::PoisonOp>(op)) {
       rewriter.replaceOp(op,
                          createSplatConstant(rewriter, op->getLoc(), op->getResultTypes()[0], 0));
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
@@ -148,24 +135,28 @@ static LogicalResult refuseRecursion(FuncOp function, const SymbolTable &symbols
   return failure(result.wasInterrupted());
 }
 
-LogicalResult structureControlFlow(ModuleOp module) {
-  SmallVector<FuncOp> functions(module.getOps<FuncOp>());
-  SymbolTable symbols(module);
-  DenseMap<Operation *, bool> finished;
-  for (FuncOp function : functions)
-    if (failed(liftBranches(function)) || failed(refuseRecursion(function, symbols, finished, 0)))
-      return failure();
-  for (FuncOp function : functions) {
-    if (!function.isPublic())
-      continue;
-    if (failed(inlineCalls(function, symbols)))
-      return failure();
-    simplify(function);
+#define GEN_PASS_DEF_STRUCTURECONTROLFLOW
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct StructureControlFlow : impl::StructureControlFlowBase<StructureControlFlow> {
+  void runOnOperation() override {
+    SmallVector<FuncOp> functions(getOperation().getOps<FuncOp>());
+    SymbolTable symbols(getOperation());
+    DenseMap<Operation *, bool> finished;
+    for (FuncOp function : functions)
+      if (failed(liftBranches(function)) || failed(refuseRecursion(function, symbols, finished, 0)))
+        return signalPassFailure();
+    for (FuncOp function : functions) {
+      if (!function.isPublic())
+        continue;
+      if (failed(inlineCalls(function, symbols)))
+        return signalPassFailure();
+      simplify(function);
+    }
+    for (FuncOp function : functions)
+      if (!function.isPublic())
+        function.erase();
   }
-  for (FuncOp function : functions)
-    if (!function.isPublic())
-      function.erase();
-  return success();
-}
+};
 
 } // namespace tilewire::tt

@@ -1,7 +1,7 @@
 // A program may wait for one that has not started, or that shares its thread. A `while` loop that
 // can see other programs' writes therefore gives way each time that it goes round.
 
-#include "compiler/Dialect/Triton/Transforms/Transforms.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -48,13 +48,18 @@ static bool decidesByPolling(scf::WhileOp loop) {
   return false;
 }
 
-void yieldInPollingLoops(FuncOp kernel) {
-  kernel.walk([](scf::WhileOp loop) {
-    if (!decidesByPolling(loop))
-      return;
-    auto builder = OpBuilder::atBlockBegin(loop.getAfterBody());
-    YieldProgramOp::create(builder, loop.getLoc());
-  });
-}
+#define GEN_PASS_DEF_YIELDINPOLLINGLOOPS
+#include "compiler/Dialect/Triton/Transforms/Passes.h.inc"
+
+struct YieldInPollingLoops : impl::YieldInPollingLoopsBase<YieldInPollingLoops> {
+  void runOnOperation() override {
+    for (FuncOp kernel : getOperation().getOps<FuncOp>())
+      kernel.walk([](scf::WhileOp loop) {
+        auto builder = OpBuilder::atBlockBegin(loop.getAfterBody());
+        if (decidesByPolling(loop))
+          YieldProgramOp::create(builder, loop.getLoc());
+      });
+  }
+};
 
 } // namespace tilewire::tt

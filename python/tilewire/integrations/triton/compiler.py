@@ -67,7 +67,7 @@ def _make_object(module: Any, metadata: dict[str, Any], options: CPUOptions) -> 
 def _build_key() -> str:
     from tilewire import _compiler
 
-    files = [_compiler.__file__, *sorted(Path(__file__).parent.glob("*.py"))]
+    files = [_compiler.LIBRARY, *sorted(Path(__file__).parent.glob("*.py"))]
     return " ".join([_compiler.LLVM_VERSION, *map(file_digest, files)])
 
 

@@ -1,8 +1,8 @@
 """`triton.language.extra.libdevice` for the CPU.
 
 Triton's CUDA module already maps every function and type to one of libdevice's symbols, and the
-compiler implements those symbols (compiler/Conversion/ExpandMath/Functions.cpp). So a kernel that
-names the CUDA module outright runs too.
+compiler implements those symbols (compiler/Dialect/Triton/Transforms/ExpandMath/Functions.cpp).
+So a kernel that names the CUDA module outright runs too.
 """
 
 from typing import Any

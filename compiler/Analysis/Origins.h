@@ -1,0 +1,15 @@
+// Finds the pointer argument from which an address is computed, once pointers are erased.
+
+#ifndef TILEWIRE_COMPILER_ANALYSIS_ORIGINS_H
+#define TILEWIRE_COMPILER_ANALYSIS_ORIGINS_H
+
+#include "mlir/IR/Value.h"
+
+namespace tilewire {
+
+// The argument's own address, or null unless `address` is always one argument plus an offset.
+mlir::Value originOf(mlir::Value address);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_ANALYSIS_ORIGINS_H

@@ -1,0 +1,17 @@
+#ifndef TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PASSES_H
+#define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PASSES_H
+
+#include "compiler/Support/VectorUnit.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace tilewire {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "compiler/Conversion/TritonToVIR/Passes.h.inc"
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_PASSES_H

@@ -1,1 +1,0 @@
-tilewire_dialect(Triton tt)

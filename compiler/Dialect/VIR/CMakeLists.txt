@@ -1,3 +1,0 @@
-tilewire_dialect(VIR vir)
-tilewire_tablegen(VIROps.td VIRAttrs.h.inc -gen-attrdef-decls -attrdefs-dialect=vir)
-tilewire_tablegen(VIROps.td VIRAttrs.cpp.inc -gen-attrdef-defs -attrdefs-dialect=vir)

@@ -1,0 +1,30 @@
+// Prepares the text of an IR file for MLIR's parser.
+
+#ifndef TILEWIRE_COMPILER_IMPORT_SOURCE_H
+#define TILEWIRE_COMPILER_IMPORT_SOURCE_H
+
+#include "llvm/Support/Error.h"
+#include "llvm/Support/MemoryBuffer.h"
+
+namespace mlir {
+class MLIRContext;
+} // namespace mlir
+
+namespace tilewire {
+
+inline constexpr llvm::StringLiteral kSupportedTritonVersions = "3.6 to 3.9";
+
+inline constexpr std::size_t kMaxSourceBytes = std::size_t{64} << 20;
+
+// MLIR parses, verifies and prints by recursion. Brackets count, also through aliases.
+inline constexpr unsigned kMaxSourceNesting = 200;
+
+// Returns the decoded text, in which a location alias that is never defined stands for its
+// own place in the file. Refuses text past the limits above, and operations that the `tt` dialect
+// of `context` does not have.
+llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
+prepareSource(llvm::StringRef contents, llvm::StringRef name, mlir::MLIRContext &context);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_IMPORT_SOURCE_H

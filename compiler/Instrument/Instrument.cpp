@@ -1,0 +1,295 @@
+// An affine access is reported as a box, whatever its size, and any other element by element. The
+// calls have effects, so no later step moves an access away from its report.
+
+#include "compiler/Instrument/Passes.h"
+
+#include "abi/check_abi.h"
+#include "compiler/Analysis/Origins.h"
+#include "compiler/Conversion/TritonToVIR/AffineForms.h"
+#include "compiler/Conversion/TritonToVIR/View.h"
+#include "compiler/Dialect/VIR/IR/Linkage.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace tilewire {
+namespace {
+
+struct Access {
+  std::string name;
+  uint64_t flags;
+  Value mask;
+};
+
+} // namespace
+
+// The user's lines, innermost first, without those in Triton's or Tilewire's own functions.
+static void collectLines(Location location, SmallVectorImpl<std::string> &lines) {
+  if (auto site = location->findInstanceOf<CallSiteLoc>()) {
+    collectLines(site.getCallee(), lines);
+    collectLines(site.getCaller(), lines);
+  } else if (auto line = location->findInstanceOf<FileLineColLoc>()) {
+    StringRef file = line.getFilename();
+    if (!file.contains("/tilewire/language/") && !file.contains("/triton/language/"))
+      lines.push_back((file + ":" + Twine(line.getLine())).str());
+  }
+}
+
+static Value createSite(Scalars &builder, StringRef name) {
+  SmallVector<std::string> lines;
+  collectLines(builder.getLoc(), lines);
+  std::string text = name.str();
+  if (!lines.empty())
+    text += " at " + llvm::join(lines, ", called from ");
+  return LLVM::PtrToIntOp::create(builder, builder.getI64Type(),
+                                  vir::createString(builder, builder.getLoc(), text));
+}
+
+static void call(Scalars &builder, StringRef name, ValueRange arguments = {}) {
+  Type result = builder.getI32Type();
+  if (!arguments.empty())
+    result = tt::withElement(arguments[0].getType(), result);
+  tt::ExternElementwiseOp::create(builder, result, arguments, "", "",
+                                  ("tilewire_check_" + name).str(), /*pure=*/false);
+}
+
+// Wide enough for the checker. A null mask leaves everything.
+static Value activeUnder(Scalars &builder, Value mask, Type type) {
+  if (!mask)
+    return tt::createSplatConstant(builder, builder.getLoc(), type, 1);
+  return arith::ExtUIOp::create(builder, type, mask);
+}
+
+template <typename Atomic>
+static uint64_t orderingOf(Atomic atomic) {
+  StringRef semantic = atomic.getSem();
+  uint64_t flags = TILEWIRE_CHECK_ATOMIC | TILEWIRE_CHECK_WORDS;
+  // No other program is in a program's own scope.
+  if (atomic.getScope() == "cta")
+    return flags;
+  if (semantic == "acquire" || semantic == "acq_rel")
+    flags |= TILEWIRE_CHECK_ACQUIRES;
+  if (semantic == "release" || semantic == "acq_rel")
+    flags |= TILEWIRE_CHECK_RELEASES;
+  return flags | (atomic.getScope() == "sys" ? TILEWIRE_CHECK_SYSTEM : 0);
+}
+
+static Access describeUpdate(tt::AtomicRMWOp atomic) {
+  StringRef kind = atomic.getKind();
+  uint64_t flags = TILEWIRE_CHECK_READS | TILEWIRE_CHECK_WRITES | orderingOf(atomic);
+  if (kind == "exch")
+    flags |= TILEWIRE_CHECK_EXCHANGES;
+  if (isTensor(atomic) && atomic->use_empty()) {
+    // Nothing can tell what a block of sums found. Floats are seldom flags, nor are many integers.
+    constexpr int64_t kMostFlags = 64;
+    flags &= ~TILEWIRE_CHECK_ACQUIRES;
+    if (kind == "fadd" ||
+        (kind != "exch" && ShapedType::getNumElements(shapeOf(atomic)) > kMostFlags))
+      flags &= ~TILEWIRE_CHECK_WORDS;
+  }
+  StringRef name = kind == "exch" ? "xchg" : kind.ltrim("fu");
+  return {("atomic_" + name).str(), flags, atomic.getMask()};
+}
+
+static std::optional<Access> describe(Operation *op) {
+  constexpr uint64_t kReads = TILEWIRE_CHECK_READS;
+  constexpr uint64_t kWrites = TILEWIRE_CHECK_WRITES;
+  return llvm::TypeSwitch<Operation *, std::optional<Access>>(op)
+      .Case([](tt::LoadOp load) {
+        uint64_t flags = load.getIsVolatile() ? TILEWIRE_CHECK_ATOMIC | TILEWIRE_CHECK_WORDS : 0;
+        return Access{"load", kReads | flags, load.getMask()};
+      })
+      .Case([](tt::StoreOp store) {
+        uint64_t flags = isTensor(store.getValue()) ? 0 : TILEWIRE_CHECK_WORDS;
+        return Access{"store", kWrites | flags, store.getMask()};
+      })
+      .Case(describeUpdate)
+      .Case([](tt::AtomicCASOp atomic) {
+        return Access{
+            "atomic_cas", kReads | kWrites | TILEWIRE_CHECK_COMPARES | orderingOf(atomic), {}};
+      })
+      .Case([](tt::AtomicLoadOp load) {
+        return Access{"atomic_load", kReads | orderingOf(load), load.getMask()};
+      })
+      .Case([](tt::AtomicStoreOp store) {
+        return Access{"atomic_store", kWrites | TILEWIRE_CHECK_EXCHANGES | orderingOf(store),
+                      store.getMask()};
+      })
+      .Case([](tt::AtomicPollOp poll) {
+        return Access{"atomic_poll", kReads | orderingOf(poll), {}};
+      })
+      .Default(std::nullopt);
+}
+
+// The device library's wrappers name themselves in `libname`.
+static std::optional<StringRef> libraryFunctionOf(Operation *op) {
+  auto call = dyn_cast<tt::ExternElementwiseOp>(op);
+  if (!call || call.getPure())
+    return std::nullopt;
+  StringRef name = call.getLibname();
+  return name.consume_front("tilewire.") ? name : call.getSymbol();
+}
+
+namespace {
+
+class Instrumenter {
+public:
+  explicit Instrumenter(tt::FuncOp kernel) : variation(kernel), forms(kernel, variation) {
+    kernel.walk([&](Operation *op) {
+      operations.push_back(op);
+      if (isa<tt::YieldProgramOp>(op))
+        pollingLoops.insert(op->getParentOp());
+      noteWrites(op);
+    });
+  }
+
+  void run() {
+    for (Operation *op : operations) {
+      if (std::optional<Access> access = describe(op))
+        reportAccess(op, *access);
+      else if (std::optional<StringRef> name = libraryFunctionOf(op))
+        reportCall(op, *name);
+      else if (isa<tt::YieldProgramOp>(op))
+        reportRound(op);
+    }
+  }
+
+private:
+  void noteWrites(Operation *op) {
+    if (std::optional<Access> access = describe(op)) {
+      if ((access->flags & TILEWIRE_CHECK_WRITES) != 0)
+        written.insert(originOf(addressOf(op)));
+    } else if (std::optional<StringRef> name = libraryFunctionOf(op)) {
+      if (name->contains("get") && op->getNumOperands() != 0)
+        written.insert(originOf(op->getOperand(0)));
+    }
+  }
+
+  uint64_t contextOf(Operation *op) const {
+    uint64_t flags = op->use_empty() ? TILEWIRE_CHECK_BLIND : 0;
+    if (pollingLoops.contains(op->getParentOfType<scf::WhileOp>()))
+      flags |= TILEWIRE_CHECK_POLLS;
+    return flags;
+  }
+
+  void reportAccess(Operation *op, const Access &access) {
+    Scalars b(op);
+    Value addresses = addressOf(op);
+    Value origin = originOf(addresses);
+    uint64_t flags = access.flags | contextOf(op);
+    if (origin && !written.contains(origin) && !written.contains(Value()))
+      flags |= TILEWIRE_CHECK_INPUT;
+    int64_t bytes = storageBytes(getElementTypeOrSelf(tt::pointeesOf(op->getOperand(0).getType())));
+    Value site = createSite(b, access.name);
+
+    // A poll waits inside itself, so it is reported once it is over.
+    if (auto poll = dyn_cast<tt::AtomicPollOp>(op)) {
+      call(b, "spin", {poll.getTimeout() ? b.i64(0) : site, b.i64(0)});
+      b.setInsertionPointAfter(op);
+      call(b, "spin", {b.i64(0), b.i64(0)});
+    }
+    call(b, "access",
+         {site, b.i64(static_cast<int64_t>(flags)), b.i64(bytes), origin ? origin : b.i64(0)});
+    if ((flags & TILEWIRE_CHECK_WORDS) == 0)
+      return reportPlaces(b, addresses, access.mask);
+    reportElements(b, addresses, access.mask);
+    if (!isa<tt::AtomicPollOp>(op))
+      b.setInsertionPointAfter(op);
+    call(b, "done");
+  }
+
+  static void reportElements(Scalars &b, Value addresses, Value mask) {
+    call(b, "element", {addresses, activeUnder(b, mask, addresses.getType())});
+    call(b, "commit");
+  }
+
+  void reportPlaces(Scalars &b, Value addresses, Value mask) const {
+    if (!isTensor(addresses))
+      return call(b, "tile", {addresses, activeUnder(b, mask, b.getI64Type())});
+    const Affine *form = forms.formOf(addresses);
+    MaskParts parts = forms.partsOf(mask);
+    if (!form || llvm::any_of(parts.rest, [&](Value v) { return isTensor(v) && !forms.formOf(v); }))
+      return reportElements(b, addresses, mask);
+
+    Value exact = b.both(form->guard, parts.guard(b));
+    Value active;
+    for (Value part : parts.rest) {
+      const Affine *uniform = forms.formOf(part);
+      active = b.both(active, uniform ? uniform->base : part);
+      exact = b.both(exact, uniform ? uniform->guard : Value());
+    }
+    b.when(exact, [&] {
+      Value first = form->base;
+      for (auto [dim, stride] : llvm::enumerate(form->strides)) {
+        Value begin = b.i64(0);
+        Value end = b.i64(shapeOf(addresses)[dim]);
+        for (const Term &term : parts.terms) {
+          if (term.dim != static_cast<int>(dim))
+            continue;
+          if (term.bound->isLower)
+            begin = b.max(begin, term.bound->limit);
+          else
+            end = b.min(end, term.bound->limit);
+        }
+        first = b.add(first, b.mul(begin, stride));
+        call(b, "axis", {b.sub(end, begin), stride});
+      }
+      call(b, "tile", {first, activeUnder(b, active, b.getI64Type())});
+    });
+    b.when(b.negate(exact), [&] { reportElements(b, addresses, mask); });
+  }
+
+  void reportCall(Operation *op, StringRef name) const {
+    constexpr unsigned kOrigins = 4;
+    Scalars b(op);
+    SmallVector<Value> arguments = {createSite(b, name),
+                                    b.i64(static_cast<int64_t>(contextOf(op)))};
+    for (unsigned number = 0; number < kOrigins; ++number) {
+      Value origin = number < op->getNumOperands() ? originOf(op->getOperand(number)) : Value();
+      arguments.push_back(origin ? origin : b.i64(0));
+    }
+    call(b, "call", arguments);
+  }
+
+  // A loop that carries a tensor has no digest, and is never taken to be stuck.
+  static void reportRound(Operation *yield) {
+    constexpr int64_t kOddMultiplier = 0x2545f4914f6cdd1d;
+    Scalars b(yield);
+    Value digest = b.i64(0);
+    for (Value carried : yield->getBlock()->getArguments()) {
+      if (carried.use_empty())
+        continue;
+      if (isTensor(carried))
+        return;
+      if (isa<FloatType>(carried.getType()))
+        carried = arith::BitcastOp::create(
+            b, b.getIntegerType(carried.getType().getIntOrFloatBitWidth()), carried);
+      digest = b.mul(b.add(digest, b.toI64(carried)), kOddMultiplier);
+    }
+    call(b, "spin", {createSite(b, "loop"), digest});
+    b.setInsertionPointAfter(yield->getParentOp());
+    call(b, "spin", {b.i64(0), b.i64(0)});
+  }
+
+  Variation variation;
+  AffineForms forms;
+  SmallVector<Operation *> operations;
+  DenseSet<Operation *> pollingLoops;
+  // Origins. It holds null if the kernel writes where the origin is not known.
+  DenseSet<Value> written;
+};
+
+} // namespace
+
+#define GEN_PASS_DEF_INSTRUMENT
+#include "compiler/Instrument/Passes.h.inc"
+
+struct Instrument : impl::InstrumentBase<Instrument> {
+  void runOnOperation() override {
+    for (tt::FuncOp kernel : getOperation().getOps<tt::FuncOp>())
+      Instrumenter(kernel).run();
+  }
+};
+
+} // namespace tilewire

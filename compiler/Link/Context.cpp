@@ -1,0 +1,31 @@
+#include "compiler/Link/Context.h"
+
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/DiagnosticPrinter.h"
+#include "llvm/IR/LLVMContext.h"
+
+using namespace llvm;
+
+namespace tilewire {
+
+Error withLLVMContext(StringRef name, function_ref<Error(LLVMContext &)> work) {
+  std::string errors;
+  auto record = [&](const DiagnosticInfo &info) {
+    raw_string_ostream stream(errors);
+    DiagnosticPrinterRawOStream printer(stream << name << ": error: ");
+    info.print(printer);
+    stream << "\n";
+  };
+  LLVMContext context;
+  context.setDiagnosticHandlerCallBack(
+      [](const DiagnosticInfo *info, void *callback) {
+        if (info->getSeverity() == DS_Error)
+          (*static_cast<decltype(record) *>(callback))(*info);
+      },
+      &record);
+  if (Error error = work(context))
+    errors += toString(std::move(error));
+  return errors.empty() ? Error::success() : createStringError(StringRef(errors).rtrim());
+}
+
+} // namespace tilewire

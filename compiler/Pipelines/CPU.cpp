@@ -1,0 +1,70 @@
+#include "compiler/Pipelines/CPU.h"
+
+#include "compiler/Conversion/TritonToVIR/Passes.h"
+#include "compiler/Conversion/VIRToLLVM/Passes.h"
+#include "compiler/Dialect/Triton/Transforms/Passes.h"
+#include "compiler/Instrument/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+
+using namespace mlir;
+
+namespace tilewire {
+
+void addTritonToVIR(OpPassManager &passes, const VectorUnit &unit, bool fuseMultiplyAdd,
+                    bool check) {
+  passes.addPass(tt::createCheckSupported());
+  passes.addPass(tt::createStructureControlFlow());
+  passes.addPass(tt::createDecompose({&unit}));
+  passes.addPass(tt::createRelaxFloats({&unit, fuseMultiplyAdd}));
+  passes.addPass(tt::createCleanUp());
+  passes.addPass(tt::createExpandMath({&unit}));
+  passes.addPass(tt::createYieldInPollingLoops());
+  passes.addPass(tt::createEraseTypes());
+  passes.addPass(tt::createCarryOffsets());
+  passes.addPass(tt::createCleanUp());
+  if (check) {
+    passes.addPass(createInstrument());
+    passes.addPass(tt::createCleanUp());
+  }
+  passes.addPass(createLowerTensors({&unit}));
+  passes.addPass(createLowerScalars());
+}
+
+void addVIRToLLVM(OpPassManager &passes, const VectorUnit &unit) {
+  passes.addPass(createCheckVIR());
+  passes.addPass(createLowerKernelInterface());
+  passes.addPass(createExpandTranspose({&unit}));
+  passes.addPass(createExpandSetVL({&unit}));
+  passes.addPass(createDefineArithmetic({&unit}));
+  passes.addPass(createConvertCoreToLLVM());
+}
+
+void registerCPUPasses() {
+  tt::registerTritonPasses();
+  registerInstrumentPasses();
+  registerTritonToVIRPasses();
+  registerVIRToLLVMPasses();
+
+  using llvm::cl::desc;
+  struct UnitOptions : PassPipelineOptions<UnitOptions> {
+    Option<const VectorUnit *> unit{*this, "unit", desc("The vector unit"),
+                                    llvm::cl::init(findVectorUnit("rvv")), VectorUnitNames()};
+  };
+  struct TritonOptions : UnitOptions {
+    Option<bool> fuse{*this, "fuse-multiply-add", desc("Let a product and its sum round once")};
+    Option<bool> check{*this, "check", desc("Report each access to the checker")};
+  };
+  PassPipelineRegistration<TritonOptions>(
+      "triton-to-dynamic-vector", "Lower Triton kernels to fused loops over dynamic vectors",
+      [](OpPassManager &passes, const TritonOptions &options) {
+        addTritonToVIR(passes, *options.unit, options.fuse, options.check);
+      });
+  PassPipelineRegistration<UnitOptions>(
+      "vir-to-llvm", "Lower dynamic vectors to one vector unit's loops, in the LLVM dialect",
+      [](OpPassManager &passes, const UnitOptions &options) {
+        addVIRToLLVM(passes, *options.unit);
+      });
+}
+
+} // namespace tilewire

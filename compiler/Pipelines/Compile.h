@@ -1,0 +1,36 @@
+// Runs the CPU pipeline: the text of Triton IR or `vir` in, code out.
+
+#ifndef TILEWIRE_COMPILER_PIPELINES_COMPILE_H
+#define TILEWIRE_COMPILER_PIPELINES_COMPILE_H
+
+#include "compiler/Target/CodeGen.h"
+
+namespace llvm {
+class LLVMContext;
+} // namespace llvm
+
+namespace mlir {
+class ModuleOp;
+} // namespace mlir
+
+namespace tilewire {
+
+struct CompileOptions {
+  // "vir", "llvm", "asm" or "obj". "passes" gives instead the arguments with which `tilewire-opt`
+  // takes each step to assembly, one step on a line.
+  llvm::StringRef emit;
+  bool fuseMultiplyAdd = false;
+  bool check = false;
+};
+
+// `name` is the source's file name in errors.
+llvm::Expected<std::string> compile(llvm::StringRef source, llvm::StringRef name,
+                                    const CodeGenerator &generator, const CompileOptions &options);
+
+// Takes the LLVM dialect. Null after reporting an error to the module's context.
+std::unique_ptr<llvm::Module> translate(mlir::ModuleOp module, llvm::StringRef name,
+                                        const CodeGenerator &generator, llvm::LLVMContext &context);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_PIPELINES_COMPILE_H

@@ -1,0 +1,60 @@
+// What the lowering passes know of a CPU's vector hardware.
+
+#ifndef TILEWIRE_COMPILER_SUPPORT_VECTORUNIT_H
+#define TILEWIRE_COMPILER_SUPPORT_VECTORUNIT_H
+
+#include "llvm/ADT/StringRef.h"
+
+#include <array>
+#include <cstdint>
+
+namespace tilewire {
+
+// How a loop covers a length that is no multiple of the register's.
+enum class TailStyle : std::uint8_t {
+  MaskedTail,   // Fixed-width registers: whole vectors, then one masked step.
+  Predicated,   // Scalable registers: every step runs under a predicate.
+  VectorLength, // Scalable registers: every step sets the vector length.
+};
+
+struct VectorUnit {
+  llvm::StringLiteral name;
+  TailStyle tail;
+  unsigned bits; // Of one register; the least that is guaranteed, where it is scalable.
+  unsigned registers;
+  unsigned maskedBits = 128;    // The narrowest lane that a load or a store can leave out.
+  bool streamingStores = false; // A store can bypass the caches.
+  bool bf16Pairs = false;       // One instruction does `vir.pair_fma`.
+
+  [[nodiscard]] bool isScalable() const { return tail != TailStyle::MaskedTail; }
+};
+
+inline constexpr std::array kVectorUnits = {
+    VectorUnit{"sse", TailStyle::MaskedTail, 128, 16},
+    VectorUnit{"avx2", TailStyle::MaskedTail, 256, 16, 32, true},
+    VectorUnit{"avx512", TailStyle::MaskedTail, 512, 32, 8, true},
+    VectorUnit{"avx512bf16", TailStyle::MaskedTail, 512, 32, 8, true, true},
+    VectorUnit{"neon", TailStyle::MaskedTail, 128, 32},
+    VectorUnit{"sve", TailStyle::Predicated, 128, 32, 8},
+    VectorUnit{"rvv", TailStyle::VectorLength, 128, 32, 8},
+};
+
+// Null when no unit has this name.
+inline const VectorUnit *findVectorUnit(llvm::StringRef name) {
+  for (const VectorUnit &unit : kVectorUnits)
+    if (unit.name == name)
+      return &unit;
+  return nullptr;
+}
+
+// Makes the units' names the values of a command-line option.
+struct VectorUnitNames {
+  void apply(auto &option) const {
+    for (const VectorUnit &unit : kVectorUnits)
+      option.getParser().addLiteralOption(unit.name, &unit, "");
+  }
+};
+
+} // namespace tilewire
+
+#endif // TILEWIRE_COMPILER_SUPPORT_VECTORUNIT_H
