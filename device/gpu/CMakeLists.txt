@@ -15,8 +15,7 @@ foreach(architecture nvptx64 amdgcn)
       FLAGS "-I${generated}" "-I${generated}/include" -fconvergent-functions -fvisibility=hidden
             -fno-strict-aliasing -Wno-unused-command-line-argument
             ${TILEWIRE_BITCODE_FLAGS_${transport}}
-      ASSEMBLER Python::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/assemble.py"
-      DEPENDS assemble.py tilewire_device_table "${header}" "${definitions}")
+      DEPENDS tilewire_device_table "${header}" "${definitions}")
   endforeach()
 endforeach()
 
