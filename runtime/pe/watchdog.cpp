@@ -30,6 +30,11 @@ std::string Watchdog::check(TilewireWait &wait) {
       waited >= settings.timeout && now < settings.deadline ? timedOut() : hopeless(now, 0);
   if (reason.empty() && waited >= kLookInterval && wait.sender >= 0 && roster.hasLeft(wait.sender))
     reason = whoHasLeft();
+  // The waiter polls once more before it fails, and so sees a barrier that the other program
+  // passed.
+  if (reason.empty() && wait.sender == state.pe && launchHasEndedProgram())
+    reason = "one of them has ended without calling it.\n  If only one program of a PE calls a "
+             "barrier, write callers=\"pe\", or the `_block` form of libshmem_device.";
   return reason.empty() ? reason : describe(wait) + ", but " + reason;
 }
 

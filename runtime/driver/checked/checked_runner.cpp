@@ -16,7 +16,7 @@ thread_local Program *runningProgram = nullptr;
 class CheckedRunner final : public ProgramRunner {
 public:
   explicit CheckedRunner(ActiveLaunch &active)
-      : ProgramRunner(active), checker(Checker::of(active.state)), session(checker.session),
+      : ProgramRunner(active, true), checker(Checker::of(active.state)), session(checker.session),
         visit(checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
     facts.arguments = std::exchange(nextArguments, {});
   }
@@ -33,7 +33,6 @@ public:
     leave(start);
   }
 
-  [[nodiscard]] const TilewireProgram &program() const override { return runningProgram->abi; }
   void yield() override { runningProgram->yield(); }
 
   [[noreturn]] void abandon() override {
@@ -43,11 +42,20 @@ public:
   }
 
 private:
+  bool preempt() override {
+    if (runningProgram->isAmidAtomic())
+      return false;
+    isPreempted = true;
+    runningProgram->context.suspend();
+    return true;
+  }
+
   void enter() {
     const auto guard = checker.lock();
     Member &member = checker.member();
     first = agentId(checker.pe, member.nextSerial);
-    member.grids.push_back({member.nextSerial, session.intern(name()), launch.request.grid});
+    member.grids.push_back(
+        {member.nextSerial, session.intern(launch.kernelName()), launch.request.grid});
     member.nextSerial += launch.programs;
     atLaunch = checker.host.release();
     // A GPU promises no order, so a seed starts the programs in steps of any size.
@@ -71,7 +79,8 @@ private:
     if (launch.failed())
       for (auto &[team, meeting] : checker.member().meetings)
         meeting.programsInside = 0;
-    checker.timeline.slice(0, name(), start, std::to_string(launch.programs) + " programs");
+    checker.timeline.slice(0, launch.kernelName(), start,
+                           std::to_string(launch.programs) + " programs");
     programs.clear();
     atLaunch = learned = {};
   }
@@ -80,10 +89,6 @@ private:
   [[nodiscard]] AgentId end() const {
     const Member &member = checker.member();
     return member.threads == 1 ? agentId(checker.pe, member.nextSerial) : first + launch.programs;
-  }
-
-  [[nodiscard]] const char *name() const {
-    return launch.request.kernel->name != nullptr ? launch.request.kernel->name : "?";
   }
 
   static void runProgram(void *argument) {
@@ -96,7 +101,10 @@ private:
   bool resume(size_t index) {
     Program &program = *programs[index];
     runningProgram = &program;
-    program.context.resume();
+    ProgramRunner::program = &program.abi;
+    for (program.context.resume(); std::exchange(isPreempted, false); program.context.resume())
+      launch.checkInterrupt(&program.abi);
+    ProgramRunner::program = nullptr;
     runningProgram = nullptr;
     const bool moved = program.hasEnded || !program.isBlocked;
     // Again, since a store comes after its report.
@@ -108,7 +116,7 @@ private:
       if (end() != first + launch.programs)
         learned.raise({Fact::Executed}, first, end(), kForever);
       if (program.startedAt != 0)
-        checker.timeline.slice(program.lane, name(), program.startedAt,
+        checker.timeline.slice(program.lane, launch.kernelName(), program.startedAt,
                                session.describe(program.agent.id));
       std::swap(programs[index], programs[--live]);
     }
@@ -208,6 +216,7 @@ private:
   std::vector<std::unique_ptr<Program>> programs;
   size_t live = 0;
   uint64_t passes = 0;
+  bool isPreempted = false;
 
   AgentId first = 0;
   uint64_t started = 0, position = 0, step = 1;

@@ -44,6 +44,8 @@ public:
   void spin(const char *site, uint64_t digest);
   // Between two rounds of a loop.
   void yield();
+  // From `commitElements` to `finishWords`, the program holds the session's lock.
+  [[nodiscard]] bool isAmidAtomic() const { return holdsLock; }
   // In place of that, when all its flows wait. `waits` describes them.
   void idleFlows(TextId site, std::string waits);
   [[nodiscard]] std::string describeWait() const override;

@@ -11,9 +11,12 @@ target_sources(tilewire PRIVATE
   job_hooks.cpp
   launch.cpp
   program_runner.cpp
+  signals.cpp
   sleeping_pool.cpp
   thread_team.cpp
 )
+# Before glibc 2.34, timers are in a library of their own.
+target_link_libraries(tilewire PRIVATE rt)
 
 # Static, so that the installed library does not need Boost. A cross build must be told where its
 # own Boost is, or it could find the host's.

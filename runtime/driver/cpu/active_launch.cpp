@@ -10,6 +10,9 @@
 
 namespace tilewire {
 
+// Python's check takes the interpreter lock, which another thread can hold for milliseconds.
+constexpr uint64_t kInterruptInterval = 50'000'000;
+
 TilewireProgram ActiveLaunch::programAt(uint64_t position, void *arena) const {
   const auto [x, y, z] = request.grid;
   TilewireProgram program{.id = {}, .count = {x, y, z}, .arena = arena, .state = state};
@@ -31,7 +34,7 @@ void ActiveLaunch::fail(TilewireLaunchStatus status, const TilewireProgram *prog
   try {
     message = reason.substr(0, reason.find_last_not_of('\n') + 1);
     message += "\n  in kernel `";
-    message += request.kernel->name != nullptr ? request.kernel->name : "?";
+    message += kernelName();
     message += '`';
     if (program != nullptr)
       message += ", program (" + std::to_string(program->id[0]) + ", " +
@@ -59,17 +62,20 @@ void ActiveLaunch::checkWhileWaiting(const TilewireProgram *waiter,
     fail(TILEWIRE_LAUNCH_JOB_FAILED, waiter, error.what());
   }
 
-  // Python's check takes the interpreter lock, which another thread can hold for milliseconds.
-  constexpr uint64_t kInterruptInterval = 50'000'000;
-  if (!isLaunchingThread || request.interrupted == nullptr || failed())
+  if (!isLaunchingThread)
     return;
+  if (nextInterruptCheck == 0)
+    nextInterruptCheck = monotonicNanoseconds() + kInterruptInterval;
+  checkInterrupt(waiter);
+}
+
+void ActiveLaunch::checkInterrupt(const TilewireProgram *program) noexcept {
   const uint64_t now = monotonicNanoseconds();
-  if (now < nextInterruptCheck)
+  if (request.interrupted == nullptr || failed() || now < nextInterruptCheck)
     return;
-  const bool isFirst = nextInterruptCheck == 0;
   nextInterruptCheck = now + kInterruptInterval;
-  if (!isFirst && request.interrupted())
-    fail(TILEWIRE_LAUNCH_INTERRUPTED, waiter, "interrupted while waiting");
+  if (request.interrupted())
+    fail(TILEWIRE_LAUNCH_INTERRUPTED, program, "interrupted");
 }
 
 } // namespace tilewire

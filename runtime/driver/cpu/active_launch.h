@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <pthread.h>
 #include <string>
 #include <string_view>
 
@@ -23,6 +24,10 @@ public:
     return outcome.load(std::memory_order_relaxed) != TILEWIRE_LAUNCH_OK;
   }
 
+  [[nodiscard]] const char *kernelName() const {
+    return request.kernel->name != nullptr ? request.kernel->name : "?";
+  }
+
   // Only the first failure is kept. `program` is the one at fault, if there is one.
   void fail(TilewireLaunchStatus status, const TilewireProgram *program,
             std::string_view reason) noexcept;
@@ -32,6 +37,9 @@ public:
   // that is waiting on this thread, if there is one.
   void checkWhileWaiting(const TilewireProgram *waiter, bool isLaunchingThread) noexcept;
 
+  // Fails the launch if the user has interrupted it. Only the launching thread may call this.
+  void checkInterrupt(const TilewireProgram *program) noexcept;
+
   // Valid once every thread has left the launch.
   [[nodiscard]] TilewireLaunchStatus status() const { return outcome.load(); }
   std::string takeMessage() { return std::move(message); }
@@ -39,6 +47,11 @@ public:
   const LaunchRequest &request;
   const uint64_t programs;
   TilewireState *const state;
+  const pthread_t launchingThread = pthread_self();
+  // The other threads that have had a tick in this launch, and have not left it.
+  std::atomic<int> busyWorkers{0};
+  // Kept only for kernels that can wait.
+  std::atomic<bool> hasEndedProgram{false};
 
 private:
   std::atomic<TilewireLaunchStatus> outcome{TILEWIRE_LAUNCH_OK};

@@ -22,7 +22,7 @@ constexpr uint64_t kSlices = 4;
 class DirectRunner final : public ProgramRunner {
 public:
   DirectRunner(ActiveLaunch &launch, bool isLaunchingThread)
-      : ProgramRunner(launch), isLaunchingThread(isLaunchingThread) {}
+      : ProgramRunner(launch, isLaunchingThread) {}
 
   // Runs the ranges that `next` returns, up to the first empty one.
   template <typename Next>
@@ -30,9 +30,8 @@ public:
     // Only frames without destructors lie between here and `abandon`.
     if (_setjmp(exit) == 0)
       runRanges(next);
+    program = nullptr;
   }
-
-  [[nodiscard]] const TilewireProgram &program() const override { return current; }
 
   void yield() override {
     if (backoff.pause())
@@ -44,6 +43,11 @@ public:
   [[noreturn]] void abandon() override { _longjmp(exit, 1); }
 
 private:
+  bool preempt() override {
+    launch.checkInterrupt(&current);
+    return true;
+  }
+
   // Out of line, since a function that calls setjmp keeps its variables in memory.
   template <typename Next>
   [[gnu::noinline]] void runRanges(Next &next) {
@@ -52,6 +56,7 @@ private:
       if (!arena.reserve(launch.request.kernel->arena_bytes))
         return launch.failForLackOfArena();
       current = launch.programAt(range.begin, arena.data());
+      program = &current;
       runFromCurrent(range.size());
     }
     // Stores that bypass the caches are ordered by nothing weaker.
@@ -76,7 +81,6 @@ private:
     }
   }
 
-  const bool isLaunchingThread;
   TilewireProgram current{};
   Backoff backoff{Backoff::Scope::ManyWaits};
   std::jmp_buf exit;
@@ -124,6 +128,8 @@ uint64_t runWhileShort(ActiveLaunch &launch, bool &wasShort) {
 
 struct TeamWork {
   ActiveLaunch &launch;
+  // The launching thread's, which lasts until the others have ended.
+  DirectRunner &first;
   GridSchedule &schedule;
   // The launching thread's sample of what the programs cost.
   uint64_t sampledPrograms = 0;
@@ -135,15 +141,17 @@ void runShare(void *context, int member, int /*members*/) noexcept {
   const uint64_t start = member == 0 ? monotonicNanoseconds() : 0;
   uint64_t programs = 0;
   int victim = 0;
-  DirectRunner(work.launch, member == 0).run([&] {
+  const auto next = [&] {
     const ProgramRange range = work.schedule.take(member, victim);
     programs += range.size();
     return range;
-  });
-  if (member == 0) {
-    work.sampledPrograms = programs;
-    work.sampledTime = monotonicNanoseconds() - start;
-  }
+  };
+  if (member != 0)
+    return DirectRunner(work.launch, false).run(next);
+  work.first.run(next);
+  work.sampledPrograms = programs;
+  work.sampledTime = monotonicNanoseconds() - start;
+  work.first.isJoining = true;
 }
 
 // Runs the programs from `begin` on, and returns whether they were too few to be worth a team.
@@ -151,7 +159,8 @@ bool runOnTeam(ActiveLaunch &launch, uint64_t begin) {
   thread_local GridSchedule schedule;
   // Even a small grid takes the whole team: libgomp ends the threads that a region leaves out.
   schedule.reset({.begin = begin, .end = launch.programs}, launch.request.threads);
-  TeamWork work{.launch = launch, .schedule = schedule};
+  DirectRunner first(launch, true);
+  TeamWork work{.launch = launch, .first = first, .schedule = schedule};
   runOnThreadTeam(launch.request.threads, runShare, &work);
   return static_cast<double>(work.sampledTime) * static_cast<double>(launch.programs) <
          static_cast<double>(kShortGrid) * static_cast<double>(work.sampledPrograms);

@@ -57,7 +57,7 @@ struct GridProgress {
 class FiberRunner final : public ProgramRunner {
 public:
   FiberRunner(GridProgress &grid, Fibers &fibers, int member, int members)
-      : ProgramRunner(grid.launch), grid(grid), fibers(fibers), isLaunchingThread(member == 0),
+      : ProgramRunner(grid.launch, member == 0), grid(grid), fibers(fibers),
         members(static_cast<uint64_t>(members)) {}
 
   void run() {
@@ -67,8 +67,6 @@ public:
         checkWhileWaiting();
     }
   }
-
-  [[nodiscard]] const TilewireProgram &program() const override { return running->program; }
 
   void yield() override {
     if (running->patience > 0) {
@@ -86,6 +84,12 @@ public:
   }
 
 private:
+  bool preempt() override {
+    isPreempted = true;
+    running->context.suspend();
+    return true;
+  }
+
   // The launching thread stays to the end, because it alone can notice an interrupt.
   [[nodiscard]] bool hasWork() const {
     return live != 0 || grid.unstarted() != 0 ||
@@ -96,7 +100,7 @@ private:
   static void runPrograms(void *argument) {
     auto &self = *static_cast<FiberRunner *>(argument);
     Fiber &fiber = *self.running;
-    const ActiveLaunch &launch = self.launch;
+    ActiveLaunch &launch = self.launch;
     do {
       const uint64_t position = self.grid.next.fetch_add(1, std::memory_order_relaxed);
       if (position >= launch.programs)
@@ -104,6 +108,9 @@ private:
       fiber.program = launch.programAt(position, fiber.arena.data());
       fiber.patience = kPatientPolls;
       launch.request.kernel->run(launch.request.arguments, &fiber.program);
+      // Release: whoever sees this also sees every barrier that the program passed as complete.
+      if (!launch.hasEndedProgram.load(std::memory_order_relaxed))
+        launch.hasEndedProgram.store(true, std::memory_order_release);
     } while (self.live == 1 && !launch.failed());
     self.abandon();
   }
@@ -111,7 +118,10 @@ private:
   // Returns whether the fiber ended.
   bool resume(Fiber &fiber) {
     running = &fiber;
-    fiber.context.resume();
+    program = &fiber.program;
+    for (fiber.context.resume(); std::exchange(isPreempted, false); fiber.context.resume())
+      launch.checkInterrupt(program);
+    program = nullptr;
     if (!fiber.ended)
       return false;
     --live;
@@ -199,10 +209,10 @@ private:
 
   GridProgress &grid;
   Fibers &fibers;
-  const bool isLaunchingThread;
   const uint64_t members;
   size_t live = 0;
   Fiber *running = nullptr;
+  bool isPreempted = false;
   Backoff backoff{Backoff::Scope::ManyWaits};
   CensusEntry census;
   // Set when a new fiber was refused, and cleared once a millisecond to try again.

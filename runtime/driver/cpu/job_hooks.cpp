@@ -1,6 +1,7 @@
 #include "runtime/driver/cpu/job_hooks.h"
 
 #include "runtime/driver/cpu/census.h"
+#include "runtime/driver/cpu/program_runner.h"
 
 #include <atomic>
 
@@ -27,6 +28,11 @@ void reportFailedLaunch(TilewireState *state) {
   const JobHooks *hooks = installed.load(std::memory_order_acquire);
   if (hooks != nullptr && hooks->launchFailed != nullptr && state != nullptr)
     hooks->launchFailed(state);
+}
+
+bool launchHasEndedProgram() {
+  const ProgramRunner *runner = ProgramRunner::ofThisThread();
+  return runner != nullptr && runner->launch.hasEndedProgram.load(std::memory_order_acquire);
 }
 
 bool launchesAreIdle() { return CensusEntry::allArePolling(); }

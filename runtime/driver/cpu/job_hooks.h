@@ -29,6 +29,9 @@ TilewireState *currentJobState();
 std::string jobFailure(TilewireState *state);
 void reportFailedLaunch(TilewireState *state);
 
+// Whether some program has ended in the launch that the calling thread is running.
+bool launchHasEndedProgram();
+
 // False if, in the last 100 ms or so, a thread of a kernel that can wait has only computed, or its
 // grid has moved on. Either may yet end the waits of its programs.
 bool launchesAreIdle();

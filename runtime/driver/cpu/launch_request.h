@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 namespace tilewire {
 
@@ -20,8 +21,11 @@ struct LaunchRequest {
   // Tells apart launches of one kernel and grid that may take different times, such as by a hash of
   // the integer arguments.
   uint64_t workload = 0;
-  // Polled on the launching thread while programs wait. True ends the launch.
+  // Polled on the launching thread during a long launch. True ends the launch.
   bool (*interrupted)() = nullptr;
+  // The kernel's machine code, if it is known to hold no lock. An interrupt can then stop a program
+  // at any instruction there, and otherwise only where it waits or calls `stopIfInterrupted`.
+  std::span<const std::byte> code = {};
   // How long every started program may wait, while no more can start, before the launch fails.
   // The default is longer in a job, where the programs may be waiting for a late peer.
   std::optional<std::chrono::milliseconds> stallLimit = std::nullopt;

@@ -2,9 +2,13 @@
 
 #include "runtime/driver/cpu/program_runner.h"
 
+#include "abi/network_state.h"
+#include "abi/state.h"
 #include "runtime/base/backoff.h"
 #include "runtime/driver/cpu/job_hooks.h"
+#include "runtime/driver/cpu/signals.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -43,6 +47,27 @@ private:
   std::_Exit(EXIT_FAILURE);
 }
 
+// A program that stopped while it held blocks of a network queue, or a staging buffer, would hold
+// up all that come after it.
+bool isAnyonePosting(const TilewireState *state) {
+  if (state == nullptr || state->network == nullptr)
+    return false;
+  const auto load = [](const uint64_t &word) { return __atomic_load_n(&word, __ATOMIC_ACQUIRE); };
+  const TilewireNetwork &network = *state->network;
+  for (const TilewireStage *stage : {&network.small, &network.large}) {
+    uint64_t returned = 0;
+    for (const auto &turn : std::span(stage->turns, stage->count))
+      returned += load(turn.round);
+    if (returned != load(stage->next))
+      return true;
+  }
+  const std::span queues(network.queues, size_t{network.queues_per_pe} * state->n_pes);
+  return std::ranges::any_of(queues, [&](const TilewireQueue &queue) {
+    const uint64_t published = load(queue.published);
+    return published != load(queue.reserved);
+  });
+}
+
 void yieldOutsideLaunch() {
   thread_local Backoff backoff(Backoff::Scope::ManyWaits);
   if (!backoff.pause())
@@ -53,9 +78,60 @@ void yieldOutsideLaunch() {
 
 } // namespace
 
-ProgramRunner::ProgramRunner(ActiveLaunch &launch) : launch(launch) { threadRunner = this; }
+ProgramRunner::ProgramRunner(ActiveLaunch &launch, bool isLaunchingThread)
+    : launch(launch), isLaunchingThread(isLaunchingThread) {
+  fegetmode(&floatingPointMode);
+  threadRunner = this;
+  directSignalsTo(this);
+}
 
-ProgramRunner::~ProgramRunner() { threadRunner = nullptr; }
+ProgramRunner::~ProgramRunner() {
+  directSignalsTo(nullptr);
+  threadRunner = nullptr;
+  if (isBusyWorker)
+    --launch.busyWorkers;
+  // A signal handler has a mode of its own, which a jump out of the handler keeps.
+  if (launch.failed())
+    fesetmode(&floatingPointMode);
+}
+
+bool ProgramRunner::tick(uintptr_t address) {
+  hasUnusedTick = true;
+  if (!isLaunchingThread && !launch.failed()) {
+    // The launching thread may be asleep, and then has no ticks of its own.
+    if (!isBusyWorker)
+      ++launch.busyWorkers;
+    isBusyWorker = true;
+    sendTick(launch.launchingThread);
+    return true;
+  }
+  if (isJoining) {
+    // While a worker is busy, this thread is still in the team's barrier, where it holds no lock.
+    isJoining = false;
+    if (launch.busyWorkers != 0)
+      launch.checkInterrupt(nullptr);
+    isJoining = true;
+    return true;
+  }
+  // Anywhere but in the kernel's own code, the thread may hold a lock, as `malloc` does.
+  const std::span<const std::byte> code = launch.request.code;
+  if (address - reinterpret_cast<uintptr_t>(code.data()) >= code.size())
+    return code.empty();
+  if (isLaunchingThread && !preempt())
+    return false;
+  if (launch.failed() && !isAnyonePosting(launch.state))
+    abandon();
+  return !launch.failed();
+}
+
+void ProgramRunner::stopIfInterrupted() {
+  if (hasUnusedTick && isLaunchingThread) {
+    hasUnusedTick = false;
+    preempt();
+  }
+  if (launch.failed())
+    abandon();
+}
 
 ProgramRunner *ProgramRunner::ofThisThread() { return threadRunner; }
 
@@ -65,7 +141,7 @@ using tilewire::threadRunner;
 
 const TilewireProgram *tilewire_current_program() {
   if (threadRunner != nullptr)
-    return &threadRunner->program();
+    return threadRunner->program;
   thread_local TilewireProgram only{.id = {}, .count = {1, 1, 1}, .arena = nullptr, .state = {}};
   only.state = tilewire::currentJobState();
   return &only;
@@ -88,7 +164,7 @@ void tilewire_program_fail(const char *format, ...) {
     va_end(arguments);
     if (runner == nullptr)
       tilewire::exitWith(reason.view);
-    runner->launch.fail(TILEWIRE_LAUNCH_PROGRAM_FAILED, &runner->program(), reason.view);
+    runner->launch.fail(TILEWIRE_LAUNCH_PROGRAM_FAILED, runner->program, reason.view);
   }
   runner->abandon();
   __builtin_unreachable();

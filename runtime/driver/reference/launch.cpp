@@ -5,6 +5,7 @@
 #include "runtime/base/error.h"
 #include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/driver/cpu/launch_request.h"
+#include "runtime/driver/cpu/program_runner.h"
 #include "runtime/driver/reference/memory.h"
 
 #include <algorithm>
@@ -26,8 +27,10 @@ public:
 
   static void runProgram(const uint64_t *arguments, const TilewireProgram *) {
     Runner &self = *reinterpret_cast<Runner *>(arguments[0]);
-    for (Coordinates origin; self.launch.claim(origin);)
+    for (Coordinates origin; self.launch.claim(origin);) {
       self.runCluster(origin);
+      ProgramRunner::ofThisThread()->stopIfInterrupted();
+    }
     ++self.idlePrograms;
   }
 
@@ -46,6 +49,7 @@ private:
          (state = advance(*live, origin)) != Cluster::Progress::Finished;) {
       if (!live->failure.empty())
         tilewire_program_fail("%s", live->failure.c_str());
+      ProgramRunner::ofThisThread()->stopIfInterrupted();
       if (state == Cluster::Progress::Stuck)
         Flow::idle();
       else

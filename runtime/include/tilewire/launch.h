@@ -19,7 +19,7 @@ enum TilewireLaunchStatus {
   TILEWIRE_LAUNCH_PROGRAM_FAILED = 2,
   // A program was waiting when a peer died, or when the job was aborted or ran out of time.
   TILEWIRE_LAUNCH_JOB_FAILED = 3,
-  // A Python signal handler raised an exception, as on Ctrl-C, while a program was waiting.
+  // A Python signal handler raised an exception, as on Ctrl-C.
   TILEWIRE_LAUNCH_INTERRUPTED = 4,
   // There was no memory, or no memory mapping, left for an arena or a stack.
   TILEWIRE_LAUNCH_OUT_OF_RESOURCES = 5
