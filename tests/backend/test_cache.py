@@ -5,8 +5,10 @@ import sys
 import pytest
 import triton
 
+import mori.ir
 from backend import count
 from emulation import Machine
+from tilewire.integrations.triton.kernel_cache import KernelCache
 
 
 @pytest.fixture
@@ -60,3 +62,42 @@ def test_processes_forked_after_a_launch_fill_one_cache_together(cache):
     output = subprocess.check_output([sys.executable, count.__file__], text=True, timeout=300)
     assert output == "[0, 0, 0, 0] True True\n"
     assert not list(cache.rglob("*.partial"))
+
+
+def age(cache, minutes):
+    for path in cache.rglob("*"):
+        os.utime(path, (0, path.stat().st_mtime - 60 * minutes))
+
+
+def test_the_entries_used_longest_ago_make_room(cache, monkeypatch):
+    mine = cache / "kernels" / "mine" / "notes"
+    mine.parent.mkdir(parents=True)
+    mine.write_bytes(bytes(1 << 20))
+    monkeypatch.setenv("TILEWIRE_CACHE_SIZE", "1M")
+    count.launch()
+    for number in range(40):
+        KernelCache(f"{number:052}".translate(str.maketrans("0189", "ABCD"))).put(bytes(10**5), "o")
+        age(cache, 2)
+        if number % 4 == 0:
+            assert count.launch()
+        assert sum(path.stat().st_size for path in cache.rglob("*")) < 2 << 20
+    assert mine.exists()
+
+
+def test_an_entry_in_use_stays(cache, monkeypatch):
+    monkeypatch.setenv("TILEWIRE_CACHE_SIZE", "0")
+    assert [count.launch(), count.launch(8), count.launch()] == [False, False, True]
+    monkeypatch.setenv("TILEWIRE_CACHE_SIZE", "lots")
+    with pytest.raises(ValueError, match="TILEWIRE_CACHE_SIZE is `lots`"):
+        count.launch(16)
+
+
+def test_old_copies_of_moris_bitcode_make_room(cache, monkeypatch):
+    old = cache / "mori" / "libtilewire_device.x86_64.p2p" / ("0" * 16)
+    old.mkdir(parents=True)
+    age(cache, 2)
+    monkeypatch.setenv("TILEWIRE_CACHE_SIZE", "0")
+    path = mori.ir.find_bitcode()
+    assert not old.exists()
+    os.unlink(path)
+    assert os.path.exists(mori.ir.find_bitcode())

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from triton.runtime.cache import CacheManager
 
-from tilewire.cache import cache_directory
+from tilewire.cache import cache_directory, mark_used, record_write
 
 
 @functools.cache
@@ -39,6 +39,7 @@ class KernelCache(CacheManager):
     def __init__(self, key: str) -> None:
         self._key = key
         self._folder = cache_directory() / "kernels" / key
+        mark_used(self._folder)
 
     def get_file(self, filename: str) -> str | None:
         """The autotuner keeps its results in single files, as JSON."""
@@ -54,6 +55,7 @@ class KernelCache(CacheManager):
         path = self._folder / filename
         try:
             _write_atomically(path, contents)
+            record_write("kernels", len(contents))
         except OSError:
             path = Path(_spare_folder(os.getpid()).name, self._key, filename)
             _write_atomically(path, contents)
