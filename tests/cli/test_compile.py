@@ -212,3 +212,18 @@ def test_a_python_kernel_gives_an_object_and_a_header(tmp_path, capsys):
     assert "uint8_t arg_int)" in header
     assert "#define put_BLOCK (8)" in header
     assert b"put_kernel" in (tmp_path / "k.o").read_bytes()
+
+
+def test_only_a_generated_header_is_overwritten(tmp_path, capsys):
+    (tmp_path / "k.py").write_text(FILL)
+    options = ["-DBLOCK=8", "-Dstep=2", "-DTYPE=tl.float16", "--signature=*fp16,u8"]
+    command = ["compile", f"{tmp_path}/k.py:fill", "--emit=obj", f"-o{tmp_path}/k.o", *options]
+    (tmp_path / "k.h").write_text("int mine(void);\n")
+    for header in ([], [f"--header={tmp_path}/k.h"], [f"--header={tmp_path}/k.o"]):
+        assert main([*command, *header]) == 1
+        assert "header would overwrite" in capsys.readouterr().err
+    assert (tmp_path / "k.h").read_text() == "int mine(void);\n"
+    assert not (tmp_path / "k.o").exists()
+    (tmp_path / "k.h").unlink()
+    assert [main(command), main([*command, "--name=again"])] == [0, 0]
+    assert "again_launch" in (tmp_path / "k.h").read_text()

@@ -93,7 +93,7 @@ def _compile(arguments: argparse.Namespace) -> None:
     path, _, kernel = arguments.file.rpartition(":")
     header = None
     if is_python := path.endswith(".py"):
-        from tilewire.cli import python_kernel
+        from tilewire.cli import c_header, python_kernel
 
         name = arguments.name or kernel
         source, header = python_kernel.translate(path, kernel, name, arguments)
@@ -121,6 +121,10 @@ def _compile(arguments: argparse.Namespace) -> None:
     output = arguments.output or (f"{name}.o" if is_object else "-")
     if is_object and output == "-" and sys.stdout.isatty():
         raise CommandError("error: an object is not text; name a file with -o")
-    write_output(output, code, path)
     if header and (arguments.header or (is_object and output != "-")):
-        write_output(arguments.header or str(Path(output).with_suffix(".h")), header.encode(), path)
+        header_path = arguments.header or str(Path(output).with_suffix(".h"))
+        c_header.check_destination(header_path, output)
+        write_output(output, code, path)
+        write_output(header_path, header.encode(), path)
+    else:
+        write_output(output, code, path)
