@@ -10,8 +10,7 @@ using namespace mlir;
 
 namespace tilewire {
 
-// The values of which this one is a choice.
-static SmallVector<Value, 2> choicesOf(Value value) {
+SmallVector<Value, 2> choicesOf(Value value) {
   auto result = dyn_cast<OpResult>(value);
   auto argument = dyn_cast<BlockArgument>(value);
   Operation *op = result ? result.getOwner() : argument.getOwner()->getParentOp();

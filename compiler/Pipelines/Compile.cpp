@@ -1,5 +1,6 @@
 #include "compiler/Pipelines/Compile.h"
 
+#include "compiler/Analysis/WrittenArguments.h"
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Import/Dialects.h"
 #include "compiler/Import/Source.h"
@@ -48,6 +49,12 @@ public:
       return llvm::createStringError(
           name + ": error: this is a Mosaic GPU module, and " + generator.target.given.name +
           " is a CPU.\n  Name a GPU, as in --target sm_90a, or run it here with tilewire.mosaic.");
+    if (module && emit == "writes") {
+      for (const auto &[writer, arguments] : findWrittenArguments(*module))
+        for (const unsigned argument : arguments)
+          output << argument << " " << writer.second << " " << writer.first << "\n";
+      return llvm::Error::success();
+    }
     if (!module || failed(toVIR.run(*module)) || failed(verify(*module)))
       return takeDiagnostics();
     if (emit == "vir") {

@@ -50,6 +50,18 @@ def compile_ir(
     return _compiler.compile(source, name, resolved, emit, paths, fuse_multiply_add, check)
 
 
+def written_arguments(source: bytes, name: str) -> list[int]:
+    """The numbers of the arguments through which a kernel in Triton IR may write."""
+    written = set()
+    listing = _compiler.compile(source, name, Target("native"), "writes", [], False, False)
+    for line in listing.decode().splitlines():
+        argument, operand, symbol = line.split(" ", 2)
+        function = tilewire.device_functions().get(symbol)
+        if function is None or function.may_write(int(operand)):
+            written.add(int(argument))
+    return sorted(written)
+
+
 def link(
     source: bytes,
     name: str,

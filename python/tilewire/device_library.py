@@ -53,6 +53,12 @@ class DeviceFunction:
     # For a collective, "pe" (one call on each PE) or "grid" (one in each program).
     callers: str | None
 
+    def may_write(self, operand: int) -> bool:
+        """Whether it may write at an address that is passed in this position."""
+        if self.effect != "memory" or self.family in ("ptr", "signal_fetch", "test"):
+            return False
+        return list(self.parameters)[operand] in ("dest", "address")
+
 
 def _own_target() -> str:
     runtime = sys.modules.get("tilewire._runtime")
