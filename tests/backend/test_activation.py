@@ -1,18 +1,22 @@
 """When the CPU is Triton's device, and what installing Tilewire costs those who never use it."""
 
+import contextlib
 import gc
 import os
 import subprocess
 import sys
+import tomllib
 import weakref
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import triton
+from packaging.requirements import Requirement
 from triton.backends.compiler import GPUTarget
 
 from backend.count import count
+from job_runner import ROOT
 
 pytestmark = pytest.mark.oldest_triton
 
@@ -90,3 +94,22 @@ def test_the_compiler_exports_nothing_that_another_llvm_could_take():
     for symbol in symbols.splitlines():
         assert "tilewire::api::" in symbol
         assert "llvm" not in symbol
+
+
+def test_a_release_of_triton_that_has_not_been_run_is_refused(monkeypatch):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (wanted,) = (
+        each for each in map(Requirement, project["dependencies"]) if each.name == "triton"
+    )
+    for version, is_known in {
+        "3.5.1": 0,
+        "3.6.0": 1,
+        "3.9.1+git1": 1,
+        "3.10.0": 0,
+        "4.0": 0,
+    }.items():
+        assert (version in wanted.specifier) == is_known
+        monkeypatch.setattr(triton, "__version__", version)
+        refusal = pytest.raises(RuntimeError, match=f"Triton 3.6 to 3.9, and this is {version}")
+        with contextlib.nullcontext() if is_known else refusal:
+            triton.backends.backends["cpu"].driver()

@@ -192,7 +192,6 @@ def use_nvidia_names(source, pushed, pulled, signals):
         st(signals + 2, 4, scope="gpu", semantic="release")
         shmem.barrier_all_block()
     else:
-        # NVSHMEM's "at least" has the number of ACLSHMEM's "at most".
         shmem.signal_wait_until(signals, shmem.NVSHMEM_CMP_GE, 6)
         token = dl.wait(signals + 1, 2, "gpu", "acquire", waitValue=4)
         lanes = tl.arange(0, 4)
@@ -209,6 +208,50 @@ def test_the_names_of_nvidia_kernels():
     source, pushed = symmetric(numbers("float64", me, 4)), tilewire.zeros(4, np.float64)
     use_nvidia_names[(2,)](source, pushed, pulled, tilewire.zeros(3, np.int64))
     assert_array_equal(pulled, [*numbers("float64", left, 4), *numbers("float64", right, 4), 7])
+
+
+@triton.jit(do_not_specialize=["compare"])
+def wait_for_five(signal, compare):
+    shmem.signal_wait_until(signal, compare, 5)
+
+
+@on_pes(1)
+def test_a_comparison_passed_as_an_argument_means_what_its_name_says():
+    for library, other, dtype in (("ACL", "NV", np.int32), ("NV", "ACL", np.int64)):
+        signal = tilewire.zeros(1, dtype)
+        for name, value in (("GE", 6), ("LE", 4)):
+            signal[0] = value
+            wait_for_five[(1,)](signal, getattr(shmem, f"{library}SHMEM_CMP_{name}"))
+            signal[0] = 5
+            with pytest.raises(RuntimeError, match=f"invalid `cmp_`.*{library}SHMEM_CMP_GE"):
+                wait_for_five[(1,)](signal, getattr(shmem, f"{other}SHMEM_CMP_{name}"))
+
+
+@triton.jit
+def first_program_calls_barrier():
+    if tl.program_id(0) == 0:
+        shmem.barrier_all()
+
+
+@on_pes(1, 2)
+def test_a_grids_barrier_that_a_program_skips_is_an_error():
+    with pytest.raises(RuntimeError, match=r"(?s)has ended without calling it.*`_block` form"):
+        first_program_calls_barrier[(4,)]()
+    first_program_calls_barrier[(1,)]()
+
+
+@on_pes(1)
+def test_a_plain_barrier_is_not_taken_for_aclshmems_in_a_program_for_nvshmem():
+    from triton_dist import utils
+
+    triton.jit(first_program_calls_barrier.fn)[(1,)]()
+    tilewire.finalize()
+    utils.initialize_distributed()
+    kernel = triton.jit(first_program_calls_barrier.fn)
+    kernel[(1,)]()
+    with pytest.raises(RuntimeError, match="write barrier_all_block if one calls it"):
+        kernel[(1, 2)]()
+    utils.finalize_distributed()
 
 
 def kernel_from(source, name):
@@ -240,6 +283,7 @@ REJECTED = {
     "shmem.putmem_signal(f32, f32, 4, i32, 1, 9, 0)": "ValueError.*Valid options",
     "shmem.signal_wait_until(i32, 6, 0)": "ValueError.*ACLSHMEM_CMP_LE",
     "shmem.signal_wait_until(i64, shmem.ACLSHMEM_CMP_EQ, 0)": "must point to int32",
+    "shmem.signal_wait_until(i64, 3, 0)": "ValueError.*NVSHMEM_CMP_LE",
     "shmem.putmem_signal_nbi(f32, f32, 4, f32, 1, 0, 0)": "must point to int32",
     "shmem.signal_op(i64, 1, 0, 0)": "ACLSHMEM's must be int32",
     "shmem.int_p(i64, 1, 0)": "must point to int32",

@@ -4,6 +4,8 @@ import functools
 import sys
 from typing import Any
 
+from tilewire.integrations.triton import versions
+
 
 def _add_choice(cpu_driver: Any) -> None:
     """Adds `set_active_to_cpu`, and picks the CPU without importing PyTorch where that is right."""
@@ -30,6 +32,10 @@ def _tune_with_arrays(cpu_driver: Any) -> None:
 
 
 def offer(cpu_driver: Any) -> None:
+    # Those who never use Tilewire must still be able to import any release of Triton.
+    if not versions.is_supported():
+        return
+
     def extend() -> None:
         _add_choice(cpu_driver)
         _tune_with_arrays(cpu_driver)

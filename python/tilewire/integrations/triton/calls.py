@@ -95,6 +95,11 @@ def from_word(word: tl.tensor, element: tl.dtype, semantic: Any) -> tl.tensor:
     return (semantic.bitcast if element.is_floating() else semantic.cast)(word, element)
 
 
+def require(condition: tl.tensor, message: str, semantic: Any) -> None:
+    """Fails the launch unless a scalar condition holds. `tl.device_assert` needs debug mode."""
+    semantic.builder.create_assert(condition.handle, message)
+
+
 def runs_on_cpu(semantic: Any) -> bool:
     return getattr(semantic.builder.options, "backend_name", None) == "cpu"
 

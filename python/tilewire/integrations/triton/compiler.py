@@ -8,7 +8,8 @@ from typing import Any
 from triton._C.libtriton import ir, passes
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
-from tilewire.integrations.triton.options import CPUOptions, file_digest
+from tilewire.integrations.triton import versions
+from tilewire.integrations.triton.options import CPUOptions, file_digest, front_end_flags
 
 
 def compile_ttir(ttir: str, name: str, options: Any, emit: str) -> bytes:
@@ -46,20 +47,24 @@ def _make_ttir(module: Any, metadata: dict[str, Any]) -> Any:
     return module
 
 
-# Configurations that differ only in options for GPUs share one object.
-_recent_objects: dict[tuple[str, str], bytes] = {}
+# Configurations that differ only in options for GPUs share one object and its written arguments.
+_recent_objects: dict[tuple[str, str], tuple[bytes, list[int]]] = {}
 _RECENT_OBJECTS_LIMIT = 64
 
 
 def _make_object(module: Any, metadata: dict[str, Any], options: CPUOptions) -> bytes:
-    metadata["name"] = module.get_entry_func_name()
+    from tilewire.compiler import written_arguments
+
+    name = metadata["name"] = module.get_entry_func_name()
     metadata["shared"] = 0
     ttir = str(module)
     key = (ttir, options.code_key())
-    if (code := _recent_objects.get(key)) is None:
+    if (compiled := _recent_objects.get(key)) is None:
         if len(_recent_objects) >= _RECENT_OBJECTS_LIMIT:
             _recent_objects.clear()
-        code = _recent_objects[key] = compile_ttir(ttir, metadata["name"], options, "obj")
+        code = compile_ttir(ttir, name, options, "obj")
+        compiled = _recent_objects[key] = code, written_arguments(ttir.encode(), f"{name}.ttir")
+    code, metadata["written_slots"] = compiled
     return code
 
 
@@ -75,6 +80,7 @@ class CPUBackend(BaseBackend):
     binary_ext = "o"
 
     def __init__(self, target: GPUTarget) -> None:
+        versions.require_supported()
         from tilewire.integrations.triton import adapters
 
         super().__init__(target)
@@ -85,7 +91,7 @@ class CPUBackend(BaseBackend):
         return target.backend == "cpu"
 
     def hash(self) -> str:
-        return f"{_build_key()} {self.parse_options({}).code_key()}"
+        return f"{_build_key()} {self.parse_options({}).code_key()} {sorted(front_end_flags)}"
 
     def parse_options(self, options: dict[str, Any]) -> CPUOptions:
         # Inductor names no architecture.

@@ -9,7 +9,7 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
-from tilewire.integrations.triton import launcher
+from tilewire.integrations.triton import launcher, versions
 from tilewire.integrations.triton.activation import offer
 from tilewire.integrations.triton.c_types import c_type
 
@@ -84,6 +84,7 @@ class CPUDriver(DriverBase):
     utils = _Device
 
     def __init__(self) -> None:
+        versions.require_supported()
         from triton import knobs
 
         from tilewire.integrations.triton import adapters

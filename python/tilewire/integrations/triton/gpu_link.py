@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tilewire.device_library import DeviceFunction, find_bitcode
-from tilewire.integrations.triton.options import file_digest
+from tilewire.integrations.triton import versions
+from tilewire.integrations.triton.options import file_digest, front_end_flags
 
 # By the name of a back end's options: its name in Triton, and a target of its architecture.
 _BACK_ENDS = {"cuda": ("nvidia", "sm_90a"), "hip": ("amd", "gfx942")}
@@ -44,7 +45,9 @@ def _add_to_cache_key(compiler: Any, target: str) -> None:
     own = compiler.hash
     # These files change the code too.
     steps = "".join(file_digest(Path(__file__).with_name(name)) for name in _STEPS)
-    compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}-{steps}"
+    compiler.hash = lambda backend: "-".join(
+        [own(backend), _digest(target), steps, *sorted(front_end_flags)]
+    )
 
 
 def _order_bulk_copies(ptx: str) -> str:
@@ -63,6 +66,7 @@ def _order_bulk_copies(ptx: str) -> str:
 @functools.cache
 def install() -> None:
     """Triton computes a kernel's cache key before it knows that the kernel needs the library."""
+    versions.require_supported()
     from triton.backends import backends
 
     from tilewire.integrations.triton.gpu_spills import without_chosen_spills

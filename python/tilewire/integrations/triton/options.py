@@ -10,6 +10,9 @@ from triton import knobs
 
 from tilewire import checking
 
+# What builtins ask about the process while a kernel compiles. Every kernel's cache key has it.
+front_end_flags: set[str] = set()
+
 
 @functools.cache
 def _digest(path: str, size: int, modified: int) -> str:

@@ -1,7 +1,7 @@
 """The constants of `libshmem_device`.
 
-Two libraries share its functions and number their comparisons differently, so a selector's class
-says whose it is.
+Two libraries share its functions. A constant that is passed as an argument or kept in memory is
+only a number, so no number may mean one thing in ACLSHMEM and another in NVSHMEM.
 """
 
 import enum
@@ -12,7 +12,14 @@ ACLSHMEMSignalOp = enum.IntEnum("ACLSHMEMSignalOp", device_constants("TILEWIRE_S
 ACLSHMEMCmpOp = enum.IntEnum("ACLSHMEMCmpOp", device_constants("TILEWIRE_CMP_"))  # type: ignore[misc]
 ACLSHMEMAtomicOp = enum.Enum("ACLSHMEMAtomicOp", "NONE ADD AND OR XOR INC SET SWAP")
 NVSHMEMSignalOp = enum.IntEnum("NVSHMEMSignalOp", device_constants("NVSHMEM_SIGNAL_"))  # type: ignore[misc]
-NVSHMEMCmpOp = enum.IntEnum("NVSHMEMCmpOp", device_constants("NVSHMEM_CMP_"))  # type: ignore[misc]
+
+# NVSHMEM's LE and GE have each other's numbers in ACLSHMEM, so here they have this bit too.
+NVSHMEM_BIT = 0x100
+_NVSHMEM_COMPARISONS = {
+    name: code if code == ACLSHMEMCmpOp[name] else code | NVSHMEM_BIT
+    for name, code in device_constants("NVSHMEM_CMP_").items()
+}
+NVSHMEMCmpOp = enum.IntEnum("NVSHMEMCmpOp", _NVSHMEM_COMPARISONS)  # type: ignore[misc]
 
 PREFIXES = {
     ACLSHMEMSignalOp: "ACLSHMEM_SIGNAL_",

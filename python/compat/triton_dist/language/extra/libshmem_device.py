@@ -1,11 +1,13 @@
 """`libshmem_device`: ACLSHMEM's device functions, and the NVSHMEM forms that share the module."""
 
+import functools
 from typing import Any
 
 import triton.language as tl
 
 import tilewire.language as tw
-from tilewire.integrations.triton.calls import builtin, call
+from tilewire.integrations.triton.calls import builtin, call, require
+from tilewire.integrations.triton.options import front_end_flags
 from tilewire.language import my_pe, n_pes, quiet, team_my_pe, team_n_pes
 from triton_dist.language.extra import constants, shmem_rma
 from triton_dist.language.extra.constants import ACLSHMEMAtomicOp
@@ -56,12 +58,26 @@ def fence(_semantic: Any = None) -> None:
     quiet(_semantic=_semantic)
 
 
-def _collective(name: str, operation: str) -> Any:
-    def of_world(_semantic: Any = None) -> None:
-        call(operation, tw.TEAM_WORLD, label=name, semantic=_semantic)
+def _require_one_program(name: str, semantic: Any) -> None:
+    """With one program, the two libraries' rules for who calls a collective are the same."""
+    alone = [
+        semantic.equal(semantic.num_programs(axis), semantic.to_tensor(1)) for axis in range(3)
+    ]
+    message = (
+        f"{name}: one program calls this in NVSHMEM, and all do in ACLSHMEM. In a grid of several "
+        f"programs, write {_SHARED_NAMES[name]}"
+    )
+    require(functools.reduce(semantic.and_, alone), message, semantic)
 
+
+def _collective(name: str, operation: str) -> Any:
     def of_team(team: Any, _semantic: Any = None) -> None:
+        if name in _SHARED_NAMES and "nvshmem" in front_end_flags:
+            _require_one_program(name, _semantic)
         call(operation, team, label=name, semantic=_semantic)
+
+    def of_world(_semantic: Any = None) -> None:
+        of_team(tw.TEAM_WORLD, _semantic)
 
     function: Any = of_world if "_all" in name else of_team
     function.__name__ = function.__qualname__ = name
@@ -74,6 +90,12 @@ _COLLECTIVES = {
     "grid_sync": "sync sync_all sync_vec sync_vec_all",
     "barrier": "barrier_all_block barrier_all_warp barrier_block barrier_warp",
     "sync": "sync_all_block sync_all_warp team_sync_block team_sync_warp",
+}
+_SHARED_NAMES = {
+    "barrier": "barrier_block if one calls it, or barrier_vec if all do.",
+    "barrier_all": "barrier_all_block if one calls it, or barrier_all_vec if all do.",
+    "sync": "team_sync_block if one calls it, or sync_vec if all do.",
+    "sync_all": "sync_all_block if one calls it, or sync_vec_all if all do.",
 }
 
 _GENERATED = {

@@ -1,6 +1,6 @@
 """The puts, gets, signals and waits of `libshmem_device`. Sizes are in bytes."""
 
-import enum
+import functools
 from typing import Any
 
 import triton.language as tl
@@ -14,6 +14,7 @@ from tilewire.integrations.triton.calls import (
     from_word,
     is_tile,
     pointee,
+    require,
 )
 from tilewire.language.atomics import INTEGERS
 from triton_dist.language.extra import constants
@@ -30,29 +31,32 @@ def require_scalars(function: str, *arguments: Any) -> None:
         raise TypeError(f"{function} takes scalars, not tensors")
 
 
-def _is_nvshmem(
-    function: str, sig_addr: Any, name: str, selector: Any, kinds: tuple[Any, Any]
-) -> bool:
-    """Checks a signal and its selector. ACLSHMEM's signals are int32 and NVSHMEM's have 64 bits."""
-    value = constant(selector)
-    if isinstance(value, kinds):
-        is_nvshmem = isinstance(value, kinds[True])
+def _is_nvshmem(function: str, sig_addr: Any, selector: Any, kinds: tuple[Any, Any]) -> bool:
+    """Whose function this is. ACLSHMEM's signals are int32, and NVSHMEM's have 64 bits."""
+    if isinstance(constant(selector), kinds):
+        is_nvshmem = isinstance(constant(selector), kinds[True])
     else:
         is_nvshmem = pointee(function, "sig_addr", sig_addr).primitive_bitwidth == 64
     pointee(function, "sig_addr", sig_addr, (tl.uint64, tl.int64) if is_nvshmem else (tl.int32,))
-    kind = kinds[is_nvshmem]
-    # The device library checks a selector that is known only at run time.
-    if isinstance(value, tl.tensor | kind) or (type(value) is int and value in list(kind)):
-        return is_nvshmem
+    return is_nvshmem
+
+
+def _code(function: str, name: str, selector: Any, kind: Any, semantic: Any) -> Any:
+    """The device library's number for a selector, which must be one of the enum `kind`."""
     options = ", ".join(f"{constants.PREFIXES[kind]}{each.name} ({each.value})" for each in kind)
-    if is_nvshmem:
+    if kind in (constants.NVSHMEMSignalOp, constants.NVSHMEMCmpOp):
         options += ", for a signal of 64 bits (ACLSHMEM's must be int32)"
-    raise ValueError(f"{function}: invalid `{name}` {describe(value)}. Valid options: {options}")
-
-
-def _code(selector: Any) -> Any:
     value = constant(selector)
-    return value.value if isinstance(value, enum.Enum) else value
+    if isinstance(value, tl.tensor) and value.dtype.is_int():
+        require_scalars(function, value)
+        value = semantic.cast(value, tl.int32)
+        matches = [semantic.equal(value, semantic.to_tensor(each.value)) for each in kind]
+        message = f"{function}: invalid `{name}`. Valid options: {options}"
+        require(functools.reduce(semantic.or_, matches), message, semantic)
+        return semantic.and_(value, constants.NVSHMEM_BIT - 1)
+    if isinstance(value, kind) or (type(value) is int and value in list(kind)):
+        return int(value) % constants.NVSHMEM_BIT
+    raise ValueError(f"{function}: invalid `{name}` {describe(value)}. Valid options: {options}")
 
 
 @builtin
@@ -71,18 +75,20 @@ def g(source: Any, pe: Any, _semantic: Any = None) -> tl.tensor:
 
 @builtin
 def signal_op(sig_addr: Any, signal: Any, sig_op: Any, pe: Any, _semantic: Any = None) -> None:
-    is_nvshmem = _is_nvshmem("signal_op", sig_addr, "sig_op", sig_op, _SIGNAL_OPS)
+    is_nvshmem = _is_nvshmem("signal_op", sig_addr, sig_op, _SIGNAL_OPS)
+    code = _code("signal_op", "sig_op", sig_op, _SIGNAL_OPS[is_nvshmem], _semantic)
     interface, operation = ("nvshmem", "signal_op") if is_nvshmem else ("native", "signal_uint32")
-    arguments = (sig_addr, signal, _code(sig_op), pe)
+    arguments = (sig_addr, signal, code, pe)
     call(operation, *arguments, interface=interface, label="signal_op", semantic=_semantic)
 
 
 @builtin
 def signal_wait_until(sig_addr: Any, cmp_: Any, cmp_val: Any, _semantic: Any = None) -> tl.tensor:
     name = "signal_wait_until"
-    is_nvshmem = _is_nvshmem(name, sig_addr, "cmp_", cmp_, _COMPARISONS)
+    is_nvshmem = _is_nvshmem(name, sig_addr, cmp_, _COMPARISONS)
+    code = _code(name, "cmp_", cmp_, _COMPARISONS[is_nvshmem], _semantic)
     interface, operation = ("nvshmem", name) if is_nvshmem else ("native", "wait_until_int32")
-    arguments = (sig_addr, _code(cmp_), cmp_val)
+    arguments = (sig_addr, code, cmp_val)
     seen = call(operation, *arguments, interface=interface, label=name, semantic=_semantic)
     return from_word(seen, sig_addr.dtype.element_ty, _semantic)
 
@@ -120,11 +126,12 @@ def _put_signal(nbi: str, scope: str) -> Any:
         qp_id: Any = 0,
         _semantic: Any = None,
     ) -> None:
-        is_nvshmem = _is_nvshmem(name, sig_addr, "sig_op", sig_op, _SIGNAL_OPS)
+        is_nvshmem = _is_nvshmem(name, sig_addr, sig_op, _SIGNAL_OPS)
+        code = _code(name, "sig_op", sig_op, _SIGNAL_OPS[is_nvshmem], _semantic)
         _check_buffers(name, dest, source, not scope and not is_nvshmem)
         call(
             f"putmem_signal{nbi}" if is_nvshmem else f"put_signal{nbi}_uint32",
-            *(dest, source, nbytes, sig_addr, signal, _code(sig_op), pe),
+            *(dest, source, nbytes, sig_addr, signal, code, pe),
             interface="nvshmem" if is_nvshmem else "native",
             label=name,
             semantic=_semantic,
