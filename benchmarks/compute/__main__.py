@@ -40,12 +40,12 @@ def _set_environment(threads: int) -> None:
 
 
 def _measure_overheads(benchmarks: Any, rounds: int) -> dict[str, dict[str, float]]:
-    from . import overheads
+    from . import launch, overheads
 
     steps = {
         "From TTIR to callable code, seconds": lambda: overheads.compile_times(benchmarks),
         "Compile time with a block of 65,536 over 256": overheads.compile_time_growth,
-        "Warm launch, microseconds": lambda: overheads.launch_overhead(3 * rounds),
+        "Warm launch of an add of 4,096 elements": lambda: launch.measure(3 * rounds),
         "Speed on two threads over one": overheads.thread_scaling,
         "At ten times the data": lambda: overheads.data_scaling(3),
     }

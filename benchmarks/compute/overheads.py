@@ -6,13 +6,13 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 from unittest import mock
 
 import torch
+from triton import JITFunction
 from triton.compiler import CompiledKernel
 
 from tilewire.integrations.triton.compiler import compile_ttir
@@ -33,21 +33,14 @@ class _Descriptor(ctypes.Structure):
     )
 
 
-@contextmanager
-def _launched_kernels() -> Iterator[list[CompiledKernel]]:
-    kernels: list[CompiledKernel] = []
-    original = CompiledKernel.launch_metadata
-
-    def record(kernel: CompiledKernel, *arguments: Any) -> Any:
-        kernels.append(kernel)
-        return original(kernel, *arguments)
-
-    with mock.patch.object(CompiledKernel, "launch_metadata", record):
-        yield kernels
-
-
 def _first_kernel(launch: Any) -> CompiledKernel:
-    with _launched_kernels() as kernels:
+    kernels: list[CompiledKernel] = []
+    run = JITFunction.run
+
+    def record(*arguments: Any, **options: Any) -> None:
+        kernels.append(run(*arguments, **options))
+
+    with mock.patch.object(JITFunction, "run", record):
         launch()
     return kernels[0]
 
@@ -89,32 +82,6 @@ def compile_time_growth() -> dict[str, float]:
         small, large = (_first_kernel(partial(launch, block)) for block in (256, 65536))
         growth[name] = _compile_seconds(large, 5) / _compile_seconds(small, 5)
     return growth
-
-
-def _do_nothing(*arguments: Any) -> None:
-    pass
-
-
-def launch_overhead(rounds: int) -> dict[str, float]:
-    """Triton's own dispatch is what a launch costs with a launcher that does nothing."""
-    x = torch.ones(64)
-
-    def launch(programs: int, block: int) -> CompiledKernel:
-        return elementwise.add_kernel[(programs,)](x, x, x, 0, block)
-
-    # Another block size is another compiled kernel, with a launcher of its own.
-    with mock.patch.object(launch(1, 32), "_run", _do_nothing):
-        timings = race(
-            {
-                "dispatch": Contender(partial(launch, 1, 32)),
-                "one program": Contender(partial(launch, 1, 16)),
-                "on every thread": Contender(partial(launch, torch.get_num_threads(), 16)),
-            },
-            rounds,
-        )
-    dispatch = timings.pop("dispatch").seconds
-    added = {f"added, {name}": (t.seconds - dispatch) * 1e6 for name, t in timings.items()}
-    return {"Triton's dispatch": dispatch * 1e6, **added}
 
 
 def print_matmul_seconds() -> None:

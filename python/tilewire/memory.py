@@ -104,6 +104,7 @@ def is_symmetric(array: Any) -> bool:
 
 def peer_view(array: Any, pe: int) -> Any:
     """A PE's copy of a symmetric array or tensor, or of any view of one. Nothing is copied."""
+    _runtime.require_memory("peer_view: `array`", array)
     address = address_of(array)
     is_numpy = isinstance(array, np.ndarray)
     strides = array.strides if is_numpy else [step * array.itemsize for step in array.stride()]

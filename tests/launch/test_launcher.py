@@ -131,7 +131,7 @@ def test_bad_calls_are_refused(launcher, monkeypatch):
         with pytest.raises(ValueError, match=str(size)):
             launch(1, size, 1)
     monkeypatch.setenv("TILEWIRE_NUM_THREADS", "many")
-    with pytest.raises(ValueError, match="TILEWIRE_NUM_THREADS is `many`"):
+    with pytest.raises(ValueError, match=r"TILEWIRE_NUM_THREADS .*many"):
         launch(1, 1, 1)
 
 
@@ -164,6 +164,110 @@ def test_ctrl_c_ends_a_wait_and_other_threads_keep_running(launcher, programs):
     once_waiting(flag, lambda: flag.fill(2))
     launch(programs, 1, 1, flag)
     assert flag[0] == 2
+
+
+@pytest.fixture
+def on_signal(monkeypatch):
+    """Has the handler's signal sent once a flag is 1, and ends a launch that never sees it."""
+    monkeypatch.setenv("TILEWIRE_NUM_THREADS", "2")
+    flag = np.zeros(1, np.int32)
+    previous = signal.getsignal(signal.SIGINT)
+    rescue = threading.Timer(60, flag.fill, [2])
+    rescue.start()
+
+    def install(handler):
+        signal.signal(signal.SIGINT, handler)
+        once_waiting(flag, lambda: os.kill(os.getpid(), signal.SIGINT))
+        return flag
+
+    yield install
+    rescue.cancel()
+    signal.signal(signal.SIGINT, previous)
+
+
+LONG_LAUNCHES = [
+    ("long_program", 1, 0),
+    ("long_program", 8, 0),
+    # The launching thread's own program ends at once.
+    ("long_program", 2, 1),
+    ("long_fiber", 8, 0),
+    ("long_fiber", 2, 1),
+]
+
+
+@pytest.mark.parametrize(("name", "programs", "first"), LONG_LAUNCHES)
+def test_ctrl_c_stops_a_program_that_only_computes(launcher, on_signal, name, programs, first):
+    flag = on_signal(signal.default_int_handler)
+    torch.set_flush_denormal(True)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            launcher(name, ["*i32", "i64"])(programs, 1, 1, flag, first)
+        assert sys.float_info.min / (flag[0] + 1) == 0
+    finally:
+        torch.set_flush_denormal(False)
+    assert flag[0] == 1
+
+
+@pytest.mark.parametrize(("name", "programs", "first"), LONG_LAUNCHES)
+def test_a_handler_that_returns_lets_the_kernel_go_on(launcher, on_signal, name, programs, first):
+    handled = []
+    flag = on_signal(lambda *_: (handled.append(int(flag[0])), flag.fill(2)))
+    launcher(name, ["*i32", "i64"])(programs, 1, 1, flag, first)
+    assert handled == [1]
+
+
+def test_ctrl_c_stops_a_grid_of_many_programs(launcher, on_signal):
+    flag = on_signal(signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        launcher("short_program", ["*i32", "i64"])(2**31 - 1, 2**20, 1, flag, 0)
+
+
+FAULT = """
+import ctypes, faulthandler, mmap, resource, sys, tempfile
+from tilewire import _runtime
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
+library = ctypes.CDLL(sys.argv[1])
+def launch(name, argument):
+    address = ctypes.addressof(ctypes.c_char.in_dll(library, name + "_kernel"))
+    _runtime.Launcher(address, ["*i32"])(4, 1, 1, argument)
+def truncated():
+    file = tempfile.TemporaryFile()
+    file.truncate(4096)
+    mapping = mmap.mmap(file.fileno(), 4096)
+    file.truncate(0)
+    return mapping
+"""
+
+
+def crash(library, script):
+    command = [sys.executable, "-c", FAULT + script, library._name]
+    return subprocess.run(command, capture_output=True, text=True, timeout=300)
+
+
+@pytest.mark.parametrize("name", ["fault_program", "fault_fiber"])
+@pytest.mark.parametrize(
+    ("argument", "number"),
+    [("8", signal.SIGSEGV), ("truncated()", signal.SIGBUS), ("b'1234'", signal.SIGSEGV)],
+    ids=["stray", "truncated file", "stack overflow"],
+)
+def test_a_memory_fault_names_the_kernel_and_the_program(library, name, argument, number):
+    result = crash(library, f"launch('{name}', {argument})")
+    assert result.returncode == -number
+    assert f"memory fault ({number.name} at 0x" in result.stderr
+    assert f"kernel `{name}`, program (3, 0, 0)" in result.stderr
+    assert "--check" in result.stderr
+
+
+@pytest.mark.parametrize("is_earlier", [True, False])
+@pytest.mark.parametrize("in_kernel", [True, False])
+def test_pythons_fault_handler_still_runs(library, is_earlier, in_kernel):
+    steps = ["faulthandler.enable()", "launch('fault_program', bytes(4))"]
+    last = "launch('fault_program', 8)" if in_kernel else "ctypes.string_at(8)"
+    result = crash(library, "\n".join([*(steps if is_earlier else reversed(steps)), last]))
+    assert result.returncode == -signal.SIGSEGV
+    assert "Fatal Python error: Segmentation fault" in result.stderr
+    assert result.stderr.count("kernel `fault_program`") == in_kernel
 
 
 LAUNCH = """

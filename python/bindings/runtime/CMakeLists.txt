@@ -9,5 +9,7 @@ tilewire_python_extension(_runtime
     module.cpp
     mosaic.cpp
     repeats.cpp
+    tensors.cpp
+    warm_launch.cpp
   DEPENDS tilewire
 )

@@ -1,9 +1,12 @@
 #include "python/bindings/runtime/kernel_arguments.h"
 
+#include "python/bindings/runtime/tensors.h"
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <string_view>
+#include <utility>
 
 namespace nb = nanobind;
 
@@ -145,7 +148,9 @@ Parameter Parameter::parse(nb::handle type, const std::string &name) {
   return parameter;
 }
 
-KernelArguments::KernelArguments() { packed.reserve(64); }
+KernelArguments::KernelArguments(std::span<const KnownTensor> known) : known(known) {
+  packed.reserve(64);
+}
 
 KernelArguments::~KernelArguments() {
   for (Py_buffer &buffer : buffers)
@@ -191,10 +196,14 @@ void KernelArguments::appendTuple(const Parameter &parameter, nb::handle value) 
 }
 
 uint64_t KernelArguments::addressOf(const Parameter &parameter, nb::handle value) {
+  if (!known.empty() && known.front().tensor.is(value))
+    return std::exchange(known, known.subspan(1)).front().address;
   if (value.is_none())
     return 0;
   if (PyLong_Check(value.ptr()))
     return packInteger(parameter, value);
+  if (const auto tensor = describePlainTensor(value))
+    return reinterpret_cast<uintptr_t>(tensor->data);
   if (PyObject_CheckBuffer(value.ptr()) != 0) {
     Py_buffer &buffer = buffers.emplace_front();
     // Without the format, which NumPy cannot state for types such as bfloat16.
@@ -203,6 +212,8 @@ uint64_t KernelArguments::addressOf(const Parameter &parameter, nb::handle value
     // A NumPy integer is an address, not an array that holds one.
     if (buffer.ndim == 0 && !nb::hasattr(value, "__len__"))
       return packInteger(parameter, value);
+    if (buffer.readonly != 0 && buffer.len != 0 && parameter.isWritten)
+      refuse(PyExc_ValueError, parameter, "is read-only, but the kernel may write to it");
     return reinterpret_cast<uintptr_t>(buffer.buf);
   }
   static const nb::handle dataPtr = PyUnicode_InternFromString("data_ptr");
@@ -210,6 +221,7 @@ uint64_t KernelArguments::addressOf(const Parameter &parameter, nb::handle value
   if (method.is_none())
     refuseType(parameter, value, "a tensor, an array, an address or None");
   requireCpu(parameter, value);
+  requireMemory("argument " + parameter.name, value);
   return packInteger(parameter, method());
 }
 

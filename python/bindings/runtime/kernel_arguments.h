@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <forward_list>
 #include <memory_resource>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct Parameter {
   static Parameter parse(nanobind::handle type, const std::string &name);
 
   Kind kind = Kind::Constant;
+  // Whether the kernel is known to store through this pointer, or to pass it to code that may.
+  bool isWritten = false;
   int bits = 0;
   int exponentBits = 0;
   std::string name;
@@ -30,10 +33,17 @@ struct Parameter {
   std::vector<Parameter> elements;
 };
 
+// A tensor that has been found fit for a CPU kernel.
+struct KnownTensor {
+  nanobind::handle tensor;
+  uint64_t address;
+};
+
 // The arguments of one launch. It holds their buffers, so that no other thread can resize them.
 class KernelArguments {
 public:
-  KernelArguments();
+  // `known` holds some of the tensors that will be appended, in their order.
+  explicit KernelArguments(std::span<const KnownTensor> known = {});
   KernelArguments(const KernelArguments &) = delete;
   KernelArguments &operator=(const KernelArguments &) = delete;
   ~KernelArguments();
@@ -54,6 +64,7 @@ private:
   void appendTuple(const Parameter &parameter, nanobind::handle value);
   uint64_t addressOf(const Parameter &parameter, nanobind::handle value);
 
+  std::span<const KnownTensor> known;
   // Enough that an ordinary launch allocates nothing.
   alignas(std::max_align_t) std::array<std::byte, 4096> storage;
   std::pmr::monotonic_buffer_resource memory{storage.data(), storage.size()};

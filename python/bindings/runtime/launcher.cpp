@@ -1,6 +1,10 @@
 #include "python/bindings/runtime/launcher.h"
 
+#include "python/bindings/runtime/tensors.h"
 #include "runtime/driver/cpu/launch_request.h"
+#include "runtime/driver/cpu/signals.h"
+
+#include <nanobind/stl/string.h>
 
 #include <algorithm>
 #include <stdexcept>
@@ -21,16 +25,14 @@ int threadCount() {
   return threads;
 }
 
-int32_t gridExtent(nb::handle value) {
-  const Py_ssize_t extent = PyNumber_AsSsize_t(value.ptr(), nullptr);
-  if (extent == -1 && PyErr_Occurred() != nullptr) {
-    nb::chain_error(PyExc_TypeError, "the sizes of a grid must be integers");
-    throw nb::python_error();
+// Visits the parameters that have a slot, in the order of their slots.
+void markWritten(std::vector<Parameter> &parameters, const nb::set &written, size_t &slot) {
+  for (Parameter &parameter : parameters) {
+    if (parameter.kind == Parameter::Kind::Tuple)
+      markWritten(parameter.elements, written, slot);
+    else if (parameter.kind != Parameter::Kind::Constant)
+      parameter.isWritten = written.contains(slot++);
   }
-  if (extent < 0 || extent > INT32_MAX)
-    throw std::invalid_argument("the sizes of a grid must be from 0 to 2^31 - 1, but one is " +
-                                std::string(nb::str(value).c_str()));
-  return static_cast<int32_t>(extent);
 }
 
 nb::dict kernelSymbols() {
@@ -47,6 +49,18 @@ nb::dict kernelSymbols() {
 
 } // namespace
 
+int32_t gridExtent(nb::handle value) {
+  const Py_ssize_t extent = PyNumber_AsSsize_t(value.ptr(), nullptr);
+  if (extent == -1 && PyErr_Occurred() != nullptr) {
+    nb::chain_error(PyExc_TypeError, "the sizes of a grid must be integers");
+    throw nb::python_error();
+  }
+  if (extent < 0 || extent > INT32_MAX)
+    throw std::invalid_argument("the sizes of a grid must be from 0 to 2^31 - 1, but one is " +
+                                std::string(nb::str(value).c_str()));
+  return static_cast<int32_t>(extent);
+}
+
 bool signalHandlerRaised() {
   // Only the main thread runs handlers, and another may outlive the interpreter.
   if (gettid() != getpid())
@@ -55,7 +69,8 @@ bool signalHandlerRaised() {
   return PyErr_CheckSignals() != 0;
 }
 
-Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names)
+Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names,
+                   const nb::iterable &writtenSlots)
     : kernel(reinterpret_cast<const TilewireKernel *>(descriptor)) {
   if (kernel == nullptr)
     throw nb::value_error("the kernel's address is null");
@@ -66,16 +81,28 @@ Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb
                                  : "`" + std::string(nb::str(names[index]).c_str()) + "`";
     parameters.push_back(Parameter::parse(type, name));
   }
+  size_t slot = 0;
+  markWritten(parameters, nb::set(writtenSlots), slot);
+  code = mappingOf(reinterpret_cast<const void *>(kernel->run));
 }
 
 void Launcher::call(nb::handle x, nb::handle y, nb::handle z, const nb::args &values) const {
+  std::vector<nb::handle> handles;
+  handles.reserve(values.size());
+  for (const nb::handle value : values)
+    handles.push_back(value);
+  launch({gridExtent(x), gridExtent(y), gridExtent(z)}, handles, {});
+}
+
+void Launcher::launch(std::array<int32_t, 3> grid, std::span<const nb::handle> values,
+                      std::span<const KnownTensor> known) const {
   if (values.size() != parameters.size())
     nb::raise_type_error("kernel `%s` takes %zu arguments, but got %zu", kernel->name,
                          parameters.size(), values.size());
-  KernelArguments arguments;
+  KernelArguments arguments(known);
   for (size_t index = 0; index < parameters.size(); ++index)
     arguments.append(parameters[index], values[index]);
-  run({gridExtent(x), gridExtent(y), gridExtent(z)}, threadCount(), arguments);
+  run(grid, threadCount(), arguments);
 }
 
 void Launcher::run(std::array<int32_t, 3> grid, int threads,
@@ -85,10 +112,11 @@ void Launcher::run(std::array<int32_t, 3> grid, int threads,
                               .arguments = arguments.slots(),
                               .threads = threads,
                               .workload = arguments.workload(),
-                              .interrupted = signalHandlerRaised};
+                              .interrupted = signalHandlerRaised,
+                              .code = code};
   const TilewireLaunchStatus status = [&] {
     const nb::gil_scoped_release unlocked;
-    return launch(request);
+    return tilewire::launch(request);
   }();
   if (status == TILEWIRE_LAUNCH_OK)
     return;
@@ -130,9 +158,11 @@ void BoundLaunch::finish(KernelArguments &arguments, size_t given) const {
 
 void bindLauncher(nb::module_ &module) {
   nb::class_<Launcher>(module, "Launcher", "Launches one compiled kernel.")
-      .def(nb::init<uintptr_t, const nb::iterable &, const nb::object &>(),
+      .def(nb::init<uintptr_t, const nb::iterable &, const nb::object &, const nb::iterable &>(),
            nb::arg("descriptor_address"), nb::arg("signature"), nb::arg("names") = nb::none(),
+           nb::arg("written_slots") = nb::tuple(),
            "`signature` has a Triton type for each argument, and `names` a name for messages. "
+           "A read-only array is refused in one of `written_slots`. "
            "The kernel's code must outlive the launcher.")
       .def("__call__", &Launcher::call,
            "Takes the grid's three sizes, then the arguments. Returns when the grid has run.");
@@ -140,6 +170,8 @@ void bindLauncher(nb::module_ &module) {
       .def(nb::init<Launcher, nb::handle, nb::tuple>(), nb::arg("launcher"), nb::arg("programs"),
            nb::arg("last"))
       .def("__call__", &BoundLaunch::call, "Takes the first arguments.");
+  module.def("require_memory", requireMemory, nb::arg("subject"), nb::arg("value").none(),
+             "Raises ValueError for a tensor whose memory does not hold its values.");
   module.def("kernel_symbols", kernelSymbols,
              "The addresses of the runtime's functions that compiled kernels call, by name.");
   module.def("num_threads", threadCount, "The most threads that a launch from this thread uses.");

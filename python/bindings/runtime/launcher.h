@@ -10,11 +10,13 @@ namespace tilewire::python {
 
 class Launcher {
 public:
-  Launcher(uintptr_t descriptor, const nanobind::iterable &signature,
-           const nanobind::object &names);
+  Launcher(uintptr_t descriptor, const nanobind::iterable &signature, const nanobind::object &names,
+           const nanobind::iterable &writtenSlots);
 
   void call(nanobind::handle x, nanobind::handle y, nanobind::handle z,
             const nanobind::args &values) const;
+  void launch(std::array<int32_t, 3> grid, std::span<const nanobind::handle> values,
+              std::span<const KnownTensor> known) const;
 
 private:
   friend class BoundLaunch;
@@ -22,6 +24,7 @@ private:
   void run(std::array<int32_t, 3> grid, int threads, const KernelArguments &arguments) const;
 
   const TilewireKernel *kernel;
+  std::span<const std::byte> code;
   std::vector<Parameter> parameters;
 };
 
@@ -45,9 +48,10 @@ private:
   KernelArguments packed;
 };
 
-// Adds Launcher, BoundLaunch, kernel_symbols and num_threads.
-// For a launch's `interrupted`. A handler's exception stays pending on this thread until it has
-// ended.
+int32_t gridExtent(nanobind::handle value);
+
+// For a launch's `interrupted`. A handler's exception stays pending on this thread until the launch
+// has ended.
 bool signalHandlerRaised();
 
 void bindLauncher(nanobind::module_ &module);

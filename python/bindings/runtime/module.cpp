@@ -7,6 +7,7 @@
 #include "python/bindings/runtime/launcher.h"
 #include "python/bindings/runtime/mosaic.h"
 #include "python/bindings/runtime/repeats.h"
+#include "python/bindings/runtime/warm_launch.h"
 #include "runtime/base/error.h"
 
 #include <nanobind/nanobind.h>
@@ -49,4 +50,5 @@ NB_MODULE(_runtime, module) {
   tilewire::python::bindLauncher(module);
   tilewire::python::bindMosaic(module);
   tilewire::python::bindRepeats(module);
+  tilewire::python::bindWarmLaunch(module);
 }

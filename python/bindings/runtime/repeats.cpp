@@ -1,6 +1,7 @@
 #include "python/bindings/runtime/repeats.h"
 
 #include "python/bindings/runtime/launcher.h"
+#include "python/bindings/runtime/tensors.h"
 #include "runtime/pe/current.h"
 
 #include <nanobind/ndarray.h>
@@ -18,23 +19,6 @@ namespace {
 
 constexpr int kMostDimensions = 8;
 constexpr uint64_t kMixer = 0x9e3779b97f4a7c15;
-
-// The start of DLPack's DLPackExchangeAPI, version 1.
-struct TensorExchange {
-  uint32_t major, minor;
-  const void *previous, *allocate, *toManaged, *fromManaged;
-  int (*describe)(void *tensor, nb::dlpack::dltensor *description);
-};
-
-const TensorExchange *exchangeOf(nb::handle tensor) {
-  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
-  const nb::object capsule = nb::getattr(tensor.type(), name, nb::none());
-  if (PyCapsule_IsValid(capsule.ptr(), "dlpack_exchange_api") == 0)
-    return nullptr;
-  const auto *exchange = static_cast<const TensorExchange *>(
-      PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
-  return exchange->major == 1 && exchange->describe != nullptr ? exchange : nullptr;
-}
 
 struct Form {
   // The address of a NumPy dtype, or the bits of DLPack's.
@@ -74,17 +58,12 @@ std::optional<Operand> readArray(nb::handle array) {
 }
 
 std::optional<Operand> readTensor(nb::handle tensor) {
-  const TensorExchange *exchange = exchangeOf(tensor);
-  nb::dlpack::dltensor seen;
-  if (exchange == nullptr || exchange->describe(tensor.ptr(), &seen) != 0) {
-    PyErr_Clear();
+  const std::optional<nb::dlpack::dltensor> described = describePlainTensor(tensor);
+  if (!described || described->ndim > kMostDimensions)
     return {};
-  }
-  if (seen.device.device_type != nb::device::cpu::value || seen.ndim > kMostDimensions ||
-      seen.data == nullptr)
-    return {};
+  const nb::dlpack::dltensor &seen = *described;
   Operand operand{{std::bit_cast<uint32_t>(seen.dtype), seen.ndim},
-                  reinterpret_cast<intptr_t>(seen.data) + static_cast<int64_t>(seen.byte_offset)};
+                  reinterpret_cast<intptr_t>(seen.data)};
   int64_t count = 1;
   for (int axis = seen.ndim; axis-- > 0; count *= seen.shape[axis]) {
     if (seen.strides != nullptr && seen.strides[axis] != count && seen.shape[axis] != 1)

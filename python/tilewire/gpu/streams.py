@@ -46,12 +46,17 @@ def _copy(function: str, dest: Any, source: Any) -> tuple[int, int, int]:
         raise ValueError(f"{function}: `dest` and `source` must have one shape and type")
     if not (_is_contiguous(dest) and _is_contiguous(source)):
         raise ValueError(f"{function}: `dest` and `source` must be contiguous")
+    if isinstance(dest, np.ndarray) and not dest.flags.writeable:
+        raise ValueError(f"{function}: `dest` is read-only")
+    _runtime.require_memory(f"{function}: `dest`", dest)
+    _runtime.require_memory(f"{function}: `source`", source)
     return address_of(dest), address_of(source), dest.nbytes
 
 
 def _word(function: str, signal: Any) -> tuple[int, int]:
     if signal.nbytes != signal.itemsize or _kind(signal) not in "iu" or signal.nbytes not in (4, 8):
         raise TypeError(f"{function}: `signal` must be one integer of 32 or 64 bits")
+    _runtime.require_memory(f"{function}: `signal`", signal)
     return address_of(signal), signal.itemsize
 
 

@@ -52,9 +52,6 @@ def _collides(plan: Plan, source: Any, out: Any) -> bool:
 
 
 def _remember(group: Group, plan: Plan, call: tuple[Any, ...], source: Any) -> None:
-    # These can be contiguous, and yet stand for their own negation or conjugate.
-    if not isinstance(source, np.ndarray) and (source.numel() == 1 or source.is_complex()):
-        return
     pe_locals.repeats.add(
         *call,
         source,

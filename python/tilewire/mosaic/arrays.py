@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire import memory
+from tilewire import _runtime, memory
 
 # The names of NumPy, ml_dtypes and PyTorch, by MLIR's. Its integers have no sign.
 DTYPES = {
@@ -38,6 +38,7 @@ class Argument:
             raise ValueError(f"argument {index} is on {value.device}, but the kernel is for a CPU")
         if not (value.flags.c_contiguous if is_numpy else value.is_contiguous()):
             raise ValueError(f"argument {index} must be contiguous, in row-major order")
+        _runtime.require_memory(f"argument {index}", value)
         name = str(value.dtype).removeprefix("torch.")
         element = element_named(name)
         self._value = self.memory = value

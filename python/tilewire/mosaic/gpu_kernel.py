@@ -23,6 +23,7 @@ def _describe(index: int, tensor: Any) -> tuple[int, str, Any, bool]:
         raise TypeError(f"argument {index} must be a PyTorch tensor on a GPU, not {found}")
     if not tensor.is_contiguous():
         raise ValueError(f"argument {index} must be contiguous, in row-major order")
+    _runtime.require_memory(f"argument {index}", tensor)
     element = element_named(str(tensor.dtype).removeprefix("torch."))
     return tensor.data_ptr(), element, tensor.shape, True
 

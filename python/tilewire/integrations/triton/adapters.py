@@ -15,7 +15,7 @@ from triton.runtime import JITFunction, driver
 from triton.runtime.cache import _base32
 
 from tilewire import checking
-from tilewire.integrations.triton import arrays
+from tilewire.integrations.triton import arrays, warm_launch
 from tilewire.integrations.triton.compiler import compile_ttir
 from tilewire.integrations.triton.kernel_cache import KernelCache
 from tilewire.integrations.triton.launcher import LoadedKernel
@@ -113,3 +113,5 @@ def install() -> None:
     _hide_kernels_from_gpus(CompiledKernel)
     if checking.ENABLED:
         _key_kernels_by_file(JITFunction)
+    else:
+        warm_launch.install()

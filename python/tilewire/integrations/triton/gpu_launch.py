@@ -17,9 +17,12 @@ from triton.runtime import JITFunction, driver
 
 from tilewire import _runtime
 from tilewire.device_library import device_functions
+from tilewire.integrations.triton import versions
 
 _Activity = _runtime.gpu.Activity
 _HANDLES = ("_run", "module", "function", "n_regs", "n_spills", "n_max_threads")
+# After the function, a launcher takes two kinds of metadata and two hooks.
+_BEFORE_ARGUMENTS = 4
 
 _installing = threading.Lock()
 _compiling = threading.RLock()
@@ -69,7 +72,11 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
         any(each.callers == "grid" for each in called),
     )
 
+    subjects = [f"argument `{name}`" for name in kernel.src.signature]
+
     def launch_for_pe(x: int, y: int, z: int, stream: int, _: int, *rest: Any) -> None:
+        for subject, value in zip(subjects, rest[_BEFORE_ARGUMENTS:], strict=False):
+            _runtime.require_memory(subject, value)
         function = bound.begin_launch(x * y * z, stream, team.get())
         try:
             launch(x, y, z, stream, function, *rest)
@@ -125,6 +132,7 @@ def _ready_launcher(kernel: Any) -> Any:
 
 
 def install() -> None:
+    versions.require_supported()
     with _installing:
         if CompiledKernel.run.fget is not _ready_launcher:
             JITFunction._do_compile = _wrap_compiling(JITFunction._do_compile)

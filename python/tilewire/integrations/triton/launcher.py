@@ -87,8 +87,10 @@ class Signature:
 class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature = Signature(source)
+        self._written_slots = getattr(metadata, "written_slots", ())
         self._function: int | None = None
-        self._launch: Any = None
+        # The runtime's launcher, once there has been a launch.
+        self.native: Any = None
 
     def __call__(
         self,
@@ -107,16 +109,17 @@ class Launcher:
         if function is not self._function:
             from tilewire import _runtime
 
-            self._launch = _runtime.Launcher(function, self._signature.types, self._signature.names)
+            names, types = self._signature.names, self._signature.types
+            self.native = _runtime.Launcher(function, types, names, self._written_slots)
             if checking.ENABLED:
                 from tilewire.checking.arguments import described
 
-                self._launch = described(self._launch, self._signature.names, self._signature.types)
+                self.native = described(self.native, names, types)
             self._function = function
         if self._signature.has_descriptors:
             arguments = self._signature.expand(arguments)
         if enter_hook is not None:
             enter_hook(launch_metadata)
-        self._launch(x, y, z, *arguments)
+        self.native(x, y, z, *arguments)
         if exit_hook is not None:
             exit_hook(launch_metadata)
