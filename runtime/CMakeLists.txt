@@ -51,6 +51,7 @@ endfunction()
 
 add_subdirectory(base)
 add_subdirectory(bootstrap)
+add_subdirectory(collective)
 add_subdirectory(memory)
 add_subdirectory(transport)
 add_subdirectory(pe)

@@ -61,10 +61,10 @@ def _watched(array: Any) -> Any:
 def allocate(function: str, size: int, alignment: int = 1) -> int:
     if size < 0 or alignment < 0:
         raise ValueError(f"{function}: a size or an alignment cannot be negative")
-    if checking.ENABLED:
-        from tilewire.checking import collectives
+    if checking.ENABLED and hasattr(sys.modules.get("torch.distributed"), "ProcessGroup"):
+        from tilewire.integrations.torch import checked_order
 
-        collectives.observe()
+        checked_order.observe_pytorch()
     return _runtime.allocate(function, min(size, _TOO_LARGE), min(alignment, _TOO_LARGE))
 
 

@@ -20,7 +20,15 @@ def raise_if_failed() -> None:
         workspace.raise_if_failed()
 
 
+def forget_team(team: int) -> None:
+    if workspace := workspaces.get(_runtime.pe_key()):
+        workspace.forget(f"team {team}")
+
+
 def release() -> None:
+    if workspace := workspaces.get(_runtime.pe_key()):
+        for group in list(workspace.users):
+            group.shutdown()
     repeats.clear()
     workspaces.pop(_runtime.pe_key(), None)
     semaphores.pop(_runtime.pe_key(), None)

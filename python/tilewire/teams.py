@@ -18,7 +18,7 @@ def team_split_strided(parent: int, start: int, stride: int, size: int) -> int:
 
 def team_destroy(team: int) -> None:
     """Called by all the team's PEs."""
-    pe_locals.repeats.clear()
+    pe_locals.forget_team(team)
     _runtime.team_destroy(team)
 
 

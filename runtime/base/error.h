@@ -20,6 +20,8 @@ public:
     Invalid,
     // The caller gave a kernel too few or too many arrays, or the wrong elements.
     WrongType,
+    // The members of a team did not make the same call.
+    Mismatch,
     HeapFull,
     OutOfResources,
   };

@@ -85,6 +85,11 @@ constexpr JobHooks kHooks{stateForLaunch, reasonToStop, forgetPrograms};
 
 Pe *currentPe() { return hasOwnPe ? ownPe : firstPe.load(std::memory_order_acquire); }
 
+void actFor(Pe &pe) {
+  hasOwnPe = true;
+  ownPe = &pe;
+}
+
 Pe &requirePe(const char *function) {
   if (Pe *pe = currentPe())
     return *pe;

@@ -17,6 +17,9 @@ Pe &initialize(const Identity &identity, const Settings &settings);
 // Finalizes and forgets the current PE, if there is one. No other thread may be using it.
 void finalize();
 
+// Makes a PE the calling thread's own, for a thread that works for it.
+void actFor(Pe &pe);
+
 // Null before init and after finalize.
 Pe *currentPe();
 

@@ -113,6 +113,8 @@ void Pe::finalize() {
 }
 
 void Pe::leave() {
+  for (const std::function<void()> &finish : std::exchange(beforeLeaving, {}))
+    finish();
   // A PE that has been lost would never answer.
   if (roster.failure() == nullptr)
     device::quiet(HostPlatform(block, "finalize"));

@@ -50,6 +50,9 @@ public:
   [[noreturn]] void abort(int status);
   [[nodiscard]] std::optional<Roster::Abort> aborted() const { return roster.aborted(); }
 
+  // What must be sent before the PE leaves.
+  std::vector<std::function<void()>> beforeLeaving;
+
 private:
   Settings settings;
   Placement placement;

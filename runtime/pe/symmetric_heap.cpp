@@ -110,6 +110,12 @@ void SymmetricHeap::free(void *address) {
   quarantine.insert(offset);
 }
 
+void SymmetricHeap::renew(const void *address, size_t bytes) {
+  store->acquire(offsetOf(address), bytes);
+  if (checker != nullptr)
+    checker->renewed(offsetOf(address), bytes);
+}
+
 std::optional<size_t> SymmetricHeap::sizeOf(const void *address) const {
   const size_t offset = offsetOf(address);
   return quarantine.contains(offset) ? std::nullopt : freeList.sizeOf(offset);

@@ -29,6 +29,9 @@ public:
   // Waits for every PE before it frees.
   void free(void *address);
 
+  // Zeroes part of this PE's copy of a block, which no PE uses any more. Not collective.
+  void renew(const void *address, size_t bytes);
+
   // The size that was asked for, if an allocation starts at `address`. Not collective.
   [[nodiscard]] std::optional<size_t> sizeOf(const void *address) const;
 

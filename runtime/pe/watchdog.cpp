@@ -1,11 +1,13 @@
 #include "runtime/pe/watchdog.h"
 
 #include "abi/kernel_abi.h"
+#include "runtime/base/backoff.h"
 #include "runtime/base/text.h"
 #include "runtime/driver/cpu/job_hooks.h"
 
 #include <array>
 #include <sstream>
+#include <utility>
 
 namespace tilewire {
 namespace {
@@ -19,17 +21,26 @@ constexpr uint64_t kSilence = 400 * kMillisecond;
 constexpr uint64_t kStuck = 500 * kMillisecond;
 constexpr uint64_t kPollingDelay = 300 * kMillisecond;
 
+thread_local const std::atomic<uint64_t> *threadLimit = nullptr;
+
+std::string timedOutAfter(uint64_t timeout, const char *source) {
+  std::ostringstream text;
+  text << "it timed out after " << static_cast<double>(timeout) / Settings::kSecond << " s ("
+       << source << ")";
+  return text.str();
+}
+
 } // namespace
 
+Watchdog::ThreadLimit::ThreadLimit(const std::atomic<uint64_t> &timeout)
+    : outer(std::exchange(threadLimit, &timeout)) {}
+
+Watchdog::ThreadLimit::~ThreadLimit() { threadLimit = outer; }
+
 std::string Watchdog::check(TilewireWait &wait) {
-  const uint64_t now = tilewire_program_clock();
   if (wait.since == 0)
-    wait.since = now;
-  const uint64_t waited = now - wait.since;
-  std::string reason =
-      waited >= settings.timeout && now < settings.deadline ? timedOut() : hopeless(now, 0);
-  if (reason.empty() && waited >= kLookInterval && wait.sender >= 0 && roster.hasLeft(wait.sender))
-    reason = whoHasLeft();
+    wait.since = tilewire_program_clock();
+  std::string reason = reasonToEnd(wait.since, wait.sender);
   // The waiter polls once more before it fails, and so sees a barrier that the other program
   // passed.
   if (reason.empty() && wait.sender == state.pe && launchHasEndedProgram())
@@ -38,11 +49,22 @@ std::string Watchdog::check(TilewireWait &wait) {
   return reason.empty() ? reason : describe(wait) + ", but " + reason;
 }
 
+std::string Watchdog::reasonToEnd(uint64_t since, int sender) {
+  const uint64_t now = tilewire_program_clock(), waited = now - since;
+  const uint64_t own = threadLimit != nullptr ? threadLimit->load() : kNoLimit;
+  if (own == kAborted)
+    return "its group was aborted";
+  const bool isOwn =
+      own < settings.timeout || (own != kNoLimit && settings.timeout == Settings().timeout);
+  if (waited >= (isOwn ? own : settings.timeout) && now < settings.deadline)
+    return isOwn ? timedOutAfter(own, "the group's timeout") : timedOut();
+  const std::string reason = hopeless(now, 0);
+  const bool isAlone = waited >= kLookInterval && sender >= 0 && roster.hasLeft(sender);
+  return reason.empty() && isAlone ? whoHasLeft() : reason;
+}
+
 std::string Watchdog::timedOut() const {
-  std::ostringstream text;
-  text << "it timed out after " << static_cast<double>(settings.timeout) / Settings::kSecond
-       << " s (TILEWIRE_TIMEOUT)";
-  return text.str();
+  return timedOutAfter(settings.timeout, "TILEWIRE_TIMEOUT");
 }
 
 std::string Watchdog::obstacle(int sender) {

@@ -14,11 +14,30 @@ namespace tilewire {
 // Both checks return an empty string while there is hope.
 class Watchdog {
 public:
+  static constexpr uint64_t kNoLimit = UINT64_MAX, kAborted = 0;
+
+  // While this lives, the calling thread's waits have a group's timeout, in nanoseconds, or
+  // TILEWIRE_TIMEOUT if that is set and shorter. Another thread may change the value meanwhile.
+  class ThreadLimit {
+  public:
+    explicit ThreadLimit(const std::atomic<uint64_t> &timeout);
+    ThreadLimit(const ThreadLimit &) = delete;
+    ThreadLimit &operator=(const ThreadLimit &) = delete;
+    ~ThreadLimit();
+
+  private:
+    const std::atomic<uint64_t> *outer;
+  };
+
   Watchdog(const TilewireState &state, Roster &roster, const Settings &settings)
       : state(state), roster(roster), settings(settings) {}
 
   // For a wait of the device library, which knows what it waits for.
   std::string check(TilewireWait &wait);
+
+  // For any other wait that began at `since`, and that only `sender` can end, or any PE if it is
+  // -1.
+  std::string reasonToEnd(uint64_t since, int sender);
 
   // For a kernel's own polling loop. It speaks late, so that a wait that knows more speaks first.
   std::string checkPolling();

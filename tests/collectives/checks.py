@@ -18,7 +18,7 @@ import tilewire
 from gpu.capturing import capture
 from tilewire import kernels
 from tilewire.kernels import MismatchError, tiles
-from tilewire.kernels.workspace import group_of
+from tilewire.kernels.group import group_of
 
 ALGORITHMS = ("one_shot", "two_shot", "ring")
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 2**-10, torch.bfloat16: 2**-7}

@@ -1,5 +1,6 @@
 tilewire_python_extension(_runtime
   SOURCES
+    channels.cpp
     check.cpp
     gpu.cpp
     host_streams.cpp

@@ -2,10 +2,12 @@
 
 #include "runtime/driver/checked/checked_runner.h"
 #include "runtime/driver/checked/checker.h"
+#include "runtime/driver/checked/events.h"
 #include "runtime/driver/checked/host.h"
 #include "runtime/pe/current.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -67,6 +69,16 @@ void access(uint64_t first, uint64_t elementBytes, const std::vector<int64_t> &s
     check::hostAccess(pe->state(), writes ? "write" : "read", first, elementBytes, axes, writes);
 }
 
+// The bound function does nothing unless the job is checked.
+template <class... Arguments>
+void bindEvent(nb::module_ &module, const char *name,
+               void (*function)(check::Checker &, Arguments...)) {
+  module.def(name, [function](Arguments... arguments) {
+    if (Pe *pe = currentPe(); pe != nullptr && check::isEnabled)
+      function(check::Checker::of(&pe->state()), arguments...);
+  });
+}
+
 } // namespace
 
 void bindCheck(nb::module_ &module) {
@@ -88,14 +100,10 @@ void bindCheck(nb::module_ &module) {
         return pe != nullptr && check::hostWriteFlag(pe->state(), address, bytes, value);
       },
       Waits());
-  checker.def("enter_collective", [] {
-    if (Pe *pe = currentPe())
-      check::hostEnterForeignCollective(pe->state());
-  });
-  checker.def("leave_collective", [] {
-    if (Pe *pe = currentPe())
-      check::hostLeaveForeignCollective(pe->state());
-  });
+  bindEvent(checker, "release", check::releaseEvent);
+  bindEvent(checker, "expect", check::expectEvent);
+  bindEvent(checker, "acquire", check::acquireEvent);
+  bindEvent(checker, "work_in_background", check::workInBackground);
 }
 
 } // namespace tilewire::python

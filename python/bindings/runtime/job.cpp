@@ -107,6 +107,7 @@ void bindHeap(nb::module_ &module) {
   module.def("is_symmetric", [](uintptr_t address) {
     return device::contains(kernelState("is_symmetric").heap, toPointer(address), 0);
   });
+  module.def("heap_bytes", [] { return kernelState("heap_bytes").heap.bytes; });
   module.def("remote_address", remoteAddress);
   module.def("view", view);
 }

@@ -1,5 +1,6 @@
 // The `_runtime` extension. Each file beside this one binds one part of the runtime.
 
+#include "python/bindings/runtime/channels.h"
 #include "python/bindings/runtime/check.h"
 #include "python/bindings/runtime/gpu.h"
 #include "python/bindings/runtime/host_streams.h"
@@ -12,23 +13,32 @@
 
 #include <nanobind/nanobind.h>
 
+#include <map>
+
 namespace nb = nanobind;
 using tilewire::Error;
 
 namespace {
 
-void raiseInPython(const std::exception_ptr &thrown, void *heapFullError) {
+// The Python exception for each kind of error.
+std::map<Error::Kind, PyObject *> exceptionTypes;
+
+void addException(nb::module_ &module, Error::Kind kind, const std::string &name,
+                  nb::handle bases) {
+  exceptionTypes[kind] =
+      PyErr_NewException(("tilewire._runtime." + name).c_str(), bases.ptr(), nullptr);
+  module.attr(name.c_str()) = nb::handle(exceptionTypes[kind]);
+}
+
+void raiseInPython(const std::exception_ptr &thrown, void * /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error &error) {
     // A signal handler that has interrupted the call has left its own exception.
     if (PyErr_Occurred() != nullptr)
       return;
-    PyObject *type = error.kind == Error::Invalid     ? PyExc_ValueError
-                     : error.kind == Error::WrongType ? PyExc_TypeError
-                     : error.kind == Error::HeapFull  ? static_cast<PyObject *>(heapFullError)
-                                                      : PyExc_RuntimeError;
-    PyErr_SetString(type, error.what());
+    const auto type = exceptionTypes.find(error.kind);
+    PyErr_SetString(type != exceptionTypes.end() ? type->second : PyExc_RuntimeError, error.what());
   }
 }
 
@@ -36,13 +46,13 @@ void raiseInPython(const std::exception_ptr &thrown, void *heapFullError) {
 
 NB_MODULE(_runtime, module) {
   module.doc() = "Bindings of Tilewire's runtime.";
-  const nb::tuple bases =
-      nb::make_tuple(nb::handle(PyExc_MemoryError), nb::handle(PyExc_RuntimeError));
-  PyObject *heapFullError =
-      PyErr_NewException("tilewire._runtime.HeapFullError", bases.ptr(), nullptr);
-  module.attr("HeapFullError") = nb::handle(heapFullError);
-  nb::register_exception_translator(raiseInPython, heapFullError);
+  exceptionTypes = {{Error::Invalid, PyExc_ValueError}, {Error::WrongType, PyExc_TypeError}};
+  addException(module, Error::Mismatch, "MismatchError", PyExc_ValueError);
+  addException(module, Error::HeapFull, "HeapFullError",
+               nb::make_tuple(nb::handle(PyExc_MemoryError), nb::handle(PyExc_RuntimeError)));
+  nb::register_exception_translator(raiseInPython);
 
+  tilewire::python::bindChannels(module);
   tilewire::python::bindCheck(module);
   tilewire::python::bindGpu(module);
   tilewire::python::bindHostStreams(module);

@@ -2,10 +2,12 @@
 
 #include "python/bindings/runtime/launcher.h"
 #include "python/bindings/runtime/tensors.h"
+#include "runtime/collective/channel.h"
 #include "runtime/pe/current.h"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 
 #include <bit>
 #include <memory>
@@ -93,10 +95,11 @@ struct Recipe {
   Call call;
   // Keeps `call.form.type` from naming another.
   nb::object dtype;
-  nb::object launch, greeting;
+  nb::object launch, handshake;
   int64_t outBytes;
   std::optional<int64_t> inPlaceAt;
   const volatile int64_t *status;
+  std::shared_ptr<Channel> channel;
   nb::object makeOut, check;
 
   [[nodiscard]] bool accepts(const Operand &source, const Operand &out) const {
@@ -105,8 +108,18 @@ struct Recipe {
            (distance == inPlaceAt || distance <= -out.bytes || distance >= source.bytes);
   }
 
-  void run(const nb::object &bound, std::initializer_list<uint64_t> addresses) const {
-    nb::inst_ptr<BoundLaunch>(bound)->callOn(addresses);
+  void run(uint64_t source, uint64_t out) const {
+    channel->beginCollective();
+    try {
+      if (handshake.is_valid())
+        nb::inst_ptr<BoundLaunch>(handshake)->callOn({});
+      if (*status == 0)
+        nb::inst_ptr<BoundLaunch>(launch)->callOn({source, out});
+    } catch (...) {
+      channel->endCollective(true);
+      throw;
+    }
+    channel->endCollective(false);
     if (*status != 0)
       check();
   }
@@ -132,9 +145,9 @@ std::optional<uint64_t> hashOf(const Call &call) {
 class Repeats {
 public:
   void add(nb::object function, nb::object team, nb::object options, nb::handle source,
-           const BoundLaunch &launch, const BoundLaunch *greeting, int64_t outBytes,
-           std::optional<int64_t> inPlaceAt, uintptr_t status, nb::object makeOut,
-           nb::object check) {
+           const BoundLaunch &launch, const BoundLaunch *handshake, int64_t outBytes,
+           std::optional<int64_t> inPlaceAt, uintptr_t status, std::shared_ptr<Channel> channel,
+           nb::object makeOut, nb::object check) {
     const std::optional<Operand> operand = read(source);
     if (!operand)
       return;
@@ -145,8 +158,9 @@ public:
         clear();
       recipes[*hash] = std::make_shared<Recipe>(
           Recipe{std::move(call), dtypeOf(source), nb::find(launch),
-                 greeting != nullptr ? nb::find(*greeting) : nb::object(), outBytes, inPlaceAt,
-                 reinterpret_cast<int64_t *>(status), std::move(makeOut), std::move(check)});
+                 handshake != nullptr ? nb::find(*handshake) : nb::object(), outBytes, inPlaceAt,
+                 reinterpret_cast<int64_t *>(status), std::move(channel), std::move(makeOut),
+                 std::move(check)});
     }
   }
 
@@ -167,10 +181,7 @@ public:
     const std::optional<Operand> to = out.is(source) ? from : read(out);
     if (!to || !recipe->accepts(*from, *to))
       return nb::none();
-    if (recipe->greeting.is_valid())
-      recipe->run(recipe->greeting, {});
-    recipe->run(recipe->launch,
-                {static_cast<uint64_t>(from->address), static_cast<uint64_t>(to->address)});
+    recipe->run(from->address, to->address);
     return out;
   }
 
@@ -189,9 +200,10 @@ void bindRepeats(nb::module_ &module) {
   nb::class_<Repeats>(module, "Repeats", "Collectives that have been planned.")
       .def(nb::init<>())
       .def("add", &Repeats::add, nb::arg("function"), nb::arg("team"), nb::arg("options"),
-           nb::arg("source"), nb::arg("launch"), nb::arg("greeting").none(), nb::arg("out_bytes"),
-           nb::arg("in_place_at").none(), nb::arg("status_address"), nb::arg("make_out"),
-           nb::arg("check"), "`check` is called whenever a launch leaves the status nonzero.")
+           nb::arg("source"), nb::arg("launch"), nb::arg("handshake").none(), nb::arg("out_bytes"),
+           nb::arg("in_place_at").none(), nb::arg("status_address"), nb::arg("channel"),
+           nb::arg("make_out"), nb::arg("check"),
+           "`check` is called whenever a launch leaves the status nonzero.")
       .def("run", &Repeats::run, nb::arg("function"), nb::arg("team").none(), nb::arg("options"),
            nb::arg("source").none(), nb::arg("out").none(),
            "Returns the result, or None if the call is not known or its operands are not plain.")

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def _create(options: Any, _: Any) -> Any:
-    from tilewire.distributed.process_group import create
+    from tilewire.integrations.torch.process_group import create
 
     return create(options)
 

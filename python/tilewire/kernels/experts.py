@@ -4,16 +4,18 @@ The members first tell each other how many tokens each has for each expert. A to
 straight to its final row, and the rows are in the same order in every run.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
 import tilewire.language as tw
+from tilewire import _runtime
 from tilewire.kernels import operands
-from tilewire.kernels.operation import Operation
-from tilewire.kernels.wire import BAD_ROUTE, inbox, meet, pe_of, report, send
-from tilewire.kernels.workspace import Team
+from tilewire.kernels.group import Team
+from tilewire.kernels.operation import Operation, collective
+from tilewire.kernels.wire import BAD_ROUTE, PAGE, inbox, meet, pe_of, report, send
 from tilewire.teams import TEAM_WORLD
 
 # The elements that share a scale.
@@ -237,7 +239,8 @@ class ExpertExchange(Operation):
         self._most, self._hidden, self._top_k = max_tokens, hidden, top_k
         self._local = n_experts // self._size
         self._share = triton.next_power_of_2(triton.cdiv(n_experts, self._workspace.lanes))
-        if 4 * self._share > self._workspace.slot_bytes:
+        own = self._own.buffers.slot_pages * PAGE.value if self._own else math.inf
+        if 4 * self._share > min(_runtime.all_gather("ExpertExchange", TEAM_WORLD, own)):
             raise ValueError(f"{n_experts} experts are too many")
 
         rows, groups = (self._local, self._size * max_tokens), triton.cdiv(hidden, GROUP.value)
@@ -260,6 +263,7 @@ class ExpertExchange(Operation):
             "num_warps": 16,
         }
 
+    @collective
     def dispatch(self, tokens: Any, experts: Any) -> Dispatched:
         """Sends each row of `tokens` to the `top_k` experts in its row of `experts`, or -1."""
         with self._checking("dispatch"):
@@ -283,6 +287,7 @@ class ExpertExchange(Operation):
         self._group.check()
         return Dispatched(self._received, self._counts, self._scales if self._fp8 else None)
 
+    @collective
     def combine(self, results: Any, weights: Any, *, out: Any = None) -> Any:
         """Gives, for each token of the last `dispatch`, the weighted sum of its experts' results.
 

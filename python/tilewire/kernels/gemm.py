@@ -13,9 +13,9 @@ import tilewire.language as tw
 from tilewire.device_library import device_constants
 from tilewire.integrations.triton.calls import builtin, call
 from tilewire.kernels import operands, tiles
-from tilewire.kernels.operation import Operation
+from tilewire.kernels.group import Team
+from tilewire.kernels.operation import Operation, collective
 from tilewire.kernels.wire import ahead, meet, on_cpu, pe_of
-from tilewire.kernels.workspace import Team
 from tilewire.teams import TEAM_WORLD
 
 _AT_LEAST = device_constants("TILEWIRE_CMP_")["GE"]
@@ -254,6 +254,7 @@ class AllGatherGemm(_Gemm):
         pitch = triton.cdiv(max_rows, tiles.MOST_ROWS.value) * tiles.MOST_ROWS.value
         self._gathered = self._zeros((self._size * pitch, k), dtype)
 
+    @collective
     def __call__(self, a: Any, b: Any, *, out: Any = None) -> Any:
         with self._checking("__call__"):
             self._expect("a", a, (None, self._k))
@@ -292,6 +293,7 @@ class GemmReduceScatter(_Gemm):
         if self._workspace.networked:
             self._staged = self._zeros(self._partials.shape, dtype)
 
+    @collective
     def __call__(self, a: Any, b: Any, *, out: Any = None) -> Any:
         with self._checking("__call__"):
             self._expect("a", a, (None, None))

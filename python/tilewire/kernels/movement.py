@@ -11,6 +11,7 @@ import triton.language as tl
 
 import tilewire.language as tw
 from tilewire.kernels import operands
+from tilewire.kernels.group import Group, Team, group_of
 from tilewire.kernels.launch import bind
 from tilewire.kernels.plan import Plan, block_options, run
 from tilewire.kernels.wire import (
@@ -28,7 +29,6 @@ from tilewire.kernels.wire import (
     send,
     send_words,
 )
-from tilewire.kernels.workspace import Group, Team, group_of
 from tilewire.teams import TEAM_WORLD
 
 _BYTES = ("*i8", "*i8")
@@ -139,13 +139,13 @@ def move_uneven(source, out, sent, received, wire, BLOCK: tl.constexpr):
         wrong = _between(sent, me)[1] != _between(received, me)[1]
         for distance in range(1, wire.size):
             rank = ahead(wire, distance)
-            words = inbox(wire, rank, wire.flags)
+            words = inbox(wire, rank, wire.rounds)
             wrong |= tl.load(words) != _between(received, rank)[1]
             longest = tl.maximum(longest, tl.load(words + 1))
         # Only the receiver has seen a wrong count, and all must stop.
         _tell_all(wire, sent, wrong)
         for distance in range(1, wire.size):
-            wrong |= tl.load(inbox(wire, ahead(wire, distance), wire.flags) + 1) != 0
+            wrong |= tl.load(inbox(wire, ahead(wire, distance), wire.rounds) + 1) != 0
         if wrong:
             report(wire, COUNTS_DIFFER)
         else:
@@ -289,4 +289,5 @@ def all_to_all(
 def barrier(*, team: Team = TEAM_WORLD) -> None:
     """Waits for the members as any collective does: on a GPU, in the stream."""
     group = group_of("barrier", team)
-    group.meet(group.wire("barrier()"))
+    with group.exclusive:
+        group.meet(group.wire("barrier()"))

@@ -1,18 +1,30 @@
 """What the collectives that own symmetric buffers have in common."""
 
 import contextlib
+import functools
 import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tilewire import _runtime, memory, teams
 from tilewire.kernels import operands
+from tilewire.kernels.group import Group, Team, group_of
 from tilewire.kernels.launch import launch
 from tilewire.kernels.wire import Wire
-from tilewire.kernels.workspace import Group, Team, group_of
+
+
+def collective(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For the methods of an `Operation` that its team calls together."""
+
+    @functools.wraps(method)
+    def call(self: "Operation", *arguments: Any, **options: Any) -> Any:
+        with self._group.exclusive:
+            return method(self, *arguments, **options)
+
+    return call
 
 
 class Operation:
@@ -27,6 +39,21 @@ class Operation:
         world = group_of(name, teams.TEAM_WORLD)
         self._workspace = world.workspace
         self._is_torch = type(dtype).__module__ == "torch"
+        with world.exclusive:
+            self._agree(world, team, dtype, fp8, sizes)
+        seen = _runtime.all_gather(name, teams.TEAM_WORLD, self._own.size if self._own else 0)
+        if len(set(seen) - {0}) != 1:
+            raise ValueError(f"{name}: the PEs' teams must have one size, and have {seen}")
+        self._size = int(max(seen))
+        self._buffers: list[Any] = []
+        # Tells apart two that were made alike.
+        self._text += f" #{next(self._workspace.serial_numbers)}"
+
+    def _agree(
+        self, world: Group, team: Team, dtype: Any, fp8: bool | None, sizes: dict[str, int]
+    ) -> None:
+        """Raises on every PE unless all have good arguments, and the same."""
+        name = type(self).__name__
         try:
             self._dtype = operands.type_name(dtype if self._is_torch else np.dtype(dtype))
             if self._dtype not in ("float32", "float16", "bfloat16"):
@@ -40,13 +67,6 @@ class Operation:
         settings = [f"{key}={size}" for key, size in sizes.items()] + ["fp8"] * bool(fp8)
         self._text = f"{name}({', '.join(settings)}, {self._dtype})"
         world.agree(self._text)
-        seen = _runtime.all_gather(name, teams.TEAM_WORLD, self._own.size if self._own else 0)
-        if len(set(seen) - {0}) != 1:
-            raise ValueError(f"{name}: the PEs' teams must have one size, and have {seen}")
-        self._size = int(max(seen))
-        self._buffers: list[Any] = []
-        # Tells apart two that were made alike.
-        self._text += f" #{next(self._workspace.serial_numbers)}"
 
     def free(self) -> None:
         """Gives back the buffers. All PEs call this together."""

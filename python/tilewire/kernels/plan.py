@@ -9,8 +9,8 @@ import numpy as np
 
 from tilewire import checking, memory, pe_locals
 from tilewire.kernels import operands
+from tilewire.kernels.group import Group, Team, group_of
 from tilewire.kernels.wire import Wire
-from tilewire.kernels.workspace import Group, Team, group_of
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Plan:
     # Where the result may start, in bytes after the source, if they overlap.
     in_place_at: int | None = None
     # Comes first, where lanes could otherwise wait for ones that a peer does not run.
-    greeting: Callable[[], None] | None = None
+    handshake: Callable[[], None] | None = None
 
 
 Planner = Callable[..., Plan]
@@ -56,10 +56,11 @@ def _remember(group: Group, plan: Plan, call: tuple[Any, ...], source: Any) -> N
         *call,
         source,
         plan.launch,
-        plan.greeting,
+        plan.handshake,
         math.prod(plan.shape) * source.itemsize,
         plan.in_place_at,
-        group.workspace.status_address,
+        memory.address_of(plan.wire.status),
+        group.channel,
         lambda like: operands.empty(like, plan.shape),
         group.check,
     )
@@ -68,33 +69,36 @@ def _remember(group: Group, plan: Plan, call: tuple[Any, ...], source: Any) -> N
 def run(planner: Planner, team: Team, source: Any, out: Any, options: tuple[Any, ...]) -> Any:
     """Carries out a collective, whose planner takes the group, the source and the options."""
     result = _repeat(planner, team, options, source, out)
-    return _run_anew(planner, team, source, out, options) if result is None else result
-
-
-def _run_anew(planner: Planner, team: Team, source: Any, out: Any, options: tuple[Any, ...]) -> Any:
+    if result is not None:
+        return result
     function = planner.__name__.removeprefix("_plan_")
     group = group_of(function, team)
-    workspace = group.workspace
+    with group.exclusive:
+        return _run_anew(function, group, (planner, team, options), source, out)
+
+
+def _run_anew(function: str, group: Group, call: tuple[Any, ...], source: Any, out: Any) -> Any:
+    (planner, _, options), workspace = call, group.workspace
     try:
         operands.check_operand("tensor", source, workspace.device)
         key = (planner, group, source.shape, source.dtype, options)
         if (plan := workspace.plans.get(key)) is None:
             plan = workspace.plans[key] = planner(group, source, *options)
             if plan.lanes > 1 and not workspace.on_gpu:
-                plan.greeting = group.greeting(plan.wire)
+                plan.handshake = group.handshake(plan.wire)
         out = operands.empty(source, plan.shape) if out is None else out
         _check_out(group, plan, source, out)
     except (TypeError, ValueError) as error:
         group.refuse(function, error)
     if not workspace.on_gpu and not checking.ENABLED:
-        _remember(group, plan, (planner, team, options), source)
+        _remember(group, plan, call, source)
 
     result = out if operands.is_plain(out) else operands.empty(out, out.shape)
     source = operands.plain(source)
     if _collides(plan, source, result):
         source = operands.clone(source)
-    if plan.greeting is not None:
-        plan.greeting()
+    if plan.handshake is not None:
+        plan.handshake()
         group.check()
     plan.launch(source, result)
     group.check()

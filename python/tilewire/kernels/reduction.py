@@ -13,6 +13,7 @@ import triton.language as tl
 import tilewire.language as tw
 from tilewire.integrations.triton.calls import builtin
 from tilewire.kernels import operands
+from tilewire.kernels.group import Group, Team
 from tilewire.kernels.launch import bind
 from tilewire.kernels.plan import Plan, block_options, run
 from tilewire.kernels.wire import (
@@ -27,7 +28,6 @@ from tilewire.kernels.wire import (
     pe_of,
     send,
 )
-from tilewire.kernels.workspace import Group, Team
 from tilewire.teams import TEAM_WORLD
 
 _ON_ALL = ("sum", "product", "min", "max")
@@ -179,7 +179,7 @@ def two_shot(source, out, count, wire, OP: tl.constexpr, BLOCK: tl.constexpr, PU
 def ring(source, out, count, wire, OP: tl.constexpr, BLOCK: tl.constexpr):
     """Each part goes round once to collect its terms, and once more as the result."""
     at, left = lane_part(count)
-    wide = wire.inboxes.to(tl.pointer_type(_wide_type(source)))
+    wide = wire.pool.to(tl.pointer_type(_wide_type(source)))
     after, before = ahead(wire, 1), ahead(wire, wire.size - 1)
     neighbours = tl.maximum(wire.size - 2, 1)
     going = meet(wire) & (left > 0)
@@ -239,7 +239,11 @@ def _choose(group: Group, size: int) -> str:
     if size * (group.size - 1) < workspace.direct_bytes:
         return "one_shot"
     # A ring talks to two PEs only, which keeps a network's links from being shared.
-    if workspace.networked and group.size > 2 and size >= 2 * group.size * workspace.slot_bytes:
+    if (
+        workspace.networked
+        and group.size > 2
+        and size >= 2 * group.size * workspace.best_slot_bytes
+    ):
         return "ring"
     return "two_shot"
 

@@ -10,8 +10,8 @@ CPUs that share memory trade slots instead. Each writes to the one that it has j
 lines are in its own cache, and so a line moves between cores once for each message rather than
 twice.
 
-Pairs count their own rounds, in memory. So one workspace serves every team, and a graph can replay
-a launch. Each flag carries a hash of the call, which is how PEs find that their calls differ.
+Pairs count their own rounds, in memory. So teams can share buffers, and a graph can replay a
+launch. Each flag carries a hash of the call, which is how PEs find that their calls differ.
 """
 
 from typing import Any, NamedTuple
@@ -33,12 +33,15 @@ GRANULE = tl.constexpr(64)
 CALLS_DIFFER = tl.constexpr(1)
 COUNTS_DIFFER = tl.constexpr(2)
 BAD_ROUTE = tl.constexpr(3)
+OUT_OF_STEP = tl.constexpr(4)
 
 
 class Wire(NamedTuple):
-    # Symmetric, by lane, sender and turn.
-    inboxes: Any
-    flags: Any
+    # The symmetric memory that holds every team's slots and flags.
+    pool: Any
+    # For each PE, the page at which its slots start here, and that at which this PE's start there.
+    # Slots go up from that page by lane and turn, and their flags go down.
+    places: Any
     # Private, by lane and peer.
     rounds: Any
     # Two words that the host can read at any time: a failure, and the call that had it.
@@ -76,27 +79,29 @@ def _heap(query: tl.constexpr, _semantic: Any = None) -> tl.tensor:
 
 
 @triton.jit
-def _pair(pe):
-    return tl.program_id(0) * tw.n_pes() + pe
-
-
-@triton.jit
 def _rounds_with(wire, pe):
-    return wire.rounds + _pair(pe) * LINE
+    return wire.rounds + (tl.program_id(0) * tw.n_pes() + pe) * LINE
 
 
 @triton.jit
-def _slot(wire, sender, receiver, turn, like):
-    """Where a message goes: a symmetric address, and a PE."""
-    index, host = 2 * _pair(sender) + (turn & 1), receiver
-    if on_cpu() and (wire.swaps & turn) != 0:
-        index, host = 2 * _pair(receiver).to(tl.int64), sender
-    return (wire.inboxes + index * wire.slot_pages * PAGE).to(like.dtype), host
+def _place(wire, pe, is_there):
+    return wire.pool + tl.load(wire.places + 2 * pe + is_there) * PAGE
 
 
 @triton.jit
-def _flag(wire, sender, turn):
-    return wire.flags + (2 * _pair(sender) + (turn & 1)) * LINE
+def _slot(wire, pe, OUTGOING: tl.constexpr, turn, like):
+    """Where a message to or from a PE goes: a symmetric address, and the PE that holds it."""
+    is_traded = wire.swaps & turn if on_cpu() else 0
+    is_there = OUTGOING ^ is_traded
+    index = 2 * tl.program_id(0) + ((turn & 1) ^ is_traded)
+    slot = _place(wire, pe, is_there) + index * wire.slot_pages * PAGE
+    return slot.to(like.dtype), tl.where(is_there != 0, pe, tw.my_pe())
+
+
+@triton.jit
+def _flag(wire, pe, OUTGOING: tl.constexpr, turn):
+    words = _place(wire, pe, OUTGOING).to(wire.rounds.dtype)
+    return words - (2 * tl.program_id(0) + (turn & 1) + 1) * LINE
 
 
 @triton.jit
@@ -139,7 +144,7 @@ def lane_part(count):
 @triton.jit
 def _outbox(wire, rank, like):
     pe = pe_of(wire, rank)
-    return _slot(wire, tw.my_pe(), pe, tl.load(_rounds_with(wire, pe)), like)
+    return _slot(wire, pe, 1, tl.load(_rounds_with(wire, pe)), like)
 
 
 @triton.jit
@@ -155,7 +160,7 @@ def send(wire, rank, source, count):
 
 @triton.jit
 def send_words(wire, rank, first, second):
-    slot, host = _outbox(wire, rank, wire.flags)
+    slot, host = _outbox(wire, rank, wire.rounds)
     if on_cpu() and wire.swaps != 0:
         tl.store(tw.remote_ptr(slot, host), first.to(tl.int64))
         tl.store(tw.remote_ptr(slot, host) + 1, second.to(tl.int64))
@@ -168,7 +173,7 @@ def send_words(wire, rank, first, second):
 def inbox(wire, rank, like):
     """What a member sent before the last meeting with it. A PE's own is memory to work in."""
     pe = pe_of(wire, rank)
-    slot, host = _slot(wire, pe, tw.my_pe(), tl.load(_rounds_with(wire, pe)) - 1, like)
+    slot, host = _slot(wire, pe, 0, tl.load(_rounds_with(wire, pe)) - 1, like)
     if on_cpu() and wire.swaps != 0:
         slot = tw.remote_ptr(slot, host)
     return slot
@@ -185,24 +190,33 @@ def meet(wire, stride=1):
     """Ends a round with the members 1, 1 + `stride`, ... places ahead, and gives whether they made
     the same call. All their earlier puts to this PE have then arrived, and this PE's are complete.
     """
+    # A GPU runs the kernels that are queued behind one whose wait failed. This word stays 1 after
+    # such a wait, and spoils every later stamp, so that no peer takes a later call for that one.
+    is_waiting = _rounds_with(wire, tw.my_pe()) + 1
+    has_failed = 0 if on_cpu() else tl.load(is_waiting)
     for distance in range(1, wire.size, stride):
         pe = pe_of(wire, ahead(wire, distance))
         turn = tl.load(_rounds_with(wire, pe))
-        tw.signal(_flag(wire, tw.my_pe(), turn), _stamp(wire, turn), pe)
+        tw.signal(_flag(wire, pe, 1, turn), _stamp(wire, turn) ^ has_failed, pe)
+    if not on_cpu() and wire.size > 1:
+        tl.store(is_waiting, 1)
     agreed = True
     for distance in range(1, wire.size, stride):
         pe = pe_of(wire, ahead(wire, wire.size - distance))
         turn = tl.load(_rounds_with(wire, pe))
         stamp = _stamp(wire, turn)
         if stamp < 0:
-            seen = tw.wait_until(_flag(wire, pe, turn), "<", 0)
+            seen = tw.wait_until(_flag(wire, pe, 0, turn), "<", 0)
         else:
-            seen = tw.wait_until(_flag(wire, pe, turn), ">=", 0)
+            seen = tw.wait_until(_flag(wire, pe, 0, turn), ">=", 0)
         agreed &= seen == stamp
         tl.store(_rounds_with(wire, pe), turn + 1)
+    if not on_cpu():
+        tl.store(is_waiting, has_failed)
+        agreed &= has_failed == 0
     tw.quiet()
     if not agreed:
-        report(wire, CALLS_DIFFER)
+        report(wire, tl.where(has_failed != 0, OUT_OF_STEP, CALLS_DIFFER).to(tl.int64))
     return agreed
 
 
@@ -219,7 +233,7 @@ def meet_at(wire, first, second):
     alike = agreed & (one < size) & (other < size)
     if alike:
         for distance in range(1, wire.size):
-            words = inbox(wire, ahead(wire, distance), wire.flags)
+            words = inbox(wire, ahead(wire, distance), wire.rounds)
             alike &= (tl.load(words) == one.to(tl.int64)) & (
                 tl.load(words + 1) == other.to(tl.int64)
             )
@@ -235,5 +249,5 @@ def copy(dest, source, count, BLOCK: tl.constexpr):
 
 
 @triton.jit
-def greet(wire):
+def handshake(wire):
     meet(wire)

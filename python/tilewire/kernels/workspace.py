@@ -1,39 +1,48 @@
-"""A PE's buffers for collectives, the teams that use them, and the failures that kernels report."""
+"""A PE's memory for collectives, and each team's part of it."""
 
-import contextlib
-import hashlib
 import itertools
-import operator
-from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+import threading
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from tilewire import _runtime, job, memory, pe_locals, teams
-from tilewire.gpu.attachment import current_gpu, synchronize
+from tilewire.gpu.attachment import current_gpu
 from tilewire.gpu.stream_order import StreamOrder
-from tilewire.kernels.launch import bind
-from tilewire.kernels.wire import (
-    BAD_ROUTE,
-    CALLS_DIFFER,
-    COUNTS_DIFFER,
-    LINE,
-    PAGE,
-    HostWire,
-    Wire,
-    greet,
-)
+from tilewire.kernels.wire import BAD_ROUTE, COUNTS_DIFFER, LINE, OUT_OF_STEP, PAGE
 
-Team = int | Sequence[int]
+MismatchError = _runtime.MismatchError
 
 _MOST_CPU_LANES = 16
 _MOST_PLANS = 1024
-_INBOX_BYTES = 64 << 20
-_TEXT_BYTES = 240
+_TEAM_BYTES = 64 << 20
+_POOL_BYTES = 256 << 20
+# One for each PE that is making its workspace, which several of its threads may ask for at once.
+_preparing: dict[int, threading.Lock] = {}
 
 
-class MismatchError(ValueError):
-    """The members of a team did not make the same call."""
+class Buffers:
+    """All that a wire points to. `shares` has each member's offset and size in its pool."""
+
+    def __init__(self, workspace: "Workspace", shares: Mapping[int, tuple[int, int]]) -> None:
+        pages = min(size for _, size in shares.values()) // PAGE.value // len(shares)
+        self.slot_pages = (pages - workspace.flag_pages) // (2 * workspace.lanes)
+        # Each member's part has the flags and then the slots of every sender, in the order of PEs.
+        first = {pe: at // PAGE.value + workspace.flag_pages for pe, (at, _) in shares.items()}
+        offsets = {pe: index * pages for index, pe in enumerate(sorted(shares))}
+        places, me = np.zeros((job.n_pes(), 2), np.int64), job.my_pe()
+        for pe in shares:
+            places[pe] = first[me] + offsets[pe], first[pe] + offsets[me]
+        self.places = workspace.private(places)
+        self.rounds = workspace.private(np.zeros(workspace.lanes * job.n_pes() * LINE.value, "i8"))
+        self.status: Any = np.zeros(2, np.int64)
+        self.report = self.status.data
+        if workspace.on_gpu:
+            import torch
+
+            self.status = torch.zeros(2, dtype=torch.int64).pin_memory()
+            self.report = self.status.numpy().data
 
 
 class Workspace:
@@ -46,37 +55,47 @@ class Workspace:
         # How many run at once on every PE.
         self.programs = int(min(_runtime.all_gather("prepare", teams.TEAM_WORLD, own)))
         self.lanes = self.programs if self.on_gpu else min(self.programs, _MOST_CPU_LANES)
-
-        slots = 2 * self.lanes * job.n_pes()
+        self.flag_pages = -(-2 * self.lanes * LINE.value * 8 // PAGE.value)
         # A slot should stay in a cache, and on a network should outlast a round trip.
-        best = 1 << 20 if self.networked else 256 << 10
-        self.slot_pages = max(min(best, _INBOX_BYTES // slots) // PAGE.value, 1)
-        self.slot_bytes = self.slot_pages * PAGE.value
+        self.best_slot_bytes = 1 << 20 if self.networked else 256 << 10
         # From this size, a copy that is spared pays for one more round.
         self.direct_bytes = 1 << 20 if self.on_gpu else 64 << 10
-        self._inboxes = memory.zeros(slots * self.slot_bytes, np.int8)
-        self._flags = memory.zeros(slots * LINE.value, np.int64)
-        self._rounds = self.private(np.zeros(slots // 2 * LINE.value, np.int64))
-        self._status: Any = np.zeros(2, np.int64)
-        self.status = self._status.data
+
         generation = 0
-        if gpu is not None:
+        if gpu is not None and gpu.vendor == "cuda":
             import torch
 
-            if gpu.vendor == "cuda":
-                generation = torch.cuda.get_device_capability(gpu.ordinal)[0]
-            self._status = torch.zeros(2, dtype=torch.int64).pin_memory()
-            self.status = self._status.numpy().data
+            generation = torch.cuda.get_device_capability(gpu.ordinal)[0]
         # That of NVIDIA's GPUs if all PEs have the same, and otherwise 0.
         seen = set(_runtime.all_gather("prepare", teams.TEAM_WORLD, generation))
         self.generation = generation if len(seen) == 1 else 0
-        self.status_address = memory.address_of(self._status)
 
+        # A GPU runs one collective at a time, on all its multiprocessors, so its teams share one
+        # set of buffers. On a CPU each team takes its own from the pool.
+        wanted, least = self.sizes(job.n_pes())
+        heap = _runtime.heap_bytes()
+        affordable = min(min(heap // 8, _TEAM_BYTES) + heap // 64, _POOL_BYTES)
+        size = wanted if self.on_gpu else max(affordable, 4 * least)
+        self.pool = memory.zeros(size, np.int8)
+        everyone = dict.fromkeys(range(job.n_pes()), (0, size))
+        self.shared = Buffers(self, everyone) if self.on_gpu else None
+        self.launching = threading.Lock()
+        self.order = StreamOrder()
+        self.messenger = _runtime.Messenger.create(memory.address_of(self.pool), size)
+
+        self.groups: dict[tuple[str, tuple[int, ...]], Any] = {}
         self.plans: dict[Any, Any] = {}
-        self._groups: dict[tuple[int, ...], Group] = {}
         self._texts: dict[int, str] = {}
-        self._order = StreamOrder()
         self.serial_numbers = itertools.count(1)
+        # The process groups that must be shut down before the PE leaves its job.
+        self.users: list[Any] = []
+
+    def sizes(self, members: int) -> tuple[int, int]:
+        """The bytes that a team's buffers should have on each member, and the fewest that do."""
+        slots = 2 * self.lanes * members
+        slot_pages = max(min(self.best_slot_bytes, _TEAM_BYTES // slots) // PAGE.value, 1)
+        flags = members * self.flag_pages
+        return (flags + slots * slot_pages) * PAGE.value, (flags + slots) * PAGE.value
 
     def private(self, values: np.ndarray) -> Any:
         """The values where this PE's kernels can read them."""
@@ -86,143 +105,49 @@ class Workspace:
 
         return torch.from_numpy(values).to(self.device)
 
-    def group(self, team: Team) -> "Group":
-        members = _members(team)
-        if members not in self._groups:
-            self._groups[members] = Group(self, members)
-        return self._groups[members]
-
-    def wire(self, group: "Group", text: str) -> Wire:
-        digest = hashlib.blake2b(f"{text} {group.members}".encode(), digest_size=8).digest()
-        call = int.from_bytes(digest) >> 2
+    def remember(self, call: int, text: str) -> None:
+        """Keeps the text of a call, for the message if it fails."""
         if max(len(self._texts), len(self.plans)) >= _MOST_PLANS:
             self._texts.clear()
-            self.plans.clear()
-            pe_locals.repeats.clear()
+            self._forget_plans()
         self._texts[call] = text
-        buffers = self._inboxes, self._flags, self._rounds, self._status, group.table
-        swaps = int(not self.on_gpu and not self.networked)
-        wire = HostWire(*buffers, group.rank, group.size, self.slot_pages, swaps, call)
-        wire.team, wire.order = group.members, self._order
-        return wire
 
-    def take_failure(self) -> tuple[int, str]:
+    def forget(self, name: str) -> None:
+        """Lets go of a team, whose buffers return to the pool once every member has done so."""
+        self._forget_plans()
+        for key in [key for key in list(self.groups) if key[0] == name]:
+            del self.groups[key]
+
+    def _forget_plans(self) -> None:
+        self.plans.clear()
+        pe_locals.repeats.clear()
+
+    def take_failure(self, buffers: Buffers) -> tuple[int, str]:
         """What a kernel has reported, and the text of its call."""
-        failure, self.status[0] = self.status[0], 0
-        return failure, self._texts.get(self.status[1], "a collective")
+        failure, buffers.report[0] = buffers.report[0], 0
+        return failure, self._texts.get(buffers.report[1], "a collective")
 
     def raise_if_failed(self) -> None:
-        if self.status[0]:
-            raise _error(*self.take_failure())
+        if self.shared is not None and self.shared.report[0]:
+            raise error_for(*self.take_failure(self.shared))
 
 
-class Group:
-    """Some PEs, in the order of their ranks."""
-
-    def __init__(self, workspace: Workspace, members: tuple[int, ...]) -> None:
-        self.workspace = workspace
-        self.members = members
-        self.rank, self.size = members.index(job.my_pe()), len(members)
-        self.table = workspace.private(np.array(members, np.int32))
-
-    def wire(self, text: str) -> Wire:
-        """`text` describes a call, and must be the same on every member."""
-        return self.workspace.wire(self, text)
-
-    def lanes_for(self, size: int) -> int:
-        """A lane waits for the same lane of its peers, which may have been given another size. So
-        a GPU always runs all its lanes, and a CPU runs several only after a `greeting`.
-        """
-        wanted = self.workspace.on_gpu or size >= self.workspace.lanes << 17
-        return self.workspace.lanes if wanted else 1
-
-    def greeting(self, wire: Wire) -> Callable[[], None]:
-        """A launch that only meets the members."""
-        return bind(greet, self.lanes_for(0), (), wire)
-
-    def meet(self, wire: Wire) -> None:
-        """On a CPU, raises unless the members make the same call."""
-        self.greeting(wire)()
-        self.check()
-
-    def check(self) -> None:
-        """Raises what a kernel has reported. On a GPU that may be an earlier call's."""
-        if self.workspace.status[0]:
-            # On a GPU this raises, once every lane has made its report.
-            synchronize()
-            failure, text = self.workspace.take_failure()
-            if failure != CALLS_DIFFER.value:
-                raise _error(failure, text)
-            raise self._compare(text)
-
-    def agree(self, text: str) -> None:
-        """Raises unless all members give the same text, even on a GPU."""
-        self.meet(self.wire(text))
-        synchronize()
-
-    def refuse(self, function: str, error: Exception) -> NoReturn:
-        """Raises an error in this PE's arguments, and does not leave the others waiting for it."""
-        own = type(error)(f"{function}: {error}")
-        with contextlib.suppress(MismatchError):
-            self.agree(f"{function} with an error: {error}")
-        raise own from None
-
-    def _compare(self, text: str) -> Exception:
-        """Every member has seen the mismatch, and so each can now say what it called."""
-        from tilewire.kernels.movement import bind_all_gather
-
-        own = np.frombuffer(text.encode()[:_TEXT_BYTES].ljust(_TEXT_BYTES), np.uint8)
-        texts = np.empty((self.size, _TEXT_BYTES), np.uint8)
-        bind_all_gather(self, self.wire("mismatch"), _TEXT_BYTES)(own, texts)
-        if self.workspace.take_failure()[0]:
-            return _error(CALLS_DIFFER.value, text)
-        callers: dict[str, list[int]] = {}
-        for pe, row in zip(self.members, texts, strict=True):
-            callers.setdefault(row.tobytes().decode(errors="replace").rstrip(), []).append(pe)
-        lines = (f"\n  PE {', '.join(map(str, pes))}: {call}" for call, pes in callers.items())
-        return MismatchError("every PE of a team must make the same call, but:" + "".join(lines))
-
-
-def _error(failure: int, text: str) -> Exception:
+def error_for(failure: int, text: str) -> Exception:
     if failure == BAD_ROUTE.value:
         return ValueError(f"{text}: an expert's number is out of range, or repeats in a token")
     if failure == COUNTS_DIFFER.value:
         return MismatchError(f"{text}: a PE sends another count than its peer expects")
+    if failure == OUT_OF_STEP.value:
+        return RuntimeError(f"{text}: an earlier collective failed, so the PEs are out of step")
     return MismatchError(f"PE {job.my_pe()} called {text}, but another PE of the team did not")
 
 
-def _members(team: Team) -> tuple[int, ...]:
-    if isinstance(team, Sequence):
-        members = tuple(map(operator.index, team))
-        if len(set(members)) != len(members) or not all(0 <= pe < job.n_pes() for pe in members):
-            raise ValueError(f"a team must be different PEs below {job.n_pes()}, not {members}")
-    else:
-        ranks = range(teams.team_n_pes(operator.index(team)))
-        members = tuple(teams.team_translate_pe(team, rank, teams.TEAM_WORLD) for rank in ranks)
-    if job.my_pe() not in members:
-        raise ValueError(f"PE {job.my_pe()} is not in the team {team}")
-    return members
-
-
 def prepare() -> None:
-    """Allocates the buffers that all collectives share. All PEs call this together.
+    """Allocates the memory of all collectives. All PEs call this together.
 
     The first collective of all PEs does so itself, but one of a smaller team cannot.
     """
     key = _runtime.pe_key()
-    if key not in pe_locals.workspaces:
-        pe_locals.workspaces[key] = Workspace()
-
-
-def group_of(function: str, team: Team) -> Group:
-    key = _runtime.pe_key()
-    if key not in pe_locals.workspaces:
-        if not job.is_initialized():
-            raise RuntimeError(f"{function}: call tilewire.init() first")
-        if len(_members(team)) != job.n_pes():
-            raise RuntimeError(
-                f"{function}: the job's first collective is on a team that leaves out some PEs. "
-                "Call tilewire.kernels.prepare() on all PEs before it."
-            )
-        prepare()
-    return pe_locals.workspaces[key].group(team)
+    with _preparing.setdefault(key, threading.Lock()):
+        if key not in pe_locals.workspaces:
+            pe_locals.workspaces[key] = Workspace()

@@ -7,6 +7,7 @@ target_sources(tilewire PRIVATE
   collective.cpp
   communication.cpp
   deliveries.cpp
+  events.cpp
   flow.cpp
   hooks.cpp
   host.cpp

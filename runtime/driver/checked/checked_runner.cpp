@@ -57,7 +57,7 @@ private:
     member.grids.push_back(
         {member.nextSerial, session.intern(launch.kernelName()), launch.request.grid});
     member.nextSerial += launch.programs;
-    atLaunch = checker.host.release();
+    atLaunch = checker.host().release();
     // A GPU promises no order, so a seed starts the programs in steps of any size.
     if (checker.isSeeded && launch.programs < UINT32_MAX) {
       position = session.random.below(launch.programs);
@@ -72,9 +72,10 @@ private:
   void leave(uint64_t start) {
     const auto guard = checker.lock();
     checker.deliveries.deliverAll(session.random);
-    checker.host.clock.join(learned);
-    checker.host.clock.raise({Fact::Executed}, first, end(), kForever);
-    if (!checker.hasPrivateCopies && checker.member().threads == 1)
+    checker.host().clock.join(learned);
+    checker.host().clock.raise({Fact::Executed}, first, end(), kForever);
+    if (!checker.hasPrivateCopies &&
+        checker.member().threads - checker.member().backgroundThreads <= 1)
       checker.forget(privateLocation(checker.pe, 0), heapLocation(checker.pe + 1, 0) - 1);
     if (launch.failed())
       for (auto &[team, meeting] : checker.member().meetings)

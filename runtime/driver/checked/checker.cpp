@@ -26,6 +26,8 @@ constinit HostHooks hostHooks{[] { return std::string(); }, [] { return 1; }};
 
 } // namespace
 
+thread_local Agent *Checker::background = nullptr;
+
 void setHostHooks(const HostHooks &hooks) { hostHooks = hooks; }
 
 int hostThreads() { return hostHooks.threads(); }
@@ -40,7 +42,7 @@ Checker::Checker(std::shared_ptr<Session> shared, const TilewireState *state, Ha
       state(state), pe(state != nullptr ? state->pe : 0), seed(env::kCheckSeed.number()),
       isSeeded(seed.has_value()), memory(state), timeline(pe) {
   const auto guard = lock();
-  host.id = agentId(pe, 0);
+  foreground.id = agentId(pe, 0);
   member().process = getpid();
 }
 
@@ -55,7 +57,8 @@ Checker::~Checker() {
   const std::scoped_lock guard(registry().mutex);
   registry().checkers.erase(state);
   const auto shared = lock();
-  host = {};
+  foreground = {};
+  backgroundAgents.clear();
 }
 
 Checker &Checker::of(const TilewireState *state) {
@@ -101,6 +104,11 @@ void Checker::allocated(uint64_t offset, uint64_t bytes) {
   std::string place = hostPlace();
   const auto guard = lock();
   memory.allocated(offset, bytes, std::move(place));
+  forget(heapLocation(pe, offset), heapLocation(pe, offset + bytes));
+}
+
+void Checker::renewed(uint64_t offset, uint64_t bytes) const {
+  const auto guard = lock();
   forget(heapLocation(pe, offset), heapLocation(pe, offset + bytes));
 }
 

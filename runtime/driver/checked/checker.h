@@ -7,6 +7,7 @@
 #include "runtime/driver/checked/memory_map.h"
 #include "runtime/driver/checked/timeline.h"
 
+#include <list>
 #include <mutex>
 
 namespace tilewire::check {
@@ -28,6 +29,11 @@ public:
   [[nodiscard]] Member &member() const { return session.members[pe]; }
   [[nodiscard]] bool hasLeft(int other) const;
 
+  // The calling thread's agent, where it has one of its own: it is a thread that Tilewire started
+  // to carry out calls that have returned, so the program does not know what that thread knows.
+  static thread_local Agent *background;
+  Agent &host() { return background != nullptr ? *background : foreground; }
+
   // Prints a fault and ends the job. The caller holds the lock, which is never released.
   [[noreturn]] void report(std::string_view kind, const std::string &text);
 
@@ -39,6 +45,8 @@ public:
   [[nodiscard]] std::string reasonToStop() const;
   // Before any peer can use the block.
   void allocated(uint64_t offset, uint64_t bytes);
+  // When part of a block starts a new life on this PE.
+  void renewed(uint64_t offset, uint64_t bytes) const;
   // Once no peer is using the block.
   void freed(uint64_t offset);
   void leave();
@@ -55,7 +63,9 @@ public:
   const int pe;
   const std::optional<uint64_t> seed;
   const bool isSeeded;
-  Agent host;
+  // All threads of the host but those in the background.
+  Agent foreground;
+  std::list<Agent> backgroundAgents;
   MemoryMap memory;
   Deliveries deliveries;
   Timeline timeline;

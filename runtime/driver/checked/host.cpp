@@ -9,13 +9,13 @@
 namespace tilewire::check {
 
 HostActor::HostActor(const TilewireState *state, std::string_view name)
-    : Actor(Checker::of(state), Checker::of(state).host), call{0, name} {
+    : Actor(Checker::of(state), Checker::of(state).host()), call{0, name} {
   const std::string site = std::string(name) + " at " + hostPlace();
   const auto guard = checker.lock();
   call.site = session.intern(site);
 }
 
-void HostActor::beginVisit() {
+void HostActor::beginVisit(bool mayBeHelped) {
   const auto interrupt = [this] {
     checkHostInterrupt();
     if (const std::string reason = checker.reasonToStop(); !reason.empty()) {
@@ -24,7 +24,9 @@ void HostActor::beginVisit() {
     }
     return false;
   };
-  visit.emplace(checker, interrupt, [this] { return describeWait(); }).begin();
+  visit.emplace(checker, interrupt, [this] { return describeWait(); });
+  visit->mayBeHelped = mayBeHelped;
+  visit->begin();
 }
 
 void HostActor::block() {
@@ -47,23 +49,11 @@ void hostBarrier(const TilewireState &state, int team, std::string_view kind) {
   host.checker.hasPrivateCopies = false;
 }
 
-void hostEnterForeignCollective(const TilewireState &state) {
-  Checker &checker = Checker::of(&state);
-  const auto guard = checker.lock();
-  checker.member().toldOthers = checker.host.release();
-  ++checker.member().foreignCollectives;
-  checker.member().isAbsent = true;
-}
-
-void hostLeaveForeignCollective(const TilewireState &state) {
-  Checker &checker = Checker::of(&state);
-  const auto guard = checker.lock();
-  for (Member &member : checker.session.members) {
-    checker.host.clock.join(member.toldOthers);
-    // The others are about to leave it too, and must not miss a turn by being slower.
-    if (member.foreignCollectives == checker.member().foreignCollectives)
-      member.isAbsent = false;
-  }
+void hostAwait(const TilewireState &state, const std::string &what,
+               const std::function<bool()> &isOver) {
+  HostActor host(&state, "wait");
+  host.beginVisit(true);
+  host.await(host.call.site, isOver, [&] { return "waits for " + what; });
 }
 
 void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,

@@ -9,7 +9,9 @@
 #include "runtime/driver/checked/tile.h"
 
 #include <cstddef>
+#include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace tilewire::check {
@@ -17,10 +19,9 @@ namespace tilewire::check {
 // In place of the device library's barrier. Every member must give the same `kind`.
 void hostBarrier(const TilewireState &state, int team, std::string_view kind);
 
-// For a collective of another library, after which a PE follows what the others did before they
-// entered it. It completes no put.
-void hostEnterForeignCollective(const TilewireState &state);
-void hostLeaveForeignCollective(const TilewireState &state);
+// Returns once `isOver` holds, which a thread that the checker does not see may bring about.
+void hostAwait(const TilewireState &state, const std::string &what,
+               const std::function<bool()> &isOver);
 
 // A read or a write of an array. `name` is what a report calls it.
 void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,

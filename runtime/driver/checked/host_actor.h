@@ -16,7 +16,8 @@ public:
   HostActor(const TilewireState *state, std::string_view name);
 
   // Under a seed, waits for this PE's turn.
-  void beginVisit();
+  void beginVisit(bool mayBeHelped = false);
+  using Actor::await;
 
   Call call;
 

@@ -40,6 +40,14 @@ struct Meeting {
   std::array<Round, 2> rounds;
 };
 
+// Order that hosts make outside the device library (events.h).
+struct Event {
+  Clock released;
+  int sources = 0;
+  // How many have yet to acquire it.
+  int readers = 0;
+};
+
 struct Member {
   // Returns its serial number.
   uint64_t addFlow(TextId name);
@@ -49,9 +57,9 @@ struct Member {
   // By a team's index, start, stride and size.
   Map<std::array<int32_t, 4>, Meeting> meetings;
 
-  // What its host knew when it last entered another library's collective.
-  Clock toldOthers;
-  uint64_t foreignCollectives = 0;
+  // Under a seed: the event that its host waits for in another library, and how many release it.
+  String awaited;
+  int awaitedSources = 0;
 
   pid_t process = 0;
   bool hasLeft = false;
@@ -60,6 +68,8 @@ struct Member {
   // The threads that are in a launch or a collective, and those of them that could not go on while
   // `Session::progress` was `stuckAt`.
   int threads = 0, stuckThreads = 0;
+  // Those of `threads` that work in the background. Its program goes on beside them.
+  int backgroundThreads = 0;
   uint64_t stuckAt = 0;
   String waits;
   // Whether its process then had a thread that was doing something else.
@@ -93,6 +103,7 @@ public:
   Shadow shadow;
   Words words;
   Vector<Member> members;
+  Map<String, Event> events;
 
   // Grows whenever something happens that could end a wait.
   std::atomic<uint64_t> progress = 1;

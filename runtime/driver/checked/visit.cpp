@@ -57,6 +57,7 @@ Visit::Visit(Checker &checker, std::function<bool()> interrupt,
   const auto guard = checker.lock();
   ++visitsInProcess;
   ++checker.member().threads;
+  checker.member().backgroundThreads += Checker::background != nullptr ? 1 : 0;
   checker.member().isAbsent = false;
   ++session.progress;
 }
@@ -67,6 +68,7 @@ Visit::~Visit() {
   checker.timeline.flush();
   --visitsInProcess;
   --checker.member().threads;
+  checker.member().backgroundThreads -= Checker::background != nullptr ? 1 : 0;
   ++session.progress;
   if (checker.isSeeded && session.turn == checker.pe) {
     passTurn();
@@ -166,7 +168,7 @@ void Visit::skipIfGone(int holder) {
 
 // Everything was polled between two calls, so if nothing happened meanwhile, nothing will.
 void Visit::lookForDeadlock() {
-  const bool hasOtherThreads = hostThreads() > visitsInProcess;
+  const bool hasOtherThreads = mayBeHelped || hostThreads() > visitsInProcess;
   const auto guard = checker.lock();
   const uint64_t progress = session.progress;
   if (std::exchange(lastProgress, progress) != progress || !checker.deliveries.empty()) {
@@ -183,13 +185,14 @@ void Visit::lookForDeadlock() {
     own.waits += describeWaits();
   }
 
-  own.hasOtherThreads = hasOtherThreads;
+  own.hasOtherThreads = hasOtherThreads || own.threads > 1;
 
   std::string text;
   uint64_t confirmation = kConfirmation;
   for (int pe = 0; pe < std::ssize(session.members); ++pe) {
     const Member &member = session.members[pe];
-    if (member.stuckAt == progress && member.stuckThreads == member.threads)
+    if (member.stuckAt == progress && member.stuckThreads == member.threads &&
+        member.threads > member.backgroundThreads)
       text += member.waits;
     else if (member.threads == 0 && checker.hasLeft(pe))
       text += concat("  PE ", pe, " has left the job\n");

@@ -26,6 +26,9 @@ public:
   // Comes after everything that the thread waits for was polled in vain.
   void idle(uint64_t polls);
 
+  // Whether a thread of the runtime could end the wait, and so must be given time.
+  bool mayBeHelped = false;
+
 private:
   // True about once a millisecond.
   bool isCheckDue();

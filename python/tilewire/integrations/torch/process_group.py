@@ -1,0 +1,330 @@
+"""PyTorch's process group. Collectives are those of `tilewire.kernels`, and sends and receives are
+the runtime's, all on a channel that is the group's own.
+"""
+
+import atexit
+import datetime
+import functools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+import tilewire
+from tilewire import checking, kernels
+from tilewire.integrations.torch import checked_order
+from tilewire.integrations.torch.work import Collective, Queue, Transfer, Work, tensors_in, watcher
+from tilewire.kernels import operands
+from tilewire.kernels.group import group_of
+
+Tensors = Sequence[Any]
+
+_ANY_PE = -1
+_OPS = {"BAND": "and", "BOR": "or", "BXOR": "xor"}
+
+
+def _op(options: Any) -> str:
+    name = getattr(options, "reduceOp", options)
+    name = "SUM" if name is None else getattr(name, "op", name).name
+    return _OPS.get(name, name.lower())
+
+
+def _collective(method: Callable[..., None]) -> Callable[..., Work]:
+    """Makes a call of a method that carries out a collective, whose results are its first argument.
+
+    It runs at once if its caller will wait for it, and is otherwise queued.
+    """
+
+    @functools.wraps(method)
+    def call(group: "ProcessGroup", *given: Any, **named: Any) -> Work:
+        arguments = (*given, *named.values())
+        results = tensors_in(arguments[0]) if arguments else []
+        run = functools.partial(method, group, *arguments)
+        is_async = not arguments or getattr(arguments[-1], "asyncOp", True)
+        return group.start(method.__name__, results, run, is_async)
+
+    return call
+
+
+class ProcessGroup(dist.ProcessGroup):
+    def __init__(self, options: Any, members: Sequence[int]) -> None:
+        super().__init__(options.group_rank, len(members))
+        self._name = self._description = ""
+        self._team = group_of("new_group", members, f"group {options.group_id}")
+        self._channel = self._team.channel
+        self._queue = Queue(self._channel, f"group {options.group_id} of PE {tilewire.my_pe()}")
+        self._is_open, self._process = True, os.getpid()
+        gpu = tilewire.current_gpu()
+        self._gpu = None if gpu is None else torch.device("cuda", gpu.ordinal)
+        self.set_timeout(options.timeout)
+        self._team.workspace.users.append(self)
+        atexit.register(self._exit)
+
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self._timeout = timeout.total_seconds()
+        self._channel.set_timeout(self._timeout)
+
+    def shutdown(self) -> None:
+        """Finishes the collectives that are queued. Sends that have been posted go on."""
+        if self._is_open:
+            self._queue.close()
+            self._channel.close()
+            watcher.poll()
+            self._is_open = False
+            self._team.workspace.forget(self._team.name)
+            self._team.workspace.users.remove(self)
+            atexit.unregister(self._exit)
+
+    def abort(self) -> None:
+        self._channel.abort()
+        self.shutdown()
+
+    def _exit(self) -> None:
+        """After an uncaught error, the other ranks may never make the calls that are queued."""
+        if os.getpid() == self._process:
+            self.abort() if hasattr(sys, "last_value") else self.shutdown()
+
+    def getBackendName(self) -> str:
+        return "tilewire"
+
+    # PyTorch keeps these two in a group's back ends, and this group is its own.
+    def getGroupName(self) -> str:
+        return self._name
+
+    def setGroupName(self, name: str) -> None:
+        self._name = name
+
+    def getGroupDesc(self) -> str:
+        return self._description
+
+    def setGroupDesc(self, description: str) -> None:
+        self._description = description
+
+    def _get_backend(self, device: Any) -> Any:
+        return self
+
+    def start(self, name: str, results: Tensors, run: Callable[[], Any], is_async: bool) -> Work:
+        if not self._is_open:
+            raise RuntimeError(f"{name}: the process group has been destroyed")
+        if self._gpu is not None:
+            # A graph holds only what has been launched when its capture ends.
+            is_async = is_async and not torch.cuda.is_current_stream_capturing()
+            stream = torch.cuda.current_stream(self._gpu)
+            run = functools.partial(self._launch_in_turn, run, stream, is_async)
+        if is_async:
+            return Collective(self._queue, name, results, run)
+        self._queue.finish()
+        run()
+        return Work(name, results)
+
+    def _launch_in_turn(self, launch: Callable[[], None], stream: Any, is_async: bool) -> Any:
+        """A GPU runs collectives one after another, so all ranks must queue them in one order."""
+        with self._channel:
+            self._channel.begin_turn()
+        try:
+            with torch.cuda.stream(stream):
+                launch()
+        finally:
+            self._channel.end_turn()
+        return stream.record_event() if is_async else None
+
+    def _run(
+        self, call: Callable[..., Any], source: Any, out: Any, *more: Any, **named: Any
+    ) -> Any:
+        named.setdefault("team", self._team)
+        if self._gpu is None:
+            return call(source, *more, out=out, **named)
+        # Objects travel in tensors of the CPU.
+        if out is not None and out.is_cpu:
+            result = out.to(self._gpu)
+            source = result if source is out else None if source is None else source.to(self._gpu)
+            return out.detach().copy_(call(source, *more, out=result, **named))
+        source = source.to(self._gpu) if source is not None and source.is_cpu else source
+        return call(source, *more, out=out, **named)
+
+    @_collective
+    def allreduce(self, tensors: Tensors, options: Any = None) -> None:
+        for tensor in tensors:
+            self._run(kernels.all_reduce, tensor, tensor, _op(options))
+
+    @_collective
+    def reduce(self, tensors: Tensors, options: Any) -> None:
+        for tensor in tensors:
+            out = tensor if options.rootRank == self.rank() else torch.empty_like(tensor)
+            self._run(kernels.all_reduce, tensor, out, _op(options))
+
+    @_collective
+    def broadcast(self, tensors: Tensors, options: Any = None) -> None:
+        for tensor in tensors:
+            self._run(_broadcast, tensor, tensor, options.rootRank if options else 0)
+
+    @_collective
+    def all_gather_single(self, out: Any, tensor: Any, options: Any = None) -> None:
+        self._run(kernels.all_gather, tensor, out)
+
+    @_collective
+    def all_gather_single_coalesced(
+        self, outs: Tensors, tensors: Tensors, options: Any = None
+    ) -> None:
+        for out, tensor in zip(outs, tensors, strict=True):
+            self._run(kernels.all_gather, tensor, out)
+
+    @_collective
+    def allgather(self, lists: Sequence[Tensors], tensors: Tensors, options: Any = None) -> None:
+        for outs, tensor in zip(lists, tensors, strict=True):
+            if len({out.shape for out in outs}) > 1:
+                self._exchange(outs, [tensor] * self.size())
+            else:
+                joined = tensor.new_empty(sum(out.numel() for out in outs))
+                _spread(outs, self._run(kernels.all_gather, tensor, joined))
+
+    @_collective
+    def gather(self, lists: Sequence[Tensors], tensors: Tensors, options: Any) -> None:
+        (tensor,), outs = tensors, lists[0] if lists else []
+        joined = tensor.new_empty(sum(out.numel() for out in outs))
+        _spread(outs, self._run(kernels.gather, tensor, joined, options.rootRank))
+
+    @_collective
+    def gather_single(self, out: Any, tensor: Any, options: Any) -> None:
+        self._run(kernels.gather, tensor, out, options.rootRank)
+
+    @_collective
+    def scatter(self, outs: Tensors, lists: Sequence[Tensors], options: Any) -> None:
+        (out,) = outs
+        self._run(kernels.scatter, _join(lists[0]) if lists else None, out, options.rootRank)
+
+    @_collective
+    def reduce_scatter_single(self, out: Any, tensor: Any, options: Any = None) -> None:
+        self._run(kernels.reduce_scatter, tensor, out, _op(options))
+
+    @_collective
+    def reduce_scatter_single_coalesced(
+        self, outs: Tensors, tensors: Tensors, options: Any = None
+    ) -> None:
+        for out, tensor in zip(outs, tensors, strict=True):
+            self._run(kernels.reduce_scatter, tensor, out, _op(options))
+
+    @_collective
+    def reduce_scatter(self, outs: Tensors, lists: Sequence[Tensors], options: Any = None) -> None:
+        for out, parts in zip(outs, lists, strict=True):
+            joined, sizes = _join(parts), [part.numel() for part in parts]
+            if len(set(sizes)) > 1:
+                self._run(kernels.all_reduce, joined, joined, _op(options))
+                _spread([out], joined.split(sizes)[self.rank()])
+            else:
+                self._run(kernels.reduce_scatter, joined, out, _op(options))
+
+    @_collective
+    def all_to_all_single(
+        self, out: Any, tensor: Any, receives: list[int], sends: list[int], options: Any = None
+    ) -> None:
+        if sends or receives:
+            sends = sends or [len(tensor) // self.size()] * self.size()
+            receives = receives or [len(out) // self.size()] * self.size()
+        self._run(kernels.all_to_all, tensor, out, sends or None, receives or None)
+
+    @_collective
+    def alltoall(self, outs: Tensors, tensors: Tensors, options: Any = None) -> None:
+        self._exchange(outs, tensors)
+
+    def _exchange(self, outs: Tensors, tensors: Tensors) -> None:
+        sends, receives = ([each.numel() for each in side] for side in (tensors, outs))
+        joined = outs[0].new_empty(sum(receives))
+        _spread(outs, self._run(kernels.all_to_all, _join(tensors), joined, sends, receives))
+
+    @_collective
+    def barrier(self, opts: Any = None) -> None:
+        """Also ends the transfers that were posted on both sides before it."""
+        own = opts.timeout.total_seconds() if opts else 0
+        self._channel.set_timeout(own if own > 0 else self._timeout)
+        try:
+            kernels.barrier(team=self._team)
+            tilewire.synchronize()
+            with self._channel:
+                self._channel.flush()
+        finally:
+            self._channel.set_timeout(self._timeout)
+        watcher.poll()
+
+    def send(self, tensors: Tensors, rank: int, tag: int) -> Work:
+        return self._post("send", tensors, rank, tag)
+
+    def recv(self, tensors: Tensors, rank: int, tag: int) -> Work:
+        return self._post("recv", tensors, rank, tag)
+
+    def recv_anysource(self, tensors: Tensors, tag: int) -> Work:
+        return self._post("recv", tensors, None, tag)
+
+    def _post(self, name: str, tensors: Tensors, rank: int | None, tag: int) -> Work:
+        (tensor,), is_send = tensors, name == "send"
+        if rank is not None and not 0 <= rank < self.size():
+            raise ValueError(f"{name}: the group has no rank {rank}")
+        operands.check_operand("tensor", tensor, "cpu" if tensor.is_cpu else str(self._gpu))
+        staged = tensor
+        if not tensor.is_cpu or not operands.is_plain(tensor):
+            staged = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu")
+            if is_send:
+                operands.assign(staged, tensor)
+        pe = _ANY_PE if rank is None else self._team.members[rank]
+        contents = f"{operands.type_name(tensor.dtype)}[{tensor.numel()}]"
+        memory = staged.untyped_storage(), staged.data_ptr(), staged.nbytes
+        posted = self._channel.post(is_send, pe, tag, *memory, contents)
+        work = Transfer(name, tensor, posted, self._team.members)
+        if staged is not tensor and not is_send:
+            work.copy_at_end(staged)
+        return work
+
+    allreduce_coalesced = allreduce
+    # As older releases of PyTorch name them.
+    _allgather_base = all_gather_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    _reduce_scatter_base = reduce_scatter_single
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+
+def _broadcast(tensor: Any, root: int, out: Any, team: Any) -> Any:
+    return kernels.broadcast(tensor, root, team=team)
+
+
+def _join(tensors: Tensors) -> Any:
+    if len({tensor.dtype for tensor in tensors}) > 1:
+        raise TypeError("the tensors of a list must have one type")
+    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors])
+
+
+def _spread(outs: Tensors, joined: Any) -> None:
+    for out, part in zip(outs, joined.split([out.numel() for out in outs]), strict=False):
+        out.detach().copy_(part.view(out.shape))
+
+
+def _join_job(store: Any, rank: int, size: int) -> None:
+    if not tilewire.is_initialized():
+        if rank == 0:
+            store.set("unique id", tilewire.unique_id())
+        # A script usually picks its GPU only after this.
+        is_open = not os.environ.get("TILEWIRE_DEVICE") and not torch.cuda.is_initialized()
+        vendor = "hip" if torch.version.hip else "cuda"
+        device = vendor if is_open and torch.cuda.is_available() else None
+        tilewire.init(bytes(store.get("unique id")), rank, size, device=device)
+    if (tilewire.my_pe(), tilewire.n_pes()) != (rank, size):
+        raise ValueError(
+            f"this process is rank {rank} of {size}, but is already PE {tilewire.my_pe()} of "
+            f"{tilewire.n_pes()}"
+        )
+    kernels.prepare()
+
+
+def create(options: Any) -> ProcessGroup:
+    members = list(options.global_ranks_in_group or range(options.group_size))
+    if not dist.is_initialized() or members == list(range(dist.get_world_size())):
+        _join_job(options.store, options.group_rank, options.group_size)
+    elif not tilewire.is_initialized():
+        raise RuntimeError("a tilewire group of all ranks must come before one of some of them")
+    if checking.ENABLED:
+        checked_order.observe_pytorch()
+        checked_order.observe(ProcessGroup, Work)
+    return ProcessGroup(options, members)
