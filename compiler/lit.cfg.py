@@ -1,4 +1,4 @@
-"""Runs the .mlir tests beside the dialects and passes, with the tools that `make setup` leaves."""
+"""Runs the tests beside the dialects and passes, with the tools that `make setup` leaves."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,8 @@ import lit.formats
 config = globals()["config"]
 config.name = "tilewire"
 config.test_format = lit.formats.ShTest()
-config.suffixes = [".mlir"]
+config.suffixes = [".mlir", ".ll"]
+config.excludes = ["Inputs"]
 config.test_source_root = str(Path(__file__).parent)
 config.test_exec_root = str(Path(__file__).parent.parent / "build" / "lit")
 config.environment |= {

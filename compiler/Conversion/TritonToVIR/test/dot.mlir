@@ -1,4 +1,4 @@
-// The loop carries one offset for its pointers, and the product accumulates in one room.
+// The loop carries one offset for its pointers, and the product accumulates in one buffer.
 // RUN: tilewire-opt --triton-to-dynamic-vector=unit=avx512 %s | FileCheck %s
 
 // CHECK: %[[SUM:.*]] = vir.alloc 3072

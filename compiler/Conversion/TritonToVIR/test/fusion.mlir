@@ -29,13 +29,13 @@ tt.func public @sum_of_squares(%p: !tt.ptr<f32>, %n: i32) {
 
 // A costly value with two readers is stored, by the loop that reduces it.
 // CHECK-LABEL: func.func @normalize
-// CHECK: %[[ROOM:.*]] = vir.alloc 256
+// CHECK: %[[BUFFER:.*]] = vir.alloc 256
 // CHECK: vir.set_vl
 // CHECK: vir.call "costly"
-// CHECK-NEXT: vir.store %{{.*}}, %[[ROOM]][]
+// CHECK-NEXT: vir.store %{{.*}}, %[[BUFFER]][]
 // CHECK-NEXT: vir.reduce
 // CHECK: vir.set_vl
-// CHECK-NEXT: vir.load %[[ROOM]][]
+// CHECK-NEXT: vir.load %[[BUFFER]][]
 // CHECK-NOT: vir.call
 tt.func public @normalize(%p: !tt.ptr<f32>) {
   %i = tt.make_range {start = 0 : i32, end = 64 : i32} : tensor<64xi32>

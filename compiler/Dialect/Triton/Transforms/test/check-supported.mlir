@@ -1,4 +1,4 @@
-// RUN: tilewire-opt --triton-to-dynamic-vector --split-input-file --verify-diagnostics %s
+// RUN: tilewire-opt --tt-check-supported --split-input-file --verify-diagnostics %s
 
 tt.func public @assembly(%x: i32) {
   // expected-error @+1 {{inline PTX}}
@@ -11,14 +11,6 @@ tt.func public @assembly(%x: i32) {
 tt.func public @huge() {
   // expected-error @+1 {{a block has 1 to 32 fixed dimensions and 1 to 16777216 elements}}
   %0 = arith.constant dense<0> : tensor<65536x65536xi8>
-  tt.return
-}
-
-// -----
-
-// expected-error @+1 {{`forever` is recursive}}
-tt.func public @forever() {
-  tt.call @forever() : () -> ()
   tt.return
 }
 

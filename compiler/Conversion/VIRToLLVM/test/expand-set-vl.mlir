@@ -1,6 +1,6 @@
-// RUN: tilewire-opt --vir-to-llvm=unit=rvv %s | FileCheck %s --check-prefix=RVV
-// RUN: tilewire-opt --vir-to-llvm=unit=sve %s | FileCheck %s --check-prefix=SVE
-// RUN: tilewire-opt --vir-to-llvm=unit=avx2 %s | FileCheck %s --check-prefix=AVX2
+// RUN: tilewire-opt --vir-expand-set-vl=unit=rvv %s | FileCheck %s --check-prefix=RVV
+// RUN: tilewire-opt --vir-expand-set-vl=unit=sve %s | FileCheck %s --check-prefix=SVE
+// RUN: tilewire-opt --vir-expand-set-vl=unit=avx2 %s | FileCheck %s --check-prefix=AVX2
 
 // RVV: "llvm.experimental.get.vector.length"
 // RVV: "llvm.vp.load"{{.*}} -> vector<[16]xf32>

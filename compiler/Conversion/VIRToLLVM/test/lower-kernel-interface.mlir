@@ -1,6 +1,6 @@
-// RUN: tilewire-opt --vir-to-llvm %s | FileCheck %s
+// RUN: tilewire-opt --vir-lower-kernel-interface %s | FileCheck %s
 
-// CHECK-LABEL: llvm.func @one_after_another(%{{.*}}: i32, %{{.*}}: !llvm.ptr)
+// CHECK-LABEL: func.func @one_after_another(%{{.*}}: i32, %{{.*}}: !llvm.ptr)
 // CHECK-SAME: ["tilewire-arena-bytes", "256"]
 func.func @one_after_another(%x: i32) attributes {vir.kernel} {
   %a = vir.alloc 256
@@ -10,8 +10,8 @@ func.func @one_after_another(%x: i32) attributes {vir.kernel} {
   return
 }
 
-// A room that a loop reads lasts until the loop ends.
-// CHECK-LABEL: llvm.func @through_a_loop
+// A buffer that a loop reads lasts until the loop ends.
+// CHECK-LABEL: func.func @through_a_loop
 // CHECK-SAME: ["tilewire-arena-bytes", "384"]
 func.func @through_a_loop(%n: i32) attributes {vir.kernel} {
   %a = vir.alloc 256
