@@ -23,6 +23,7 @@ namespace {
 
 constexpr int kIdleMilliseconds = 10'000;
 
+// `move` is `send` or `recv`.
 bool transfer(auto move, int socket, void *data, size_t bytes) {
   for (char *at = static_cast<char *>(data), *end = at + bytes; at != end;) {
     const ssize_t moved = sys::RetryAfterSignal(-1, move, socket, at, end - at, MSG_NOSIGNAL);
@@ -37,7 +38,9 @@ bool transfer(auto move, int socket, void *data, size_t bytes) {
 bool transfer(auto move, int socket, Strings &message) {
   auto transferSize = [&](auto &container) {
     size_t size = container.size();
-    return transfer(move, socket, &size, sizeof size) && (container.resize(size), true);
+    const bool moved = transfer(move, socket, &size, sizeof size);
+    container.resize(moved ? size : container.size());
+    return moved;
   };
   return transferSize(message) && all_of(message, [&](std::string &text) {
            return transferSize(text) && transfer(move, socket, text.data(), text.size());
@@ -55,7 +58,7 @@ public:
   Error start() {
     std::array<int, 2> ends{};
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0)
-      return createFileError("error: cannot start the compiler", errnoAsErrorCode());
+      return createStringError("error: cannot start the compiler: " + sys::StrError());
     socket = ends[0];
     log = memfd_create("tilewire-worker", MFD_CLOEXEC);
     posix_spawn_file_actions_t files;
@@ -72,8 +75,7 @@ public:
     if (problem != 0) {
       close(socket);
       close(log);
-      return createFileError("error: cannot start " + path,
-                             std::error_code(problem, std::generic_category()));
+      return createStringError("error: cannot start " + path + ": " + sys::StrError(problem));
     }
     owner = getpid();
     return Error::success();

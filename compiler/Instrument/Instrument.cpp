@@ -36,7 +36,7 @@ static void collectLines(Location location, SmallVectorImpl<std::string> &lines)
   }
 }
 
-static Value createSite(Scalars &builder, StringRef name) {
+static Value createSite(ScalarBuilder &builder, StringRef name) {
   SmallVector<std::string> lines;
   collectLines(builder.getLoc(), lines);
   std::string text = name.str();
@@ -46,7 +46,7 @@ static Value createSite(Scalars &builder, StringRef name) {
                                   vir::createString(builder, builder.getLoc(), text));
 }
 
-static void call(Scalars &builder, StringRef name, ValueRange arguments = {}) {
+static void call(ScalarBuilder &builder, StringRef name, ValueRange arguments = {}) {
   Type result = builder.getI32Type();
   if (!arguments.empty())
     result = tt::withElement(arguments[0].getType(), result);
@@ -54,8 +54,8 @@ static void call(Scalars &builder, StringRef name, ValueRange arguments = {}) {
                                   ("tilewire_check_" + name).str(), /*pure=*/false);
 }
 
-// Wide enough for the checker. A null mask leaves everything.
-static Value activeUnder(Scalars &builder, Value mask, Type type) {
+// The mask as integers of `type`. A null mask is all ones.
+static Value activeUnder(ScalarBuilder &builder, Value mask, Type type) {
   if (!mask)
     return tt::createSplatConstant(builder, builder.getLoc(), type, 1);
   return arith::ExtUIOp::create(builder, type, mask);
@@ -81,7 +81,8 @@ static Access describeUpdate(tt::AtomicRMWOp atomic) {
   if (kind == "exch")
     flags |= TILEWIRE_CHECK_EXCHANGES;
   if (isTensor(atomic) && atomic->use_empty()) {
-    // Nothing can tell what a block of sums found. Floats are seldom flags, nor are many integers.
+    // An update whose old values are unused acquires nothing. A block of floats, or a large one, is
+    // taken for data and not for flags, so the checker need not follow each word.
     constexpr int64_t kMostFlags = 64;
     flags &= ~TILEWIRE_CHECK_ACQUIRES;
     if (kind == "fadd" ||
@@ -174,7 +175,7 @@ private:
   }
 
   void reportAccess(Operation *op, const Access &access) {
-    Scalars b(op);
+    ScalarBuilder b(op);
     Value addresses = addressOf(op);
     Value origin = originOf(addresses);
     uint64_t flags = access.flags | contextOf(op);
@@ -199,12 +200,12 @@ private:
     call(b, "done");
   }
 
-  static void reportElements(Scalars &b, Value addresses, Value mask) {
+  static void reportElements(ScalarBuilder &b, Value addresses, Value mask) {
     call(b, "element", {addresses, activeUnder(b, mask, addresses.getType())});
     call(b, "commit");
   }
 
-  void reportPlaces(Scalars &b, Value addresses, Value mask) const {
+  void reportPlaces(ScalarBuilder &b, Value addresses, Value mask) const {
     if (!isTensor(addresses))
       return call(b, "tile", {addresses, activeUnder(b, mask, b.getI64Type())});
     const Affine *form = forms.formOf(addresses);
@@ -242,7 +243,7 @@ private:
 
   void reportCall(Operation *op, StringRef name) const {
     constexpr unsigned kOrigins = 4;
-    Scalars b(op);
+    ScalarBuilder b(op);
     SmallVector<Value> arguments = {createSite(b, name),
                                     b.i64(static_cast<int64_t>(contextOf(op)))};
     for (unsigned number = 0; number < kOrigins; ++number) {
@@ -252,10 +253,11 @@ private:
     call(b, "call", arguments);
   }
 
-  // A loop that carries a tensor has no digest, and is never taken to be stuck.
+  // Reports a hash of the carried values, from which the checker sees whether the loop progresses.
+  // A loop that carries a tensor is not reported, and so is never taken to be stuck.
   static void reportRound(Operation *yield) {
     constexpr int64_t kOddMultiplier = 0x2545f4914f6cdd1d;
-    Scalars b(yield);
+    ScalarBuilder b(yield);
     Value digest = b.i64(0);
     for (Value carried : yield->getBlock()->getArguments()) {
       if (carried.use_empty())
@@ -276,7 +278,7 @@ private:
   AffineForms forms;
   SmallVector<Operation *> operations;
   DenseSet<Operation *> pollingLoops;
-  // Origins. It holds null if the kernel writes where the origin is not known.
+  // The pointer arguments that the kernel writes through, and null if it writes through another.
   DenseSet<Value> written;
 };
 

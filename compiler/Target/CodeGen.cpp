@@ -3,9 +3,7 @@
 #include "compiler/Link/Link.h"
 #include "compiler/Link/Passes.h"
 #include "compiler/Link/Signatures.h"
-#include "compiler/Target/KernelEntry.h"
-#include "compiler/Target/Libcalls.h"
-#include "compiler/Target/SystemFunctions.h"
+#include "compiler/Target/Passes.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Analysis/ValueTracking.h"

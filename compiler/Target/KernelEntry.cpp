@@ -1,8 +1,10 @@
-#include "compiler/Target/KernelEntry.h"
+// Gives lowered kernels the calling convention of abi/kernel_abi.h.
+
+#include "compiler/Target/Passes.h"
 
 #include "abi/kernel_abi.h"
+#include "compiler/Conversion/VIRToLLVM/KernelInterface.h"
 #include "compiler/Link/Signatures.h"
-#include "compiler/Support/Kernel.h"
 
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/Module.h"

@@ -1,4 +1,4 @@
-#include "compiler/Target/Libcalls.h"
+#include "compiler/Target/Passes.h"
 
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/IR/InstIterator.h"

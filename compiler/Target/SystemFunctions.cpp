@@ -1,4 +1,7 @@
-#include "compiler/Target/SystemFunctions.h"
+// The functions that a kernel may call although no bitcode library defines them: the runtime's, and
+// those of the C library.
+
+#include "compiler/Target/Passes.h"
 
 #include "compiler/Link/Signatures.h"
 

@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace tilewire {
 
-static Affine uniform(Scalars &builder, Value base, Value tensor, Value guard = {}) {
+static Affine uniform(ScalarBuilder &builder, Value base, Value tensor, Value guard = {}) {
   return {base, SmallVector<Value, 4>(rankOf(tensor), builder.zero(base.getType())), guard};
 }
 
@@ -14,7 +14,7 @@ static Affine mapped(const Affine &form, function_ref<Value(Value)> function) {
   return {function(form.base), llvm::map_to_vector<4>(form.strides, function), form.guard};
 }
 
-static Affine zipped(Scalars &builder, const Affine &a, const Affine &b,
+static Affine zipped(ScalarBuilder &builder, const Affine &a, const Affine &b,
                      function_ref<Value(Value, Value)> function) {
   Affine result{function(a.base, b.base), {}, builder.both(a.guard, b.guard)};
   for (auto [x, y] : llvm::zip(a.strides, b.strides))
@@ -23,7 +23,7 @@ static Affine zipped(Scalars &builder, const Affine &a, const Affine &b,
 }
 
 // The least and the greatest element, in 64 bits.
-static std::pair<Value, Value> extremes(Scalars &builder, const Affine &form,
+static std::pair<Value, Value> extremes(ScalarBuilder &builder, const Affine &form,
                                         ArrayRef<int64_t> shape, bool isSigned) {
   Value least = builder.toI64(form.base, isSigned);
   Value greatest = least;
@@ -48,7 +48,7 @@ static std::optional<int64_t> constantReach(const Affine &form, ArrayRef<int64_t
 }
 
 // The form's own guard, and that no element wraps round.
-static Value staysInRange(Scalars &builder, const Affine &form, ArrayRef<int64_t> shape,
+static Value staysInRange(ScalarBuilder &builder, const Affine &form, ArrayRef<int64_t> shape,
                           bool isSigned) {
   Type type = form.base.getType();
   unsigned width = type.getIntOrFloatBitWidth();
@@ -84,7 +84,7 @@ static Value staysInRange(Scalars &builder, const Affine &form, ArrayRef<int64_t
 }
 
 // A quotient is uniform, and a remainder affine, while the block lies within one period.
-static std::optional<Affine> divided(Scalars &builder, Operation *op, const Affine &dividend,
+static std::optional<Affine> divided(ScalarBuilder &builder, Operation *op, const Affine &dividend,
                                      const Affine &divisor) {
   ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
   std::optional<int64_t> reach = constantReach(dividend, shape);
@@ -106,7 +106,8 @@ static std::optional<Affine> divided(Scalars &builder, Operation *op, const Affi
 }
 
 // A minimum or a maximum that changes no element.
-static Affine unclamped(Scalars &builder, Operation *op, const Affine &form, const Affine &limit) {
+static Affine unclamped(ScalarBuilder &builder, Operation *op, const Affine &form,
+                        const Affine &limit) {
   ArrayRef<int64_t> shape = shapeOf(op->getResult(0));
   auto [least, greatest] = extremes(builder, form, shape, /*isSigned=*/true);
   Value inside = isa<arith::MinSIOp>(op)
@@ -118,7 +119,8 @@ static Affine unclamped(Scalars &builder, Operation *op, const Affine &form, con
 
 bool AffineForms::isUniform(Value value) const { return varying.dims(value) == 0; }
 
-std::optional<Affine> AffineForms::deriveSelect(Scalars &builder, arith::SelectOp select) const {
+std::optional<Affine> AffineForms::deriveSelect(ScalarBuilder &builder,
+                                                arith::SelectOp select) const {
   const Affine *yes = formOf(select.getTrueValue());
   const Affine *no = formOf(select.getFalseValue());
   Value condition = select.getCondition();
@@ -146,7 +148,7 @@ std::optional<Affine> AffineForms::deriveSelect(Scalars &builder, arith::SelectO
   return form;
 }
 
-std::optional<Affine> AffineForms::derive(Scalars &builder, Operation *op) const {
+std::optional<Affine> AffineForms::derive(ScalarBuilder &builder, Operation *op) const {
   Value result = op->getResult(0);
   Type type = getElementTypeOrSelf(result);
   SplatElementsAttr splat;
@@ -225,7 +227,7 @@ std::optional<Affine> AffineForms::derive(Scalars &builder, Operation *op) const
   return std::nullopt;
 }
 
-void AffineForms::deriveBound(Scalars &builder, arith::CmpIOp comparison) {
+void AffineForms::deriveBound(ScalarBuilder &builder, arith::CmpIOp comparison) {
   using enum arith::CmpIPredicate;
   Predicate predicate = comparison.getPredicate();
   bool swapped = isUniform(comparison.getLhs());
@@ -273,7 +275,7 @@ AffineForms::AffineForms(Operation *kernel, const Variation &variation) : varyin
     if (op->getNumResults() != 1 || !isTensor(op->getResult(0)) ||
         !isa<IntegerType>(getElementTypeOrSelf(op->getResult(0))))
       return;
-    Scalars builder(op);
+    ScalarBuilder builder(op);
     if (std::optional<Affine> form = derive(builder, op)) {
       if (!isNever(form->guard))
         forms[op->getResult(0)] = &formStorage.emplace_back(std::move(*form));
@@ -313,7 +315,7 @@ MaskParts AffineForms::partsOf(Value mask) const {
   return parts;
 }
 
-Value MaskParts::guard(Scalars &builder) const {
+Value MaskParts::guard(ScalarBuilder &builder) const {
   Value all;
   for (const Term &term : terms)
     all = builder.both(all, term.bound->guard);

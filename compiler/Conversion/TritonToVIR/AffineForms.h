@@ -6,7 +6,7 @@
 #define TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_AFFINEFORMS_H
 
 #include "compiler/Analysis/Indexing.h"
-#include "compiler/Support/Scalars.h"
+#include "compiler/Support/ScalarBuilder.h"
 
 #include <deque>
 
@@ -43,7 +43,7 @@ struct MaskParts {
   Terms terms;
   llvm::SmallVector<mlir::Value, 1> rest;
 
-  [[nodiscard]] mlir::Value guard(Scalars &builder) const;
+  [[nodiscard]] mlir::Value guard(ScalarBuilder &builder) const;
 };
 
 class AffineForms {
@@ -60,9 +60,9 @@ public:
   [[nodiscard]] MaskParts partsOf(mlir::Value mask) const;
 
 private:
-  std::optional<Affine> derive(Scalars &builder, mlir::Operation *op) const;
-  std::optional<Affine> deriveSelect(Scalars &builder, mlir::arith::SelectOp select) const;
-  void deriveBound(Scalars &builder, mlir::arith::CmpIOp comparison);
+  std::optional<Affine> derive(ScalarBuilder &builder, mlir::Operation *op) const;
+  std::optional<Affine> deriveSelect(ScalarBuilder &builder, mlir::arith::SelectOp select) const;
+  void deriveBound(ScalarBuilder &builder, mlir::arith::CmpIOp comparison);
   [[nodiscard]] bool isUniform(mlir::Value value) const;
 
   const Variation &varying;

@@ -1,4 +1,4 @@
-// A tensor that passes round a loop, or out of a branch, has one room in the arena, which each
+// A tensor that passes round a loop, or out of a branch, has one buffer in the arena, which each
 // path into it fills.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
@@ -7,22 +7,24 @@ using namespace mlir;
 
 namespace tilewire {
 
-static void giveRoom(Tensors &tensors, Scalars &builder, ValueRange values, ValueRange twins = {}) {
+static void allocateBuffers(Tensors &tensors, ScalarBuilder &builder, ValueRange values,
+                            ValueRange aliases = {}) {
   for (auto [number, value] : llvm::enumerate(values)) {
     if (!isTensor(value))
       continue;
     View view = View::allocate(builder, shapeOf(value), getElementTypeOrSelf(value),
                                tensors.chooseLaneDim(value, ~0U));
     tensors.bindings[value] = {view};
-    if (!twins.empty())
-      tensors.bindings[twins[number]] = {view};
+    if (!aliases.empty())
+      tensors.bindings[aliases[number]] = {view};
   }
 }
 
-// Fills the rooms of `targets` as if all at once: a new value may read any of the old ones.
-static void assign(Tensors &tensors, Scalars &builder, ValueRange targets, ValueRange values) {
+// Fills the buffers of `targets` as if all at once: a new value may read any of the old ones.
+static void assign(Tensors &tensors, ScalarBuilder &builder, ValueRange targets,
+                   ValueRange values) {
   struct Assignment {
-    View room;
+    View buffer;
     Value value;
     bool copied = false;
   };
@@ -30,16 +32,16 @@ static void assign(Tensors &tensors, Scalars &builder, ValueRange targets, Value
   for (auto [target, value] : llvm::zip(targets, values)) {
     if (!isTensor(target))
       continue;
-    View room = tensors.bindingOf(target)->view;
+    View buffer = tensors.bindingOf(target)->view;
     const Binding *source = tensors.bindingOf(value);
-    if (!source || source->view.base != room.base)
-      pending.push_back({room, value});
+    if (!source || source->view.base != buffer.base)
+      pending.push_back({buffer, value});
   }
 
   auto canGoNext = [&](const Assignment &next) {
     for (const Assignment &other : pending)
       for (const Leaf &leaf : tensors.leavesOf(other.value))
-        if (tensors.bindingOf(leaf.value)->view.base == next.room.base &&
+        if (tensors.bindingOf(leaf.value)->view.base == next.buffer.base &&
             (&other != &next || leaf.moved))
           return false;
     return true;
@@ -47,14 +49,14 @@ static void assign(Tensors &tensors, Scalars &builder, ValueRange targets, Value
   Rebinding rebinding(tensors);
   while (!pending.empty()) {
     if (auto *next = llvm::find_if(pending, canGoNext); next != pending.end()) {
-      fill(tensors, builder, next->room, next->value);
+      fill(tensors, builder, next->buffer, next->value);
       pending.erase(next);
       continue;
     }
     Assignment &blocked = *llvm::find_if(pending, [](const Assignment &a) { return !a.copied; });
     View copy =
-        View::allocate(builder, shapeOf(blocked.value), blocked.room.element,
-                       blocked.room.consecutiveDim(), tensors.variation.dims(blocked.value));
+        View::allocate(builder, shapeOf(blocked.value), blocked.buffer.element,
+                       blocked.buffer.consecutiveDim(), tensors.variation.dims(blocked.value));
     fill(tensors, builder, copy, blocked.value);
     rebinding.bind(blocked.value, {copy});
     blocked.copied = true;
@@ -62,21 +64,21 @@ static void assign(Tensors &tensors, Scalars &builder, ValueRange targets, Value
 }
 
 void enterControlFlow(Tensors &tensors, Operation *op) {
-  Scalars builder(op);
+  ScalarBuilder builder(op);
   if (auto loop = dyn_cast<scf::ForOp>(op)) {
-    giveRoom(tensors, builder, loop.getResults(), loop.getRegionIterArgs());
+    allocateBuffers(tensors, builder, loop.getResults(), loop.getRegionIterArgs());
     assign(tensors, builder, loop.getResults(), loop.getInitArgs());
   } else if (auto loop = dyn_cast<scf::WhileOp>(op)) {
-    giveRoom(tensors, builder, loop.getBeforeArguments());
-    giveRoom(tensors, builder, loop.getResults(), loop.getAfterArguments());
+    allocateBuffers(tensors, builder, loop.getBeforeArguments());
+    allocateBuffers(tensors, builder, loop.getResults(), loop.getAfterArguments());
     assign(tensors, builder, loop.getBeforeArguments(), loop.getInits());
   } else {
-    giveRoom(tensors, builder, op->getResults());
+    allocateBuffers(tensors, builder, op->getResults());
   }
 }
 
 void lowerTerminator(Tensors &tensors, Operation *terminator) {
-  Scalars builder(terminator);
+  ScalarBuilder builder(terminator);
   Operation *parent = terminator->getParentOp();
   if (auto condition = dyn_cast<scf::ConditionOp>(terminator))
     assign(tensors, builder, parent->getResults(), condition.getArgs());

@@ -201,7 +201,7 @@ private:
   int axis;
   int64_t size;
   const vir::Combiner *combiner;
-  Scalars b;
+  ScalarBuilder b;
   Nest nest;
   Rebinding rebinding;
   int laneDim = kNoDim;
@@ -227,7 +227,7 @@ bool isStoredByReduction(const Tensors &tensors, Value value) {
   if (!tensors.plan.isStored(value) || !isElementwise(op))
     return false;
   auto reduce = dyn_cast<tt::ReduceOp>(op->getNextNode());
-  // Every dimension must have room of its own, since the reduction visits them all.
+  // Every dimension must be stored in full, since the reduction visits them all.
   return reduce && reduce->getOperand(0) == value && vir::Combiner::find(reduce.getCombineOp()) &&
          llvm::popcount(tensors.variation.dims(value)) == rankOf(value) &&
          tensors.chooseLaneDim(value, ~0U) == static_cast<int>(reduce.getAxis());

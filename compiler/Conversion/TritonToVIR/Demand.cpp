@@ -33,7 +33,7 @@ static Terms knownBefore(Terms terms, Operation *at) {
   return terms;
 }
 
-Value computeEarly(Scalars &builder, Value value) {
+Value computeEarly(ScalarBuilder &builder, Value value) {
   // The builder may stand at the end of a block, where there is no operation to compare with.
   Operation *marker = builder.i64(0).getDefiningOp();
   llvm::SetVector<Operation *> repeated;
@@ -80,7 +80,7 @@ void Demand::visitLoop(scf::ForOp loop) {
     for (Value reader : {Value(argument), Value(result)}) {
       if (!demanded.contains(reader))
         continue;
-      // A bound that changes from one trip to the next says nothing of the trip before.
+      // A bound that changes between iterations says nothing of the iteration before.
       Terms terms = knownBefore(demanded.lookup(reader), loop);
       require(init, terms);
       require(yielded, terms);

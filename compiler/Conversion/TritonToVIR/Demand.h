@@ -29,7 +29,7 @@ private:
 bool canComputeEarly(mlir::Value value, mlir::Operation *at);
 
 // A scalar that the kernel may define only later, computed at the builder's position.
-mlir::Value computeEarly(Scalars &builder, mlir::Value value);
+mlir::Value computeEarly(ScalarBuilder &builder, mlir::Value value);
 
 } // namespace tilewire
 

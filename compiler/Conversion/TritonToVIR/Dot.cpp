@@ -52,12 +52,12 @@ public:
     int64_t rows = shapeOf(dot)[row];
     int64_t columns = shapeOf(dot)[column];
     // A single strip reads each element of B once, so it may as well compute them itself.
-    packsB = rows > kMostStripRows || group < 4 || !columnsShare();
+    packsB = rows > kMostStripRows || group < 4 || !columnsShareOperand();
     width = std::min<int64_t>(group * perRegister / (packsB ? 1 : 2),
                               llvm::bit_ceil<uint64_t>(columns));
     int64_t stripRows = width < group * perRegister ? kMostStripRows : 6;
 
-    tensors.current = nullptr; // Fetching ahead belongs in the micro-kernel, not in the packing.
+    tensors.current = nullptr; // Prefetching belongs in the micro-kernel, not in the packing.
     result = destinationOf(tensors, b, dot, column, dot.getC(), {dot.getA(), dot.getB()});
     if (!tensors.unit.isScalable())
       findSources();
@@ -67,7 +67,7 @@ public:
     box = boxOf(b, shapeOf(dot), terms);
     findWords();
     panels = vir::AllocOp::create(b, depth / perWord * columns * storageBytes(word));
-    // The spare line keeps the rows of a strip out of each other's cache sets.
+    // The extra line keeps the rows of a strip out of each other's cache sets.
     Type elementOfA = getElementTypeOrSelf(dot.getA());
     strip = View::allocate(b, {stripRows, depth + kCacheLine / storageBytes(elementOfA)},
                            elementOfA, 1);
@@ -127,9 +127,9 @@ private:
     }
   }
 
-  // Each run of the micro-kernel fetches its share of what is packed next. The panels pass through
-  // the first-level cache, so nothing would last there.
-  void fetchShare(Value firstRow, int64_t rows) {
+  // Each run of the micro-kernel prefetches its share of what is packed next. The panels pass
+  // through the first-level cache, so nothing would last there.
+  void prefetchShare(Value firstRow, int64_t rows) {
     for (const Source &source : sources) {
       auto scaled = [&](Value i) {
         return arith::DivUIOp::create(b, b.mul(i, source.rows), b.i64(shapeOf(dot)[row]));
@@ -172,9 +172,9 @@ private:
     return nest.binary<arith::OrIOp>(nest.resize(low, word), high);
   }
 
-  // Whether the elements of a column of B share something, such as a scale. Going down the columns
-  // then keeps that in registers; otherwise going along the rows suits memory better.
-  [[nodiscard]] bool columnsShare() {
+  // Whether all the elements of a column of B read one value, such as a scale. Going down the
+  // columns then keeps that in registers; otherwise going along the rows suits memory better.
+  [[nodiscard]] bool columnsShareOperand() {
     return llvm::any_of(tensors.leavesOf(dot.getB(), row), [&](const Leaf &leaf) {
       return !tensors.variation.along(leaf.value, leaf.laneDim);
     });
@@ -194,7 +194,7 @@ private:
       Value packed = wordOfB(batch, k, j);
       nest.write(panelRow(k->offset), {j}, packed);
     };
-    if (columnsShare())
+    if (columnsShareOperand())
       columns([&](const Axis *j) { rows([&](const Axis *k) { pack(k, j); }); });
     else
       rows([&](const Axis *k) { columns([&](const Axis *j) { pack(k, j); }); });
@@ -231,7 +231,7 @@ private:
         Values sums;
         for (const Axis *i : inBlock)
           sums.push_back(nest.toVector(nest.element(dot.getC(), at(batch, i, j))));
-        fetchShare(first->offset, rows);
+        prefetchShare(first->offset, rows);
         sums = nest.loop({b.i64(0), words, {}}, 1, sums, [&](const Axis *k, ValueRange before) {
           Value y =
               packsB ? nest.read(panelRow(k->offset), {j}) : nest.toVector(wordOfB(batch, k, j));
@@ -249,7 +249,7 @@ private:
 
   Tensors &tensors;
   tt::DotOp dot;
-  Scalars b;
+  ScalarBuilder b;
   Nest nest;
   Rebinding rebinding;
   Type type;

@@ -45,9 +45,9 @@ static LLVM::AtomicBinOp updateOf(StringRef kind, bool isFloat) {
 namespace {
 
 // Each method gives the value that replaces the operation, or null if it has no result.
-class ScalarLowering : Scalars {
+class ScalarLowering : ScalarBuilder {
 public:
-  explicit ScalarLowering(Operation *op) : Scalars(op), op(op) {}
+  explicit ScalarLowering(Operation *op) : ScalarBuilder(op), op(op) {}
 
   Value lower(tt::LoadOp load) {
     return loadScalar(*this, pointer(), load.getType(), load.getMask(), load.getOther(),

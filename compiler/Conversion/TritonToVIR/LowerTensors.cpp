@@ -28,7 +28,7 @@ static FailureOr<Values> lower(Tensors &tensors, Operation *op) {
       op->getParentOfType<tt::MapElementwiseOp>())
     return emitError(op->getLoc(), "a combining or mapped function may use only scalars");
   if (tensors.plan.canFuse(op)) {
-    Scalars builder(op);
+    ScalarBuilder builder(op);
     if (auto load = dyn_cast<tt::LoadOp>(op); load && tensors.plan.lastReader(load))
       lowerLoad(tensors, load);
     else
@@ -53,7 +53,7 @@ static FailureOr<Values> lower(Tensors &tensors, Operation *op) {
       .Case([&](tt::AssertOp assertion) { lowerAssert(tensors, assertion); })
       .Case([&](tt::PrintOp print) { lowerPrint(tensors, print); })
       .Case([&](tt::UnsplatOp unsplat) {
-        Scalars builder(op);
+        ScalarBuilder builder(op);
         scalars = {
             Nest(tensors, builder).element(unsplat.getSrc(), Index(rankOf(unsplat.getSrc())))};
       })
@@ -104,9 +104,9 @@ static LogicalResult lowerTensors(tt::FuncOp kernel, const VectorUnit &unit) {
   Tensors tensors(kernel, unit);
   SmallVector<Operation *> operations;
   kernel.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
-    // A scalar store has no loops, but loads may have to move out of its way.
+    // A scalar store has no loops, but it may overwrite what a deferred load reads.
     auto store = dyn_cast<tt::StoreOp>(op);
-    if (hasTensors(op) || (store && !tensors.plan.exposedTo(store).empty()))
+    if (hasTensors(op) || (store && !tensors.plan.deferredAcross(store).empty()))
       operations.push_back(op);
   });
   // A combiner is copied into its loops, so what it prints is lowered first.

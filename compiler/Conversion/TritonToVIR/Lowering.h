@@ -11,15 +11,15 @@ namespace tilewire {
 //===--- Storage.cpp --------------------------------------------------------------------------===//
 
 // Computes the demanded elements of `value` into `target`.
-void fill(Tensors &tensors, Scalars &builder, const View &target, mlir::Value value);
+void fill(Tensors &tensors, ScalarBuilder &builder, const View &target, mlir::Value value);
 
-// Where to compute `result`. That is the room of the loop-carried tensor that it replaces, if the
+// Where to compute `result`. That is the buffer of the loop-carried tensor that it replaces, if the
 // old value is no longer needed, or is read only `inPlace` and not `elsewhere`.
-View destinationOf(Tensors &tensors, Scalars &builder, mlir::Value result, int laneDim,
+View destinationOf(Tensors &tensors, ScalarBuilder &builder, mlir::Value result, int laneDim,
                    mlir::ValueRange inPlace, mlir::ValueRange elsewhere = {});
 
 // Computes a tensor where it is defined, and binds it.
-void materialize(Tensors &tensors, Scalars &builder, mlir::Value value);
+void materialize(Tensors &tensors, ScalarBuilder &builder, mlir::Value value);
 
 void lowerReshape(Tensors &tensors, tt::ReshapeOp reshape);
 void lowerConstant(Tensors &tensors, mlir::arith::ConstantOp constant);
@@ -35,7 +35,7 @@ public:
   void bind(mlir::Value value, const Binding &binding);
 
   // Gives a transposed copy to each leaf of `values` that lanes along `laneDim` would read across.
-  void transposeFor(Scalars &builder, mlir::ValueRange values, int laneDim);
+  void transposeFor(ScalarBuilder &builder, mlir::ValueRange values, int laneDim);
 
 private:
   Tensors &tensors;
@@ -47,12 +47,14 @@ private:
 void lowerLoad(Tensors &tensors, tt::LoadOp load);
 void lowerStore(Tensors &tensors, tt::StoreOp store);
 
-// The binding of a waiting load after it has moved to the arena, if the condition holds.
-Binding spilled(Tensors &tensors, Scalars &builder, mlir::Value load, mlir::Value condition);
+// Copies a deferred load to its fallback buffer if the condition holds, and returns its new
+// binding.
+Binding copyToFallback(Tensors &tensors, ScalarBuilder &builder, mlir::Value load,
+                       mlir::Value condition);
 
 //===--- Carried.cpp --------------------------------------------------------------------------===//
 
-// Gives room to the tensors that an `scf` operation carries, and stores their first values.
+// Allocates buffers for the tensors that an `scf` operation carries, and stores their first values.
 void enterControlFlow(Tensors &tensors, mlir::Operation *op);
 void lowerTerminator(Tensors &tensors, mlir::Operation *terminator);
 
@@ -69,7 +71,7 @@ Values lowerReduce(Tensors &tensors, tt::ReduceOp reduce);
 void lowerScan(Tensors &tensors, tt::ScanOp scan);
 void lowerDot(Tensors &tensors, tt::DotOp dot);
 
-//===--- OneByOne.cpp -------------------------------------------------------------------------===//
+//===--- Serial.cpp -------------------------------------------------------------------------===//
 
 // For atomics and calls with effects.
 void lowerEachElement(Tensors &tensors, mlir::Operation *op);

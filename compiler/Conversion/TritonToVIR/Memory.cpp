@@ -25,17 +25,17 @@ struct Access {
   View asGiven; // Holds whenever `exact` does.
 };
 
-// What follows from the loads that still wait when a store begins.
-struct Protection {
-  int64_t streamed = 0; // The bytes that they move for each element of the store.
-  Value apart;          // It overlaps none of them.
-  Value safe;           // Those that it reads itself allow it to write in place.
+// How a store relates to the loads that are deferred across it.
+struct Aliasing {
+  int64_t streamed = 0; // The bytes that the loads read for each element of the store.
+  Value apart;          // The store overlaps none of the loads.
+  Value safe;           // The loads that the store's own loops perform let it write in place.
 };
 
 } // namespace
 
-// Keeps the code, and the registers that it needs, out of the usual path's way.
-static void slowPath(Scalars &builder, Value condition, function_ref<void()> body) {
+// Marks the branch as unlikely, so that its code and its registers do not slow the usual path.
+static void slowPath(ScalarBuilder &builder, Value condition, function_ref<void()> body) {
   if (!isAlways(condition) && !isNever(condition))
     condition = LLVM::ExpectOp::create(builder, condition, builder.negate({}));
   builder.when(condition, body);
@@ -52,7 +52,7 @@ static int lastDim(Value value, uint32_t candidates) {
   return best;
 }
 
-static Access describe(const Tensors &tensors, Scalars &b, Value addresses, Type element,
+static Access describe(const Tensors &tensors, ScalarBuilder &b, Value addresses, Type element,
                        const MaskParts &mask, uint32_t dims) {
   if (!isTensor(addresses)) {
     View view{b.toPointer(addresses), {}, element};
@@ -76,36 +76,37 @@ static Access describe(const Tensors &tensors, Scalars &b, Value addresses, Type
   return access;
 }
 
-// The part of a load that has elements of its own.
-static Box boxOfLoad(const Tensors &tensors, Scalars &builder, Value load, const Terms &terms) {
+// The indices to read: along a dimension that only repeats an element, index 0 is enough.
+static Box boxOfLoad(const Tensors &tensors, ScalarBuilder &builder, Value load,
+                     const Terms &terms) {
   return boxOf(builder, shapeOf(load), terms, tensors.variation.dims(load));
 }
 
-static void copyLoad(const Tensors &tensors, Scalars &builder, Value load, const View &target,
+static void copyLoad(const Tensors &tensors, ScalarBuilder &builder, Value load, const View &target,
                      const Terms &terms) {
   Nest nest(tensors, builder);
   nest.forEach(boxOfLoad(tensors, builder, load, terms), target.consecutiveDim(),
                [&](const Index &index) { nest.write(target, index, nest.element(load, index)); });
 }
 
-static Binding bindAffine(const Tensors &tensors, Scalars &b, tt::LoadOp load) {
+static Binding bindAffine(const Tensors &tensors, ScalarBuilder &b, tt::LoadOp load) {
   Type element = getElementTypeOrSelf(load.getType());
   uint32_t dims = tensors.variation.dims(load);
   Access access =
       describe(tensors, b, addressOf(load), element, tensors.forms.partsOf(load.getMask()), dims);
-  View spare = View::allocate(b, shapeOf(load), element, access.laneDim, dims);
+  View fallback = View::allocate(b, shapeOf(load), element, access.laneDim, dims);
   slowPath(b, b.negate(access.direct),
-           [&] { copyLoad(tensors, b, load, spare, tensors.demand.boundsOf(load, load)); });
-  Binding binding{View::choose(b, access.direct, access.view, spare), load, spare};
-  int64_t bytes = spare.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt();
+           [&] { copyLoad(tensors, b, load, fallback, tensors.demand.boundsOf(load, load)); });
+  Binding binding{View::choose(b, access.direct, access.view, fallback), load, fallback};
+  int64_t bytes = fallback.base.getDefiningOp<vir::AllocOp>().getBytesAttr().getInt();
   if (Value ahead = distanceAhead(b, tensors.forms.formOf(addressOf(load))->base, load))
     binding.stream = {access.view, ahead, bytes, comesFromMemory(b, load, bytes)};
   return binding;
 }
 
 // Neighbouring rows are often the same one, as when several are packed into each word.
-static void prefetchRows(const Tensors &tensors, Scalars &b, const View &table, const Range &range,
-                         Value base, int64_t columns, Type element) {
+static void prefetchRows(const Tensors &tensors, ScalarBuilder &b, const View &table,
+                         const Range &range, Value base, int64_t columns, Type element) {
   Nest nest(tensors, b);
   nest.loop(range, 1, b.i64(INT64_MIN), [&](const Axis *row, ValueRange previous) {
     Value offset = nest.read(table, {row});
@@ -118,11 +119,12 @@ static void prefetchRows(const Tensors &tensors, Scalars &b, const View &table, 
   });
 }
 
-static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, const Rows &rows) {
+static Binding bindRows(const Tensors &tensors, ScalarBuilder &b, tt::LoadOp load,
+                        const Rows &rows) {
   Type element = getElementTypeOrSelf(load.getType());
   Type i64 = b.getI64Type();
   int64_t last = shapeOf(load)[rows.innerDim] - 1;
-  View spare =
+  View fallback =
       View::allocate(b, shapeOf(load), element, rows.innerDim, tensors.variation.dims(load));
   View table = View::allocate(b, shapeOf(load)[rows.outerDim], i64, 0);
   MaskParts mask = tensors.forms.partsOf(load.getMask());
@@ -138,34 +140,35 @@ static Binding bindRows(const Tensors &tensors, Scalars &b, tt::LoadOp load, con
     index[rows.innerDim] = lastColumn;
     Value span = nest.binary<arith::SubIOp>(nest.element(addressOf(load), index), first);
     Value error = nest.binary<arith::XOrIOp>(span, b.i64(last * storageBytes(element)));
-    nest.write(table, {row}, nest.binary<arith::SubIOp>(first, b.toAddress(spare.base)));
+    nest.write(table, {row}, nest.binary<arith::SubIOp>(first, b.toAddress(fallback.base)));
     return Values{vir::ReduceOp::create(b, i64, first, starts[0], "minsi"),
                   vir::ReduceOp::create(b, i64, first, starts[1], "maxsi"),
                   vir::ReduceOp::create(b, i64, error, starts[2], "or")};
   });
   Value direct = b.both(b.both(rows.guard, mask.guard(b)), b.compare(Predicate::eq, found[2], 0));
   slowPath(b, b.negate(direct), [&] {
-    copyLoad(tensors, b, load, spare, {});
+    copyLoad(tensors, b, load, fallback, {});
     Nest slow(tensors, b);
     slow.loop(range, [&](const Axis *row) {
-      slow.write(table, {row}, b.mul(row->offset, spare.strides[rows.outerDim]));
+      slow.write(table, {row}, b.mul(row->offset, fallback.strides[rows.outerDim]));
     });
   });
 
   Value ahead = rows.start ? distanceAhead(b, rows.start, load) : Value();
   if (ahead && prefetchLevel(tensors.unit, (last + 1) * shapeOf(load)[rows.outerDim]))
-    prefetchRows(tensors, b, table, range, b.advance(spare.base, ahead), last + 1, element);
+    prefetchRows(tensors, b, table, range, b.advance(fallback.base, ahead), last + 1, element);
 
-  // The table holds offsets from the spare, so that each use of a row also keeps the spare alive.
-  View view = spare;
+  // The table holds offsets from the fallback buffer, so that each use of a row keeps that buffer
+  // live.
+  View view = fallback;
   view.strides[rows.outerDim] = b.i64(0);
   view.rows = {rows.outerDim, table.base, found[0],
                b.add(found[1], (last + 1) * storageBytes(element))};
-  return {view, load, spare};
+  return {view, load, fallback};
 }
 
 void lowerLoad(Tensors &tensors, tt::LoadOp load) {
-  Scalars b(load);
+  ScalarBuilder b(load);
   std::optional<Binding> binding;
   if (std::optional<Rows> rows = rowsOf(load, tensors.forms))
     binding = bindRows(tensors, b, load, *rows);
@@ -177,15 +180,15 @@ void lowerLoad(Tensors &tensors, tt::LoadOp load) {
     materialize(tensors, b, load);
 }
 
-Binding spilled(Tensors &tensors, Scalars &builder, Value load, Value condition) {
+Binding copyToFallback(Tensors &tensors, ScalarBuilder &builder, Value load, Value condition) {
   Binding binding = *tensors.bindingOf(load);
   Terms terms = tensors.forms.partsOf(binding.load.getMask()).terms;
-  slowPath(builder, condition, [&] { copyLoad(tensors, builder, load, binding.spare, terms); });
-  binding.view = View::choose(builder, condition, binding.spare, binding.view);
+  slowPath(builder, condition, [&] { copyLoad(tensors, builder, load, binding.fallback, terms); });
+  binding.view = View::choose(builder, condition, binding.fallback, binding.view);
   return binding;
 }
 
-static void scatter(const Tensors &tensors, Scalars &b, tt::StoreOp store, const Box &box,
+static void scatter(const Tensors &tensors, ScalarBuilder &b, tt::StoreOp store, const Box &box,
                     int laneDim, function_ref<Value(Nest &, const Index &)> valueAt) {
   Nest nest(tensors, b);
   nest.forEach(box, laneDim, [&](const Index &index) {
@@ -201,21 +204,21 @@ static void scatter(const Tensors &tensors, Scalars &b, tt::StoreOp store, const
   });
 }
 
-// Moves the loads that must outlive the store out of its way.
-static Protection protectLoads(Tensors &tensors, Scalars &b, tt::StoreOp store,
-                               const Access &access, const Box &box) {
-  Protection protection;
-  for (Value load : tensors.plan.exposedTo(store)) {
+// Copies each deferred load that is still needed after the store, if the store may overwrite it.
+static Aliasing checkAliasing(Tensors &tensors, ScalarBuilder &b, tt::StoreOp store,
+                              const Access &access, const Box &box) {
+  Aliasing aliasing;
+  for (Value load : tensors.plan.deferredAcross(store)) {
     Binding binding = *tensors.bindingOf(load);
     Box loaded = boxOfLoad(tensors, b, load, tensors.forms.partsOf(binding.load.getMask()).terms);
     Value overlaps = access.asGiven.mayOverlap(b, box, binding.view, loaded);
     if (binding.stream)
-      protection.streamed +=
+      aliasing.streamed +=
           binding.stream->bytes / ShapedType::getNumElements(shapeOf(store.getValue()));
     Value apart = b.negate(overlaps);
-    protection.apart = b.both(protection.apart, apart);
+    aliasing.apart = b.both(aliasing.apart, apart);
     if (tensors.plan.lastReader(load) != store) {
-      Binding moved = spilled(tensors, b, load, b.either(overlaps, b.negate(access.exact)));
+      Binding moved = copyToFallback(tensors, b, load, b.either(overlaps, b.negate(access.exact)));
       tensors.bindings[load] = moved;
       continue;
     }
@@ -224,13 +227,13 @@ static Protection protectLoads(Tensors &tensors, Scalars &b, tt::StoreOp store,
     if (shapeOf(load) == shapeOf(store.getValue()) &&
         llvm::none_of(tensors.leavesOf(store.getValue()), isMoved))
       apart = b.either(apart, access.view.coincides(b, box, access.laneDim, binding.view));
-    protection.safe = b.both(protection.safe, apart);
+    aliasing.safe = b.both(aliasing.safe, apart);
   }
-  return protection;
+  return aliasing;
 }
 
 void lowerStore(Tensors &tensors, tt::StoreOp store) {
-  Scalars b(store);
+  ScalarBuilder b(store);
   Value value = store.getValue();
   Value addresses = addressOf(store);
   MaskParts mask = tensors.forms.partsOf(store.getMask());
@@ -241,18 +244,18 @@ void lowerStore(Tensors &tensors, tt::StoreOp store) {
 
   Type element = getElementTypeOrSelf(value);
   Access access = describe(tensors, b, addresses, element, mask, ~0U);
-  Protection protection = protectLoads(tensors, b, store, access, box);
-  Value direct = b.both(access.direct, protection.safe);
+  Aliasing aliasing = checkAliasing(tensors, b, store, access, box);
+  Value direct = b.both(access.direct, aliasing.safe);
   if (!isTensor(value))
     return;
 
   // A line that the program has just read is in the cache already.
   Value streaming =
-      tensors.unit.streamingStores ? outgrowsCaches(b, store, box, protection.streamed) : Value();
+      tensors.unit.streamingStores ? outgrowsCaches(b, store, box, aliasing.streamed) : Value();
   if (streaming)
-    streaming = b.both(streaming, b.both(direct, protection.apart));
-  View spare = View::allocate(b, shapeOf(value), element, access.laneDim);
-  View target = View::choose(b, direct, access.view, spare);
+    streaming = b.both(streaming, b.both(direct, aliasing.apart));
+  View fallback = View::allocate(b, shapeOf(value), element, access.laneDim);
+  View target = View::choose(b, direct, access.view, fallback);
   {
     Rebinding rebinding(tensors);
     rebinding.transposeFor(b, value, access.laneDim);
@@ -264,7 +267,7 @@ void lowerStore(Tensors &tensors, tt::StoreOp store) {
   }
   slowPath(b, b.negate(direct), [&] {
     scatter(tensors, b, store, box, access.laneDim,
-            [&](Nest &nest, const Index &index) { return nest.read(spare, index); });
+            [&](Nest &nest, const Index &index) { return nest.read(fallback, index); });
   });
 }
 

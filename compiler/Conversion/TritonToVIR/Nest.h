@@ -24,7 +24,7 @@ using Values = llvm::SmallVector<mlir::Value, 4>;
 
 class Nest {
 public:
-  Nest(const Tensors &tensors, Scalars &builder) : tensors(tensors), b(builder), scopes(1) {}
+  Nest(const Tensors &tensors, ScalarBuilder &builder) : tensors(tensors), b(builder), scopes(1) {}
 
   //===--- Loops ------------------------------------------------------------------------------===//
 
@@ -107,7 +107,7 @@ private:
   mlir::Value meets(const Bound &bound, const Axis *axis);
 
   const Tensors &tensors;
-  Scalars &b;
+  ScalarBuilder &b;
   std::deque<Axis> axes;
   std::vector<Scope> scopes;
   size_t depth = 0; // The scope that the builder stands in.
@@ -116,8 +116,8 @@ private:
 inline uint32_t dimBit(int dim) { return dim == kNoDim ? 0 : 1U << dim; }
 
 // Reads a scalar if the mask is set, and gives `other`, or zero, if not.
-mlir::Value loadScalar(Scalars &builder, mlir::Value pointer, mlir::Type type, mlir::Value mask,
-                       mlir::Value other, bool isVolatile = false);
+mlir::Value loadScalar(ScalarBuilder &builder, mlir::Value pointer, mlir::Type type,
+                       mlir::Value mask, mlir::Value other, bool isVolatile = false);
 
 } // namespace tilewire
 

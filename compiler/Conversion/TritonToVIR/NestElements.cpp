@@ -194,7 +194,7 @@ Value Nest::compute(Value tensor, const Index &index) {
   if (const Binding *binding = tensors.bindingOf(tensor)) {
     tt::LoadOp load = binding->load;
     Value mask = load ? maskAt(load.getMask(), index, /*trustBounds=*/true) : Value();
-    if (binding->stream && tensors.plan.fetcherOf(tensor) == tensors.current)
+    if (binding->stream && tensors.plan.prefetcherOf(tensor) == tensors.current)
       prefetch(*binding->stream, index);
     return read(binding->view, index, mask, mask ? operandAt(op, load.getOther(), index) : Value());
   }

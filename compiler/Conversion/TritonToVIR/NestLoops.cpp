@@ -127,11 +127,11 @@ Value Nest::laneStride(const View &view, const Index &index) {
 }
 
 // Null for consecutive elements.
-static Value strideOperand(Scalars &builder, const View &view, Value stride) {
+static Value strideOperand(ScalarBuilder &builder, const View &view, Value stride) {
   return isConstant(stride, storageBytes(view.element)) ? Value() : builder.toIndex(stride);
 }
 
-Value loadScalar(Scalars &builder, Value pointer, Type type, Value mask, Value other,
+Value loadScalar(ScalarBuilder &builder, Value pointer, Type type, Value mask, Value other,
                  bool isVolatile) {
   return builder.when(mask, other ? other : builder.zero(type), [&]() -> Value {
     Value value = LLVM::LoadOp::create(builder, storageType(type), pointer, 0, isVolatile);

@@ -17,8 +17,8 @@ static constexpr unsigned kRepeatCost = 2;
 // Bounds the recursion of the loop generator, and the size of one loop's body.
 static constexpr unsigned kMaxFusedDepth = 400;
 
-// Each store that a load stays exposed to adds a test and a copy to the code.
-static constexpr unsigned kMaxExposures = 4;
+// Each store that a load is deferred across adds a test and a copy to the code.
+static constexpr unsigned kMaxStoresCrossed = 4;
 
 static bool mayWrite(Operation *op) {
   if (isa<tt::PrintOp, tt::AssertOp>(op))
@@ -76,16 +76,16 @@ bool Plan::isAffineAddress(OpOperand &use) const {
 }
 
 unsigned Plan::costOf(Value value) const {
-  llvm::SmallSetVector<Operation *, 16> cone;
-  cone.insert(value.getDefiningOp());
+  llvm::SmallSetVector<Operation *, 16> slice;
+  slice.insert(value.getDefiningOp());
   unsigned cost = 0;
-  for (size_t next = 0; next < cone.size() && cost <= kRecomputeCost; ++next) {
-    cost += ownCost(cone[next]);
-    for (Value operand : cone[next]->getOperands()) {
+  for (size_t next = 0; next < slice.size() && cost <= kRecomputeCost; ++next) {
+    cost += ownCost(slice[next]);
+    for (Value operand : slice[next]->getOperands()) {
       Operation *op = operand.getDefiningOp();
       if (isTensor(operand) && op && canFuse(op) && !isStored(operand) &&
           !isIndexArithmetic(operand))
-        cone.insert(op);
+        slice.insert(op);
     }
   }
   return cost;
@@ -97,20 +97,20 @@ bool Plan::isCostly(Value value) const {
 }
 
 bool Plan::readsMemory(Value value) const {
-  llvm::SmallSetVector<Value, 16> cone;
-  cone.insert(value);
-  for (size_t next = 0; next < cone.size(); ++next) {
-    Operation *op = cone[next].getDefiningOp();
-    if (!isTensor(cone[next]) || !op || !canFuse(op) || isStored(cone[next]))
+  llvm::SmallSetVector<Value, 16> slice;
+  slice.insert(value);
+  for (size_t next = 0; next < slice.size(); ++next) {
+    Operation *op = slice[next].getDefiningOp();
+    if (!isTensor(slice[next]) || !op || !canFuse(op) || isStored(slice[next]))
       continue;
     if (isa<tt::LoadOp>(op))
       return true;
-    cone.insert(op->operand_begin(), op->operand_end());
+    slice.insert(op->operand_begin(), op->operand_end());
   }
   return false;
 }
 
-void Plan::storeWhatMustBe(Operation *op, DenseMap<Value, unsigned> &depths) {
+void Plan::storeUnfusable(Operation *op, DenseMap<Value, unsigned> &depths) {
   auto store = [&](Value value) {
     if (Operation *definition = value.getDefiningOp(); definition && canFuse(definition))
       stored.insert(value);
@@ -172,32 +172,32 @@ Plan::Readers Plan::readersOf(Value value) const {
   return found;
 }
 
-// A block load finishes before any later write begins. It may still wait for its readers if each
-// write in between is a store whose addresses can be compared with its own at run time.
-bool Plan::canWaitForReaders(tt::LoadOp load) {
+// A block load finishes before any later write begins. It may still be deferred to its readers if
+// each write in between is a store whose addresses can be compared with its own at run time.
+bool Plan::canDefer(tt::LoadOp load) {
   SmallVector<Operation *> stores;
   for (Operation *op = load; op != lastReader(load);) {
     op = op->getNextNode();
     if (!mayWrite(op))
       continue;
-    // A table of rows has no spare to move to halfway.
-    if (!isa<tt::StoreOp>(op) || stores.size() == kMaxExposures ||
+    // A load through a table of rows cannot switch to its fallback buffer later.
+    if (!isa<tt::StoreOp>(op) || stores.size() == kMaxStoresCrossed ||
         (op != lastReader(load) && !forms.formOf(addressOf(load))) ||
         (isTensor(addressOf(op)) && !forms.formOf(addressOf(op))))
       return false;
     stores.push_back(op);
   }
   for (Operation *store : stores)
-    exposed[store].push_back(load);
+    deferred[store].push_back(load);
   return true;
 }
 
-// The hardware keeps up with one pass along a row. It falls behind on a tile, whose rows are short,
-// and it idles during any second pass.
-void Plan::chooseFetcher(Value load, const Readers &found) {
+// The hardware prefetcher keeps up with one pass along a row. It falls behind on a tile, whose rows
+// are short, and it idles during any second pass.
+void Plan::choosePrefetcher(Value load, const Readers &found) {
   if (found.nests.size() == 1 && llvm::isPowerOf2_32(forms.variation().dims(load)))
     return;
-  auto merit = [&](Operation *nest) {
+  auto readsCostly = [&](Operation *nest) {
     Value read =
         canFuse(nest) ? nest->getResult(0) : nest->getOperand(isa<tt::StoreOp>(nest) ? 1 : 0);
     return isTensor(read) && isCostly(read);
@@ -205,9 +205,10 @@ void Plan::chooseFetcher(Value load, const Readers &found) {
   Operation *best = nullptr;
   for (Operation *nest : found.nests)
     if (nest->getBlock() == load.getParentBlock() &&
-        (!best || (merit(nest) == merit(best) ? best->isBeforeInBlock(nest) : merit(nest))))
+        (!best || (readsCostly(nest) == readsCostly(best) ? best->isBeforeInBlock(nest)
+                                                          : readsCostly(nest))))
       best = nest;
-  fetchers[load] = best;
+  prefetchers[load] = best;
 }
 
 void Plan::visit(Value value) {
@@ -224,7 +225,7 @@ void Plan::visit(Value value) {
   if (last && op && canFuse(op) && !isStored(value)) {
     bool store = false;
     if (auto load = dyn_cast<tt::LoadOp>(op))
-      store = !canWaitForReaders(load);
+      store = !canDefer(load);
     else if (!isRearrangement(op) && !isIndexArithmetic(value))
       store = found.repeated ? costOf(value) > kRepeatCost
                              : found.nests.size() > 1 && costOf(value) > kRecomputeCost;
@@ -234,7 +235,7 @@ void Plan::visit(Value value) {
   if (!last)
     stored.erase(value);
   else if (isa_and_present<tt::LoadOp>(op) && !isStored(value))
-    chooseFetcher(value, found);
+    choosePrefetcher(value, found);
   readers[value] = std::move(found);
 }
 
@@ -244,7 +245,7 @@ Plan::Plan(Operation *kernel, const AffineForms &forms, const VectorUnit &unit) 
       fusedScans.insert(scan);
   });
   DenseMap<Value, unsigned> depths;
-  kernel->walk([&](Operation *op) { storeWhatMustBe(op, depths); });
+  kernel->walk([&](Operation *op) { storeUnfusable(op, depths); });
   // Readers come before what they read.
   kernel->walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
     for (Value result : op->getResults())

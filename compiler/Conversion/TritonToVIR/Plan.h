@@ -24,12 +24,15 @@ public:
     return lastReaders.lookup(value);
   }
 
-  // The operation whose loops should fetch the load's next block while they read this one, if any.
-  [[nodiscard]] mlir::Operation *fetcherOf(mlir::Value load) const { return fetchers.lookup(load); }
+  // The operation whose loops should prefetch the load's next block while they read this one, if
+  // any.
+  [[nodiscard]] mlir::Operation *prefetcherOf(mlir::Value load) const {
+    return prefetchers.lookup(load);
+  }
 
-  // The loads before `store` whose elements are still to be read from memory when it begins.
-  [[nodiscard]] llvm::SmallVector<mlir::Value> exposedTo(tt::StoreOp store) const {
-    return exposed.lookup(store);
+  // The loads before `store` that are deferred until it or past it, and so may alias it.
+  [[nodiscard]] llvm::SmallVector<mlir::Value> deferredAcross(tt::StoreOp store) const {
+    return deferred.lookup(store);
   }
 
   // Whether the elements of the operation's results can be computed one at a time, on demand.
@@ -47,18 +50,18 @@ private:
   [[nodiscard]] bool isIndexArithmetic(mlir::Value value) const;
   [[nodiscard]] bool isAffineAddress(mlir::OpOperand &use) const;
   [[nodiscard]] bool readsMemory(mlir::Value value) const;
-  bool canWaitForReaders(tt::LoadOp load);
-  void chooseFetcher(mlir::Value load, const Readers &found);
-  void storeWhatMustBe(mlir::Operation *op, llvm::DenseMap<mlir::Value, unsigned> &depths);
+  bool canDefer(tt::LoadOp load);
+  void choosePrefetcher(mlir::Value load, const Readers &found);
+  void storeUnfusable(mlir::Operation *op, llvm::DenseMap<mlir::Value, unsigned> &depths);
 
   const AffineForms &forms;
   llvm::DenseSet<mlir::Value> stored;
   llvm::DenseSet<mlir::Value> rowAddresses; // Only two columns of each are ever computed.
   llvm::DenseSet<mlir::Operation *> fusedScans;
-  llvm::DenseMap<mlir::Value, mlir::Operation *> fetchers;
+  llvm::DenseMap<mlir::Value, mlir::Operation *> prefetchers;
   llvm::DenseMap<mlir::Value, Readers> readers;
   llvm::DenseMap<mlir::Value, mlir::Operation *> lastReaders;
-  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> exposed;
+  llvm::DenseMap<mlir::Operation *, llvm::SmallVector<mlir::Value>> deferred;
 };
 
 } // namespace tilewire

@@ -6,27 +6,27 @@ using namespace mlir;
 
 namespace tilewire {
 
-void callYield(Scalars &builder) {
+void callYield(ScalarBuilder &builder) {
   vir::createCall(builder, builder.getLoc(), "tilewire_program_yield", {}, {});
 }
 
-Value callClock(Scalars &builder) {
+Value callClock(ScalarBuilder &builder) {
   return vir::createCall(builder, builder.getLoc(), "tilewire_program_clock", builder.getI64Type(),
                          {});
 }
 
-static void callWithFormat(Scalars &builder, StringRef symbol, StringRef format,
+static void callWithFormat(ScalarBuilder &builder, StringRef symbol, StringRef format,
                            ValueRange arguments) {
   SmallVector<Value> all = {vir::createString(builder, builder.getLoc(), format)};
   llvm::append_range(all, arguments);
   vir::createCall(builder, builder.getLoc(), symbol, {}, all, /*variadic=*/true);
 }
 
-void callPrint(Scalars &builder, StringRef format, ValueRange arguments) {
+void callPrint(ScalarBuilder &builder, StringRef format, ValueRange arguments) {
   callWithFormat(builder, "tilewire_program_print", format, arguments);
 }
 
-void callFail(Scalars &builder, StringRef format) {
+void callFail(ScalarBuilder &builder, StringRef format) {
   callWithFormat(builder, "tilewire_program_fail", format, {});
 }
 

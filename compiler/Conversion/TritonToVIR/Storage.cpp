@@ -8,7 +8,7 @@ using namespace mlir;
 namespace tilewire {
 
 // Where the view repeats one element along a dimension, that element is computed once.
-static Box boxToFill(Scalars &builder, const View &target, Value value, const Terms &terms) {
+static Box boxToFill(ScalarBuilder &builder, const View &target, Value value, const Terms &terms) {
   uint32_t dims = 0;
   for (int dim = 0; dim < rankOf(value); ++dim)
     dims |= isConstant(target.strides[dim], 0) ? 0 : dimBit(dim);
@@ -26,7 +26,7 @@ static int laneDimToFill(const Tensors &tensors, const View &target, Value value
   return candidates == 0 ? dim : tensors.chooseLaneDim(value, candidates);
 }
 
-void fill(Tensors &tensors, Scalars &b, const View &target, Value value) {
+void fill(Tensors &tensors, ScalarBuilder &b, const View &target, Value value) {
   int laneDim = laneDimToFill(tensors, target, value);
   Rebinding rebinding(tensors);
   rebinding.transposeFor(b, value, laneDim);
@@ -42,7 +42,7 @@ void fill(Tensors &tensors, Scalars &b, const View &target, Value value) {
   if (!padding)
     return nest.forEach(box, laneDim, copy);
 
-  // Past the padding's limit, one element stands for all.
+  // Past the padding's limit all elements are equal, so one is computed and repeated.
   nest.outerLoops(box, dimBit(laneDim), [&](Index index) {
     nest.lanes({box[laneDim].begin, padding->limit, {padding}}, [&](const Axis *axis) {
       index[laneDim] = axis;
@@ -61,8 +61,8 @@ void fill(Tensors &tensors, Scalars &b, const View &target, Value value) {
   });
 }
 
-static std::optional<View> carriedRoom(const Tensors &tensors, Value result, ValueRange inPlace,
-                                       ValueRange elsewhere) {
+static std::optional<View> carriedBuffer(const Tensors &tensors, Value result, ValueRange inPlace,
+                                         ValueRange elsewhere) {
   Operation *op = result.getDefiningOp();
   auto loop = dyn_cast<scf::ForOp>(op->getParentOp());
 
@@ -81,15 +81,15 @@ static std::optional<View> carriedRoom(const Tensors &tensors, Value result, Val
   return tensors.bindingOf(old)->view;
 }
 
-View destinationOf(Tensors &tensors, Scalars &builder, Value result, int laneDim,
+View destinationOf(Tensors &tensors, ScalarBuilder &builder, Value result, int laneDim,
                    ValueRange inPlace, ValueRange elsewhere) {
-  if (std::optional<View> room = carriedRoom(tensors, result, inPlace, elsewhere))
-    return *room;
+  if (std::optional<View> buffer = carriedBuffer(tensors, result, inPlace, elsewhere))
+    return *buffer;
   return View::allocate(builder, shapeOf(result), getElementTypeOrSelf(result), laneDim,
                         tensors.variation.dims(result));
 }
 
-void materialize(Tensors &tensors, Scalars &builder, Value value) {
+void materialize(Tensors &tensors, ScalarBuilder &builder, Value value) {
   int laneDim = tensors.chooseLaneDim(value, tensors.variation.dims(value));
   View view = destinationOf(tensors, builder, value, laneDim, value);
   fill(tensors, builder, view, value);
@@ -97,7 +97,7 @@ void materialize(Tensors &tensors, Scalars &builder, Value value) {
 }
 
 void lowerReshape(Tensors &tensors, tt::ReshapeOp reshape) {
-  Scalars builder(reshape);
+  ScalarBuilder builder(reshape);
   Type element = reshape.getType().getElementType();
   View after = View::allocate(builder, shapeOf(reshape), element, kNoDim);
   View before = View::allocate(builder, shapeOf(reshape.getSrc()), element, kNoDim);
@@ -107,7 +107,7 @@ void lowerReshape(Tensors &tensors, tt::ReshapeOp reshape) {
 }
 
 void lowerConstant(Tensors &tensors, arith::ConstantOp constant) {
-  Scalars builder(constant);
+  ScalarBuilder builder(constant);
   auto elements = cast<ElementsAttr>(constant.getValue());
   View view = View::allocate(builder, shapeOf(constant), elements.getElementType(), kNoDim);
   View flat{view.base, {builder.i64(storageBytes(view.element))}, view.element};
@@ -135,7 +135,7 @@ void Rebinding::bind(Value value, const Binding &binding) {
 }
 
 // The condition that some element of the load may be masked off.
-static Value isPartlyMasked(const Tensors &tensors, Scalars &builder, tt::LoadOp load) {
+static Value isPartlyMasked(const Tensors &tensors, ScalarBuilder &builder, tt::LoadOp load) {
   MaskParts parts = tensors.forms.partsOf(load.getMask());
   if (!parts.rest.empty())
     return {};
@@ -146,7 +146,7 @@ static Value isPartlyMasked(const Tensors &tensors, Scalars &builder, tt::LoadOp
   return builder.negate(whole);
 }
 
-void Rebinding::transposeFor(Scalars &b, ValueRange values, int laneDim) {
+void Rebinding::transposeFor(ScalarBuilder &b, ValueRange values, int laneDim) {
   DenseSet<Value> done;
   for (const Leaf &leaf : tensors.leavesOf(values, laneDim)) {
     if (!tensors.isReadAcross(leaf) || !done.insert(leaf.value).second)
@@ -158,8 +158,9 @@ void Rebinding::transposeFor(Scalars &b, ValueRange values, int laneDim) {
       continue;
     // The transposition reads whole rows, which a mask may forbid in the user's memory.
     if (binding.load)
-      binding = spilled(tensors, b, leaf.value,
-                        binding.view.rows ? Value() : isPartlyMasked(tensors, b, binding.load));
+      binding =
+          copyToFallback(tensors, b, leaf.value,
+                         binding.view.rows ? Value() : isPartlyMasked(tensors, b, binding.load));
     const View &source = binding.view;
     View target =
         View::allocate(b, shape, source.element, leaf.laneDim, tensors.variation.dims(leaf.value));

@@ -12,18 +12,18 @@ static constexpr int64_t kStreamingBytes = int64_t{32} << 20;
 
 namespace {
 
-class Successor {
+class NextIteration {
 public:
-  Successor(Scalars &builder, Operation *op)
+  NextIteration(ScalarBuilder &builder, Operation *op)
       : b(builder), at(op), loop(op->getParentOfType<scf::ForOp>()) {}
 
-  // A value that cannot be foreseen is taken to stay as it is.
+  // The value in the next iteration or program. One that cannot be predicted is taken to stay.
   Value of(Value value, unsigned depth = 0) {
     constexpr unsigned kMaxDepth = 40;
-    if (Value known = successors.lookup(value))
+    if (Value known = predicted.lookup(value))
       return known;
     Value next = depth == kMaxDepth ? value : compute(value, depth);
-    return successors[value] = next;
+    return predicted[value] = next;
   }
 
 private:
@@ -46,16 +46,16 @@ private:
                                                     : b.cloneOnScalars(op, operands)->getResult(0);
   }
 
-  Scalars &b;
+  ScalarBuilder &b;
   Operation *at;
   scf::ForOp loop;
-  DenseMap<Value, Value> successors;
+  DenseMap<Value, Value> predicted;
 };
 
 } // namespace
 
-Value distanceAhead(Scalars &builder, Value address, Operation *op) {
-  Value next = Successor(builder, op).of(address);
+Value distanceAhead(ScalarBuilder &builder, Value address, Operation *op) {
+  Value next = NextIteration(builder, op).of(address);
   return next == address ? Value() : builder.sub(next, address);
 }
 
@@ -70,7 +70,7 @@ std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes) {
 }
 
 // Whether `bytes` for each visit to `at` come to `limit`, if every program does as this one does.
-static Value gridExceeds(Scalars &b, Operation *at, Value bytes, int64_t limit) {
+static Value gridExceeds(ScalarBuilder &b, Operation *at, Value bytes, int64_t limit) {
   for (uint32_t axis = 0; axis < 3; ++axis)
     bytes = b.mul(bytes, b.toI64(vir::NumProgramsOp::create(b, axis)));
   Value steps = b.i64(1);
@@ -81,7 +81,7 @@ static Value gridExceeds(Scalars &b, Operation *at, Value bytes, int64_t limit) 
   return b.compare(Predicate::sge, bytes, b.mul(steps, limit));
 }
 
-Value comesFromMemory(Scalars &builder, Operation *op, int64_t bytes) {
+Value comesFromMemory(ScalarBuilder &builder, Operation *op, int64_t bytes) {
   return gridExceeds(builder, op, builder.i64(bytes), kStreamingBytes / 2);
 }
 
@@ -95,7 +95,7 @@ static bool ordersItsWrites(Operation *op) {
   return result.wasInterrupted();
 }
 
-Value outgrowsCaches(Scalars &b, tt::StoreOp store, const Box &box, int64_t loaded) {
+Value outgrowsCaches(ScalarBuilder &b, tt::StoreOp store, const Box &box, int64_t loaded) {
   // Shorter blocks are statistics and the like, whose extra code would never run.
   constexpr int64_t kLeastBlockBytes = 256;
   int64_t size = storageBytes(getElementTypeOrSelf(store.getValue()));

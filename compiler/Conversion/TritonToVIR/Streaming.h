@@ -10,20 +10,21 @@
 namespace tilewire {
 
 // A guess at how far `address` will have moved when this thread next comes to `op`: on the next
-// trip of the loop around it, or else in the next program. Null if it does not seem to move.
-mlir::Value distanceAhead(Scalars &builder, mlir::Value address, mlir::Operation *op);
+// iteration of the loop around it, or else in the next program. Null if it does not seem to move.
+mlir::Value distanceAhead(ScalarBuilder &builder, mlir::Value address, mlir::Operation *op);
 
 // The level of cache into which to fetch the next block of this size, if any.
 std::optional<uint32_t> prefetchLevel(const VectorUnit &unit, int64_t bytes);
 
 // Whether the whole grid loads too much at `op`, a block of `bytes` at a time, to find it in a
 // cache.
-mlir::Value comesFromMemory(Scalars &builder, mlir::Operation *op, int64_t bytes);
+mlir::Value comesFromMemory(ScalarBuilder &builder, mlir::Operation *op, int64_t bytes);
 
 // Whether the whole grid moves more than a cache holds, through this store and `loaded` bytes of
 // loads for each of its elements. Null if the store may
 // not bypass the caches, since something in the kernel relies on the order of its writes.
-mlir::Value outgrowsCaches(Scalars &builder, tt::StoreOp store, const Box &box, int64_t loaded);
+mlir::Value outgrowsCaches(ScalarBuilder &builder, tt::StoreOp store, const Box &box,
+                           int64_t loaded);
 
 } // namespace tilewire
 

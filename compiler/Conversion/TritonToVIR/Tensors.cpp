@@ -66,10 +66,10 @@ const Bound *Tensors::paddingOf(Value value, int dim) const {
     }
     return false;
   };
-  llvm::SmallSetVector<std::pair<Value, int>, 16> cone;
-  cone.insert({value, dim});
-  for (size_t next = 0; next < cone.size(); ++next) {
-    auto [current, along] = cone[next];
+  llvm::SmallSetVector<std::pair<Value, int>, 16> slice;
+  slice.insert({value, dim});
+  for (size_t next = 0; next < slice.size(); ++next) {
+    auto [current, along] = slice[next];
     Operation *op = current.getDefiningOp();
     if (!variation.along(current, along) ||
         (getElementTypeOrSelf(current).isInteger(1) && isMaskedBy(current, along)))
@@ -80,12 +80,12 @@ const Bound *Tensors::paddingOf(Value value, int dim) const {
       if (!isMaskedBy(load.getMask(), along))
         return nullptr;
       if (load.getOther())
-        cone.insert({load.getOther(), along});
+        slice.insert({load.getOther(), along});
     } else if (isa<arith::SelectOp>(op) && isMaskedBy(op->getOperand(0), along)) {
-      cone.insert({op->getOperand(2), along});
+      slice.insert({op->getOperand(2), along});
     } else if (isElementwise(op) || isRearrangement(op)) {
       for (Value operand : op->getOperands())
-        cone.insert({operand, operandDim(op, operand, along)});
+        slice.insert({operand, operandDim(op, operand, along)});
     } else {
       return nullptr;
     }

@@ -10,7 +10,7 @@
 
 namespace tilewire {
 
-// A load that moves through the user's memory, from one trip or program to the next.
+// A load whose block advances through the user's memory, with each iteration or each program.
 struct Stream {
   View block;
   mlir::Value ahead; // Bytes to the next block.
@@ -21,10 +21,11 @@ struct Stream {
 // A tensor whose elements are read from memory rather than computed.
 struct Binding {
   View view;
-  // A load that waits for its readers. Its view may be the user's memory, so it is read only under
-  // the load's mask; `spare` is where it goes when that memory will not do.
+  // Set for a deferred load, which the loops of its readers perform. Its view may be the user's
+  // memory, so it is read only under the load's mask. When that memory cannot be read in place, the
+  // load is copied to `fallback` in the arena.
   tt::LoadOp load = {};
-  View spare = {};
+  View fallback = {};
   std::optional<Stream> stream = {};
 };
 
@@ -64,7 +65,7 @@ struct Tensors {
   const Demand demand;
   const Plan plan;
   llvm::DenseMap<mlir::Value, Binding> bindings;
-  mlir::Operation *current = nullptr; // Whose loops are being generated.
+  mlir::Operation *current = nullptr; // The operation whose loops are being generated.
 };
 
 // Lanes along a shorter dimension than this are mostly empty.

@@ -9,7 +9,7 @@ using namespace mlir;
 
 namespace tilewire {
 
-Box boxOf(Scalars &builder, ArrayRef<int64_t> shape, const Terms &terms, uint32_t dims) {
+Box boxOf(ScalarBuilder &builder, ArrayRef<int64_t> shape, const Terms &terms, uint32_t dims) {
   Box box;
   auto counts = [&](size_t dim) { return shape[dim] != 1 && ((dims >> dim) & 1) != 0; };
   for (auto [dim, size] : llvm::enumerate(shape))
@@ -45,7 +45,7 @@ static SmallVector<int> innerToOuter(int rank, int laneDim) {
   return order;
 }
 
-View View::allocate(Scalars &builder, ArrayRef<int64_t> shape, Type element, int laneDim,
+View View::allocate(ScalarBuilder &builder, ArrayRef<int64_t> shape, Type element, int laneDim,
                     uint32_t varying) {
   View view{{}, SmallVector<Value, 4>(shape.size(), builder.i64(0)), element};
   int64_t bytes = storageBytes(element);
@@ -59,7 +59,7 @@ View View::allocate(Scalars &builder, ArrayRef<int64_t> shape, Type element, int
   return view;
 }
 
-View View::choose(Scalars &builder, Value condition, const View &a, const View &b) {
+View View::choose(ScalarBuilder &builder, Value condition, const View &a, const View &b) {
   if (isAlways(condition))
     return a;
   View view{builder.select(condition, a.base, b.base), {}, a.element};
@@ -76,7 +76,7 @@ int View::consecutiveDim() const {
 }
 
 // The first byte, and the one after the last.
-static std::pair<Value, Value> bytesOf(Scalars &builder, const View &view, const Box &box) {
+static std::pair<Value, Value> bytesOf(ScalarBuilder &builder, const View &view, const Box &box) {
   if (view.rows)
     return {view.rows->low, view.rows->high};
   Value low = builder.toAddress(view.base);
@@ -91,7 +91,7 @@ static std::pair<Value, Value> bytesOf(Scalars &builder, const View &view, const
   return {low, high};
 }
 
-Value View::mayOverlap(Scalars &builder, const Box &box, const View &other,
+Value View::mayOverlap(ScalarBuilder &builder, const Box &box, const View &other,
                        const Box &otherBox) const {
   auto [low, high] = bytesOf(builder, *this, box);
   auto [otherLow, otherHigh] = bytesOf(builder, other, otherBox);
@@ -99,7 +99,8 @@ Value View::mayOverlap(Scalars &builder, const Box &box, const View &other,
                       builder.compare(Predicate::slt, otherLow, high));
 }
 
-Value View::coincides(Scalars &builder, const Box &box, int laneDim, const View &other) const {
+Value View::coincides(ScalarBuilder &builder, const Box &box, int laneDim,
+                      const View &other) const {
   if (other.rows || storageBytes(element) != storageBytes(other.element))
     return builder.negate({});
   Value same = LLVM::ICmpOp::create(builder, LLVM::ICmpPredicate::eq, base, other.base);

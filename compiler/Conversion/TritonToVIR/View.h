@@ -16,7 +16,7 @@ struct Range {
 using Box = llvm::SmallVector<Range, 4>;
 
 // The indices of `shape` that meet all the terms. A dimension outside `dims` has only index 0.
-Box boxOf(Scalars &builder, llvm::ArrayRef<int64_t> shape, const Terms &terms = {},
+Box boxOf(ScalarBuilder &builder, llvm::ArrayRef<int64_t> shape, const Terms &terms = {},
           uint32_t dims = ~0U);
 
 // The type in memory of a tensor's element: a boolean takes a byte.
@@ -37,22 +37,23 @@ struct View {
   mlir::Type element;
   std::optional<RowTable> rows = {}; // Takes the place of one stride.
 
-  // Room in the arena, with `laneDim` consecutive. A dimension outside `varying` takes no room.
-  static View allocate(Scalars &builder, llvm::ArrayRef<int64_t> shape, mlir::Type element,
+  // A buffer in the arena, with `laneDim` consecutive. A dimension outside `varying` has stride 0.
+  static View allocate(ScalarBuilder &builder, llvm::ArrayRef<int64_t> shape, mlir::Type element,
                        int laneDim, uint32_t varying = ~0U);
 
   // `a` if the condition holds, and `b` otherwise. Only a certain choice may involve a row table.
-  static View choose(Scalars &builder, mlir::Value condition, const View &a, const View &b);
+  static View choose(ScalarBuilder &builder, mlir::Value condition, const View &a, const View &b);
 
   // The last dimension whose elements are known to be consecutive, or kNoDim.
   [[nodiscard]] int consecutiveDim() const;
 
   // Whether some byte of `box` may also be a byte of `other` in `otherBox`.
-  mlir::Value mayOverlap(Scalars &builder, const Box &box, const View &other,
+  mlir::Value mayOverlap(ScalarBuilder &builder, const Box &box, const View &other,
                          const Box &otherBox) const;
 
   // Whether each index of `box` has bytes of its own, and the same ones in both views.
-  mlir::Value coincides(Scalars &builder, const Box &box, int laneDim, const View &other) const;
+  mlir::Value coincides(ScalarBuilder &builder, const Box &box, int laneDim,
+                        const View &other) const;
 };
 
 } // namespace tilewire

@@ -5,7 +5,7 @@
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Dialect/VIR/IR/Linkage.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
-#include "compiler/Support/Scalars.h"
+#include "compiler/Support/ScalarBuilder.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -16,10 +16,10 @@ using namespace mlir;
 namespace tilewire {
 namespace {
 
-class Definition : Scalars {
+class Definition : ScalarBuilder {
 public:
   Definition(Operation *op, const VectorUnit &unit)
-      : Scalars(op), op(op), type(op->getResult(0).getType()),
+      : ScalarBuilder(op), op(op), type(op->getResult(0).getType()),
         width(getElementTypeOrSelf(type).getIntOrFloatBitWidth()),
         isFixedVector(isa<VectorType>(type) && !unit.isScalable()) {}
 
@@ -92,7 +92,7 @@ private:
     op->erase();
   }
 
-  // These units have no integer division, and a float with bits to spare truncates to the exact
+  // These units have no integer division, and a float with bits to fallback truncates to the exact
   // quotient.
   void divideAsFloats(Value dividend, Value divisor, bool isSigned, bool isRemainder) {
     Type floats = like(width <= 16 ? Type(getF32Type()) : getF64Type());

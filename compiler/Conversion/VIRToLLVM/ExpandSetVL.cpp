@@ -143,7 +143,7 @@ private:
   vir::SetVLOp region;
   Block &body;
   const VectorUnit &unit;
-  Scalars b;
+  ScalarBuilder b;
   Value total;
   SmallVector<std::pair<Operation *, const vir::Combiner *>> running;
 };

@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace tilewire {
 
-static void repeat(Scalars &b, int64_t end, int64_t step, function_ref<void(Value)> body) {
+static void repeat(ScalarBuilder &b, int64_t end, int64_t step, function_ref<void(Value)> body) {
   auto loop = scf::ForOp::create(b, b.i64(0), b.i64(end), b.i64(step));
   OpBuilder::InsertionGuard restore(b);
   b.setInsertionPointToStart(loop.getBody());
@@ -35,7 +35,7 @@ static void transposeRegisters(Lanes lanes, MutableArrayRef<Value> rows) {
 }
 
 static void expandTranspose(vir::TransposeOp transpose, const VectorUnit &unit) {
-  Scalars b(transpose);
+  ScalarBuilder b(transpose);
   Type element = transpose.getElement();
   unsigned bytes = element.getIntOrFloatBitWidth() / 8;
   int64_t rows = transpose.getRowsAttr().getInt();

@@ -1,10 +1,10 @@
 // Connects a kernel to its `TilewireProgram`: its place in the grid, and its arena, in which
 // tensors that are never live together share their bytes.
 
+#include "compiler/Conversion/VIRToLLVM/KernelInterface.h"
 #include "abi/kernel_abi.h"
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
-#include "compiler/Support/Kernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -17,7 +17,7 @@ using namespace mlir;
 namespace tilewire {
 namespace {
 
-struct Room {
+struct Buffer {
   vir::AllocOp op;
   int64_t lastUse;
   int64_t offset;
@@ -26,8 +26,8 @@ struct Room {
 
 } // namespace
 
-// When the last operation that may use the room's address ends. Addresses flow through arithmetic,
-// but not out of a comparison or an access.
+// When the last operation that may use the buffer's address ends. Addresses flow through
+// arithmetic, but not out of a comparison or an access.
 static int64_t lastUseOf(vir::AllocOp alloc, const DenseMap<Operation *, int64_t> &ends) {
   llvm::SmallSetVector<Value, 16> derived;
   derived.insert(alloc);
@@ -53,21 +53,21 @@ static int64_t paddedSize(int64_t bytes) {
          (bytes >= kPage ? TILEWIRE_ARENA_ALIGNMENT : 0);
 }
 
-static SmallVector<Room> layOutArena(func::FuncOp kernel) {
+static SmallVector<Buffer> layOutArena(func::FuncOp kernel) {
   DenseMap<Operation *, int64_t> ends;
   kernel.walk([&](Operation *op) { ends.try_emplace(op, ends.size()); });
-  SmallVector<Room> rooms;
-  SmallVector<Room> live; // By offset.
+  SmallVector<Buffer> buffers;
+  SmallVector<Buffer> live; // By offset.
   kernel.walk([&](vir::AllocOp alloc) {
-    llvm::erase_if(live, [&](const Room &room) { return room.lastUse < ends.lookup(alloc); });
-    Room room{alloc, lastUseOf(alloc, ends), 0, paddedSize(alloc.getBytesAttr().getInt())};
+    llvm::erase_if(live, [&](const Buffer &buffer) { return buffer.lastUse < ends.lookup(alloc); });
+    Buffer buffer{alloc, lastUseOf(alloc, ends), 0, paddedSize(alloc.getBytesAttr().getInt())};
     auto *next = live.begin();
-    for (; next != live.end() && room.offset + room.bytes > next->offset; ++next)
-      room.offset = next->offset + next->bytes;
-    live.insert(next, room);
-    rooms.push_back(room);
+    for (; next != live.end() && buffer.offset + buffer.bytes > next->offset; ++next)
+      buffer.offset = next->offset + next->bytes;
+    live.insert(next, buffer);
+    buffers.push_back(buffer);
   });
-  return rooms;
+  return buffers;
 }
 
 static void lowerKernelInterface(func::FuncOp kernel) {
@@ -88,13 +88,13 @@ static void lowerKernelInterface(func::FuncOp kernel) {
     op->erase();
   };
 
-  SmallVector<Room> rooms = layOutArena(kernel);
+  SmallVector<Buffer> buffers = layOutArena(kernel);
   Value arena = field(pointer, offsetof(TilewireProgram, arena));
   int64_t total = 0;
-  for (const Room &room : rooms) {
-    builder.setInsertionPoint(room.op);
-    replace(room.op, offsetFrom(arena, room.offset));
-    total = std::max(total, room.offset + room.bytes);
+  for (const Buffer &buffer : buffers) {
+    builder.setInsertionPoint(buffer.op);
+    replace(buffer.op, offsetFrom(arena, buffer.offset));
+    total = std::max(total, buffer.offset + buffer.bytes);
   }
   kernel.walk([&](Operation *op) {
     builder.setInsertionPoint(op);

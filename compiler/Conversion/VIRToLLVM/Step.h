@@ -5,7 +5,7 @@
 
 #include "compiler/Dialect/VIR/IR/Combiner.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
-#include "compiler/Support/Scalars.h"
+#include "compiler/Support/ScalarBuilder.h"
 #include "compiler/Support/VectorUnit.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -15,7 +15,7 @@ namespace tilewire {
 // Vectors of one number of lanes.
 class Lanes {
 public:
-  Lanes(Scalars &builder, const VectorUnit &unit, int64_t width)
+  Lanes(ScalarBuilder &builder, const VectorUnit &unit, int64_t width)
       : b(builder), unit(unit), width(width) {}
 
   [[nodiscard]] mlir::VectorType typeOf(mlir::Type element) const {
@@ -44,7 +44,7 @@ protected:
   mlir::Value eachLane(mlir::ValueRange vectors, mlir::Value count, mlir::Value start,
                        llvm::function_ref<mlir::Value(mlir::ValueRange, mlir::Value)> body);
 
-  Scalars &b;
+  ScalarBuilder &b;
   const VectorUnit &unit;
   int64_t width;
 };

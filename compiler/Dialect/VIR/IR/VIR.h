@@ -47,7 +47,7 @@ namespace tilewire::vir {
 
 inline bool isVec(mlir::Value value) { return mlir::isa<VecType>(value.getType()); }
 
-// True for `vir.extf` and its kin, each of which has an `arith` namesake.
+// True for `vir.extf` and the other conversions, each of which has an `arith` namesake.
 inline bool isCast(mlir::Operation *op) {
   return mlir::isa<ExtFOp, TruncFOp, ExtSIOp, ExtUIOp, TruncIOp, SIToFPOp, UIToFPOp, FPToSIOp,
                    FPToUIOp, BitcastOp>(op);

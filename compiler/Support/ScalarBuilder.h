@@ -1,8 +1,8 @@
 // A builder of scalar integer arithmetic that folds as it goes, so that what is known before the
 // kernel runs can be read back as a constant.
 
-#ifndef TILEWIRE_COMPILER_SUPPORT_SCALARS_H
-#define TILEWIRE_COMPILER_SUPPORT_SCALARS_H
+#ifndef TILEWIRE_COMPILER_SUPPORT_SCALARBUILDER_H
+#define TILEWIRE_COMPILER_SUPPORT_SCALARBUILDER_H
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -28,11 +28,12 @@ inline bool isNever(mlir::Value condition) {
   return condition && mlir::matchPattern(condition, mlir::m_Zero());
 }
 
-class Scalars : public mlir::ImplicitLocOpBuilder {
+class ScalarBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   using Value = mlir::Value;
 
-  explicit Scalars(mlir::Operation *before) : ImplicitLocOpBuilder(before->getLoc(), before) {}
+  explicit ScalarBuilder(mlir::Operation *before)
+      : ImplicitLocOpBuilder(before->getLoc(), before) {}
 
   Value constant(mlir::TypedAttr value) { return mlir::arith::ConstantOp::create(*this, value); }
   Value constant(mlir::Type type, int64_t value) { return constant(getIntegerAttr(type, value)); }
@@ -142,4 +143,4 @@ private:
 
 } // namespace tilewire
 
-#endif // TILEWIRE_COMPILER_SUPPORT_SCALARS_H
+#endif // TILEWIRE_COMPILER_SUPPORT_SCALARBUILDER_H

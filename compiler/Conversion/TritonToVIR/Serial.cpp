@@ -10,14 +10,14 @@ using namespace mlir;
 
 namespace tilewire {
 
-static View allocateFor(Tensors &tensors, Scalars &builder, Value result) {
+static View allocateFor(Tensors &tensors, ScalarBuilder &builder, Value result) {
   View view = View::allocate(builder, shapeOf(result), getElementTypeOrSelf(result), kNoDim);
   tensors.bindings[result] = {view};
   return view;
 }
 
 void lowerEachElement(Tensors &tensors, Operation *op) {
-  Scalars b(op);
+  ScalarBuilder b(op);
   Value shaped = op->getNumResults() == 1 ? op->getResult(0) : op->getOperand(0);
   std::optional<View> result;
   if (!op->use_empty())
@@ -44,7 +44,7 @@ void lowerEachElement(Tensors &tensors, Operation *op) {
 }
 
 void lowerMap(Tensors &tensors, tt::MapElementwiseOp map) {
-  Scalars b(map);
+  ScalarBuilder b(map);
   ArrayRef<int64_t> shape = shapeOf(map.getOperand(0));
   auto results = llvm::map_to_vector<2>(
       map.getResults(), [&](Value result) { return allocateFor(tensors, b, result); });
@@ -71,7 +71,7 @@ void lowerMap(Tensors &tensors, tt::MapElementwiseOp map) {
 }
 
 void lowerHistogram(Tensors &tensors, tt::HistogramOp histogram) {
-  Scalars b(histogram);
+  ScalarBuilder b(histogram);
   View bins = allocateFor(tensors, b, histogram);
   Nest nest(tensors, b);
   nest.forEach(boxOf(b, shapeOf(histogram)), bins.consecutiveDim(),
@@ -88,7 +88,7 @@ void lowerHistogram(Tensors &tensors, tt::HistogramOp histogram) {
 }
 
 void lowerAssert(Tensors &tensors, tt::AssertOp assertion) {
-  Scalars b(assertion);
+  ScalarBuilder b(assertion);
   Value condition = assertion.getCondition();
   int laneDim = tensors.chooseLaneDim(condition, ~0U);
   Box box = boxOf(b, shapeOf(condition));
@@ -108,7 +108,7 @@ void lowerAssert(Tensors &tensors, tt::AssertOp assertion) {
 }
 
 // The value as printf takes it, and its conversion.
-static std::pair<Value, std::string> printable(Scalars &builder, Value value, bool isSigned,
+static std::pair<Value, std::string> printable(ScalarBuilder &builder, Value value, bool isSigned,
                                                bool hex) {
   if (value.getType().isF32())
     return {arith::ExtFOp::create(builder, builder.getF64Type(), value), "%f"};
@@ -121,7 +121,7 @@ static std::pair<Value, std::string> printable(Scalars &builder, Value value, bo
 }
 
 void lowerPrint(Tensors &tensors, tt::PrintOp print) {
-  Scalars b(print);
+  ScalarBuilder b(print);
   Values program;
   for (uint32_t axis = 0; axis < 3; ++axis)
     program.push_back(vir::ProgramIdOp::create(b, axis));
