@@ -1,7 +1,7 @@
 # The one library that holds the compiler and LLVM.
 add_library(tilewire_compiler SHARED Compiler.cpp Loader.cpp Opt.cpp Worker.cpp)
 target_link_libraries(tilewire_compiler PRIVATE
-  tilewire_mosaic_target tilewire_pipelines ${CMAKE_DL_LIBS})
+  tilewire_mosaic_pipelines tilewire_pipelines ${CMAKE_DL_LIBS})
 target_link_options(tilewire_compiler PRIVATE
   LINKER:--no-undefined "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 if(NOT TILEWIRE_STATIC_LLVM)

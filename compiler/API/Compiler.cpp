@@ -7,7 +7,7 @@
 #include "compiler/Import/Source.h"
 #include "compiler/Link/Link.h"
 #include "compiler/Pipelines/Compile.h"
-#include "compiler/Target/Mosaic/Compile.h"
+#include "compiler/Pipelines/Mosaic.h"
 
 #include "llvm/Config/llvm-config.h"
 

@@ -7,6 +7,7 @@
 #include "compiler/Link/Link.h"
 #include "compiler/Pipelines/CPU.h"
 #include "compiler/Pipelines/Compile.h"
+#include "compiler/Pipelines/Mosaic.h"
 
 #include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/LLVMIR/Transforms/InlinerInterfaceImpl.h"
@@ -76,6 +77,7 @@ int run(int argc, char **argv) {
   LLVM::registerInlinerInterface(registry);
   registerTransformsPasses();
   registerCPUPasses();
+  mosaic::registerPasses();
   LLVMSteps steps;
   auto [inputName, outputName] =
       registerAndParseCLIOptions(argc, argv, "Tilewire's optimizer driver\n", registry);

@@ -1,2 +1,4 @@
+add_subdirectory(MosaicToNVVM)
+add_subdirectory(MosaicToReference)
 add_subdirectory(TritonToVIR)
 add_subdirectory(VIRToLLVM)

@@ -1,6 +1,6 @@
 #include "compiler/Import/Dialects.h"
 
-#include "compiler/Dialect/MosaicGPU/MosaicGPU.h"
+#include "compiler/Dialect/MosaicGPU/IR/MosaicGPU.h"
 #include "compiler/Dialect/Triton/IR/Triton.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
 

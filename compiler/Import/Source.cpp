@@ -1,6 +1,5 @@
 #include "compiler/Import/Source.h"
 
-#include "compiler/Dialect/MosaicGPU/Versions.h"
 #include "compiler/Import/Text.h"
 
 #include "mlir/IR/Dialect.h"
@@ -205,7 +204,7 @@ Expected<std::unique_ptr<MemoryBuffer>> prepareSource(StringRef contents, String
   Expected<std::string> text = decodeText(contents, name);
   if (!text)
     return text.takeError();
-  mosaic::reconcileVersions(*text);
+  reconcileJaxVersions(*text);
   SourceChecker checker(*text, name);
   if (Error error = checker.checkNesting())
     return error;

@@ -9,6 +9,9 @@ namespace tilewire {
 // other file, or a blank one, is an error that names the line.
 llvm::Expected<std::string> decodeText(llvm::StringRef bytes, llvm::StringRef name);
 
+// Rewrites what JAX prints and our parser cannot read. Every line keeps its number.
+void reconcileJaxVersions(std::string &text);
+
 } // namespace tilewire
 
 #endif // TILEWIRE_COMPILER_IMPORT_TEXT_H

@@ -3,4 +3,3 @@ tilewire_compiler_library(tilewire_codegen UNITY
   DEPENDS tilewire_link)
 
 add_subdirectory(Mosaic)
-add_subdirectory(MosaicPTX)

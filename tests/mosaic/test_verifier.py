@@ -266,7 +266,7 @@ def test_every_operation_is_listed():
 
 
 def test_the_reference_page_is_current():
-    generated = ROOT / "build" / "compiler" / "Dialect" / "MosaicGPU" / "mosaic_gpu.md"
+    generated = ROOT / "build" / "compiler/Dialect/MosaicGPU/IR/mosaic_gpu.md"
     if not generated.exists():
         pytest.skip("the compiler was not built here")
     assert (ROOT / "docs" / "mosaic-reference.md").read_text() == generated.read_text()

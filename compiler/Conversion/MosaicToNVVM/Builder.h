@@ -1,0 +1,77 @@
+// Builds one thread's code: integer arithmetic, inline PTX, and what a thread knows of its place.
+
+#ifndef TILEWIRE_COMPILER_CONVERSION_MOSAICTONVVM_BUILDER_H
+#define TILEWIRE_COMPILER_CONVERSION_MOSAICTONVVM_BUILDER_H
+
+#include "compiler/Dialect/MosaicGPU/IR/Layout.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/IR/Builders.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tilewire::mosaic {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+inline constexpr unsigned kSharedSpace = 3, kClusterSpace = 7;
+
+class ThreadBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
+
+  template <typename Op, typename... Arguments>
+  mlir::Value make(Arguments &&...arguments) {
+    return Op::create(*this, getLoc(), std::forward<Arguments>(arguments)...);
+  }
+
+  mlir::Value integer(mlir::Type type, int64_t value);
+  mlir::Value i32(int64_t value) { return integer(getI32Type(), value); }
+  // With the operand's sign, and also from `index`.
+  mlir::Value resize(mlir::Value value, mlir::Type type);
+  Values resizeAll(Values values, mlir::Type type);
+  mlir::Value reinterpret(mlir::Value value, mlir::Type type);
+  mlir::Value add(mlir::Value a, mlir::Value b) { return make<mlir::LLVM::AddOp>(a, b); }
+  mlir::Value add(mlir::Value a, int64_t b) { return b == 0 ? a : add(a, integer(a.getType(), b)); }
+  mlir::Value times(mlir::Value a, int64_t b);
+  mlir::Value masked(mlir::Value a, int64_t bits);
+  mlir::Value shiftedRight(mlir::Value a, int64_t places);
+  mlir::Value equals(mlir::Value a, int64_t b);
+  // The second may be null.
+  mlir::Value both(mlir::Value a, mlir::Value b);
+  mlir::Value evaluate(const IndexMap &map, mlir::Value index);
+  // The sum of the weights whose bits are set.
+  mlir::Value weighBits(mlir::Value bits, llvm::ArrayRef<int64_t> weights, mlir::Type type);
+
+  mlir::Value advance(mlir::Value pointer, mlir::Value bytes);
+  mlir::Value addressOf(mlir::Value sharedPointer);
+  mlir::Value pointerTo(mlir::Value address, unsigned space);
+
+  // Puts equal scalars side by side in one value of `type`, and takes them out again.
+  mlir::Value pack(mlir::ValueRange elements, mlir::Type type);
+  Values unpack(mlir::Value packed, mlir::Type element, int64_t count);
+
+  // `$0` is the first result, and the operands follow the last. The first `tied` operands are also
+  // the results' first values, and the text does not name them. It keeps its place among effects.
+  Values assemble(const llvm::Twine &text, mlir::ValueRange operands, mlir::TypeRange results = {},
+                  size_t tied = 0);
+  // One instruction with no effects.
+  mlir::Value compute(const llvm::Twine &text, mlir::ValueRange operands, mlir::Type result);
+  // The same values, which nothing computed later can use earlier.
+  Values pin(mlir::ValueRange values);
+  // Coordinates: of the thread in its block, and of the block in the grid and in its cluster.
+  mlir::Value threadId(int axis);
+  mlir::Value blockId(int axis);
+  mlir::Value blockInCluster(int axis);
+  // `mode` is "idx" or "bfly", and the value any scalar.
+  mlir::Value shuffle(llvm::StringRef mode, mlir::Value value, int64_t lane);
+  // Of a function outside the module.
+  mlir::Value call(llvm::StringRef name, mlir::ValueRange operands, mlir::Type result);
+  void when(mlir::Value condition, llvm::function_ref<void()> body);
+};
+
+// "{$first, ..., $(first + count - 1)}"
+std::string operandList(size_t first, size_t count);
+
+} // namespace tilewire::mosaic
+
+#endif // TILEWIRE_COMPILER_CONVERSION_MOSAICTONVVM_BUILDER_H

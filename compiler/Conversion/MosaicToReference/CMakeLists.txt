@@ -1,0 +1,4 @@
+tilewire_passes(MosaicToReference)
+tilewire_compiler_library(tilewire_mosaic_to_reference PCH
+  SOURCES MosaicToReference.cpp
+  DEPENDS tilewire_mosaic_dialect)

@@ -1,0 +1,223 @@
+#include "compiler/Dialect/MosaicGPU/Analysis/View.h"
+
+#include "abi/mosaic_gpu_kernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/Matchers.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace tilewire::mosaic {
+namespace {
+
+constexpr unsigned kMaxZeros = 30, kMaxDepth = 12;
+constexpr int64_t kSharedAlignment = 1024;
+
+// Low zero bits survive overflow, which other factors do not.
+unsigned lowZeros(Value integer, unsigned depth) {
+  APInt constant;
+  if (matchPattern(integer, m_ConstantInt(&constant)))
+    return constant.isZero() ? kMaxZeros : std::min(constant.countr_zero(), kMaxZeros);
+  if (depth == kMaxDepth)
+    return 0;
+  if (const auto argument = dyn_cast<BlockArgument>(integer)) {
+    Operation *owner = argument.getOwner()->getParentOp();
+    if (isa<WarpMapOp, CustomPrimitiveOp>(owner))
+      return lowZeros(owner->getOperand(argument.getArgNumber()), depth + 1);
+    auto loop = dyn_cast<scf::ForOp>(owner);
+    if (!loop || loop.getInductionVar() != integer)
+      return 0;
+    return std::min(lowZeros(loop.getLowerBound(), depth + 1), lowZeros(loop.getStep(), depth + 1));
+  }
+  Operation *op = integer.getDefiningOp();
+  const auto of = [&](unsigned index) { return lowZeros(op->getOperand(index), depth + 1); };
+  if (auto promise = dyn_cast<AssumeMultipleOp>(op))
+    return std::max<unsigned>(of(0), std::countr_zero(promise.getMultiple()));
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp, arith::ExtSIOp, arith::ExtUIOp,
+          arith::TruncIOp>(op))
+    return of(0);
+  if (isa<arith::AddIOp, arith::SubIOp, arith::OrIOp, arith::XOrIOp, arith::RemSIOp, arith::RemUIOp,
+          arith::MinSIOp, arith::MinUIOp, arith::MaxSIOp, arith::MaxUIOp>(op))
+    return std::min(of(0), of(1));
+  if (isa<arith::SelectOp>(op))
+    return std::min(of(1), of(2));
+  if (isa<arith::AndIOp>(op))
+    return std::max(of(0), of(1));
+  if (isa<arith::MulIOp>(op))
+    return std::min(of(0) + of(1), kMaxZeros);
+  if (op->getNumOperands() != 2 || !matchPattern(op->getOperand(1), m_ConstantInt(&constant)))
+    return 0;
+  if (isa<arith::ShLIOp>(op))
+    return std::min<uint64_t>(of(0) + constant.getLimitedValue(kMaxZeros), kMaxZeros);
+  if (isa<arith::DivSIOp, arith::DivUIOp, arith::FloorDivSIOp>(op) && constant.isPowerOf2())
+    return std::max(of(0), constant.logBase2()) - constant.logBase2();
+  return 0;
+}
+
+void addSubview(View &view, memref::SubViewOp subview) {
+  for (const auto [start, length, size, stride] :
+       llvm::zip(subview.getMixedOffsets(), subview.getStaticSizes(), shapeOf(subview.getSource()),
+                 stridesOf(subview.getSource()))) {
+    if (const std::optional<int64_t> constant = getConstantIntValue(start)) {
+      view.offset += *constant * stride;
+    } else {
+      const int64_t step = knownMultiple(cast<Value>(start));
+      view.unknowns.push_back({std::max<int64_t>(size - length, 0) / step + 1, step * stride});
+    }
+  }
+}
+
+} // namespace
+
+int64_t knownMultiple(Value integer) { return int64_t{1} << lowZeros(integer, 0); }
+
+SmallVector<int64_t> stridesOf(Value ref) {
+  return cast<MemRefType>(ref.getType()).getStridesAndOffset().first;
+}
+
+bool keepsStart(Operation *op) {
+  return isa<WithTransformsOp, ReinterpretCastOp, memref::CastOp, memref::TransposeOp,
+             memref::ExpandShapeOp, memref::CollapseShapeOp, memref::AssumeAlignmentOp>(op);
+}
+
+bool isSameBuffer(Value first, Value second) {
+  auto a = first.getDefiningOp<SliceSmemOp>();
+  auto b = second.getDefiningOp<SliceSmemOp>();
+  return first == second || (a && b && a.getOffset() == b.getOffset() &&
+                             a.getAliasId() == b.getAliasId() && elementsOf(a) == elementsOf(b) &&
+                             a.getType().getElementType() == b.getType().getElementType());
+}
+
+View View::of(Value ref) {
+  View view;
+  const auto type = cast<MemRefType>(ref.getType());
+  view.setElement(type.getElementType());
+  view.bufferAlignment = view.elementBytes;
+  for (const auto [size, stride] : llvm::zip(type.getShape(), stridesOf(ref)))
+    view.axes.digits.push_back({size, stride});
+
+  while (true) {
+    Operation *owner = ownerOf(ref);
+    const auto argument = dyn_cast<BlockArgument>(ref);
+    if (argument && isa<WarpMapOp, CustomPrimitiveOp>(owner)) {
+      ref = owner->getOperand(argument.getArgNumber());
+      continue;
+    }
+    if (auto subview = dyn_cast<memref::SubViewOp>(owner))
+      addSubview(view, subview);
+    else if (!keepsStart(owner) && !isa<GetClusterRefOp>(owner))
+      break;
+    ref = owner->getOperand(0);
+  }
+  Operation *owner = ownerOf(ref);
+  // A `run_scoped` cannot return a reference, so this is one of its arguments.
+  if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp>(owner)) {
+    view.buffer = ref;
+    view.placement = Placement::of(ref);
+    if (auto slice = dyn_cast<SliceSmemOp>(owner))
+      view.placement.address = slice.getOffset();
+    view.bufferAlignment = std::gcd(view.placement.address, kSharedAlignment);
+  } else if (owner->hasAttr(kLaunchAttr)) {
+    view.buffer = ref;
+    view.bufferAlignment = kArgumentAlignment;
+  } else if (isa<UnrealizedConversionCastOp>(owner)) {
+    view.bufferAlignment = std::max(view.elementBytes, alignmentOfCast(owner));
+  }
+  return view;
+}
+
+void View::setElement(Type element) {
+  const int64_t bits = storageBits(element);
+  elementBytes = llvm::divideCeil(bits, 8);
+  packing = 8 * elementBytes / bits;
+}
+
+int64_t View::bytesTo(int64_t position) const {
+  return (placement.order.digits.empty() ? position : evaluate(placement.order, position)) *
+         elementBytes / packing;
+}
+
+bool View::isLinearIn(const ThreadLayout &layout) const {
+  if (!isSeparable())
+    return false;
+  const auto bytesAt = [&](int64_t position) { return bytesTo(evaluate(axes, position)); };
+  ThreadLayout weights = layout;
+  for (int64_t &stride : weights.strides)
+    stride = bytesAt(stride);
+  for (const int64_t position : layout.held(axes.size())) {
+    const int64_t own = bytesAt(position);
+    for (int64_t thread = 1; thread < kThreads; ++thread)
+      if (bytesAt(layout.firstOf(thread) + position) != weights.firstOf(thread) + own)
+        return false;
+  }
+  return true;
+}
+
+std::optional<View> View::inBytes() const {
+  View bytes = *this;
+  if (packing == 1)
+    return bytes;
+  bool isWhole = true;
+  const auto shrink = [&](int64_t &count) {
+    isWhole = isWhole && count % packing == 0;
+    count /= packing;
+  };
+  const auto shrinkAll = [&](IndexMap &map) {
+    int64_t rows = 0;
+    for (Digit &digit : map.digits) {
+      if (digit.size == 1)
+        continue;
+      rows += digit.stride == 1 ? 1 : 0;
+      shrink(digit.stride == 1 ? digit.size : digit.stride);
+    }
+    isWhole = isWhole && rows == 1;
+  };
+  bytes.packing = 1;
+  shrink(bytes.offset);
+  for (Digit &unknown : bytes.unknowns)
+    if (unknown.size != 1)
+      shrink(unknown.stride);
+  shrinkAll(bytes.axes);
+  if (!placement.order.digits.empty()) {
+    isWhole = isWhole && placement.order.simplified().digits.back().stride == 1;
+    shrinkAll(bytes.placement.order);
+  }
+  return isWhole ? std::optional(bytes) : std::nullopt;
+}
+
+// Positions add up if no digit of the buffer's order can carry into the next.
+bool View::isSeparable() const {
+  if (placement.order.digits.empty())
+    return true;
+  int64_t weight = 1;
+  for (const Digit &digit : llvm::reverse(llvm::drop_begin(placement.order.digits))) {
+    int64_t reach = offset / weight % digit.size;
+    for (const Digit &term : llvm::concat<const Digit>(unknowns, axes.digits)) {
+      int64_t most = 0;
+      for (int64_t index = 1; index < term.size; ++index)
+        most = std::max(most, index * term.stride / weight % digit.size);
+      reach += most;
+    }
+    if (reach >= digit.size)
+      return false;
+    weight *= digit.size;
+  }
+  return true;
+}
+
+int64_t View::alignment() const {
+  int64_t common = std::gcd(bufferAlignment, bytesTo(offset));
+  for (const Digit &term : unknowns) {
+    const int64_t count =
+        placement.order.digits.empty() ? std::min<int64_t>(term.size, 2) : term.size;
+    for (int64_t index = 1; index < count; ++index)
+      common = std::gcd(common, bytesTo(index * term.stride));
+  }
+  return common;
+}
+
+} // namespace tilewire::mosaic
