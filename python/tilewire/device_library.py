@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import platform
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -106,6 +107,12 @@ def device_functions() -> Mapping[str, DeviceFunction]:
     return {entry["symbol"]: DeviceFunction(**entry) for entry in _table()["functions"]}
 
 
+def functions_called(ir: str) -> list[DeviceFunction]:
+    """The library's functions that a text of Triton IR calls."""
+    symbols = set(re.findall(r'symbol = "(\w+)"', ir))
+    return [device_functions()[symbol] for symbol in symbols & device_functions().keys()]
+
+
 def device_constants(prefix: str) -> dict[str, int]:
     """The constants of `<tilewire/device.h>` that start with `prefix`, without it."""
     return {
@@ -113,6 +120,15 @@ def device_constants(prefix: str) -> dict[str, int]:
         for name, value in _table()["constants"].items()
         if name.startswith(prefix)
     }
+
+
+def comparison_codes() -> dict[str, int]:
+    symbols = {"EQ": "==", "NE": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="}
+    return {symbols[name]: code for name, code in device_constants("TILEWIRE_CMP_").items()}
+
+
+def signal_codes() -> dict[str, int]:
+    return {name.lower(): code for name, code in device_constants("TILEWIRE_SIGNAL_").items()}
 
 
 # The state blocks that `init_module` has filled.
@@ -145,3 +161,4 @@ def release_modules() -> None:
     for block in _modules:
         if block.raw == state:
             block.raw = bytes(len(state))
+    _modules[:] = [block for block in _modules if any(block.raw)]

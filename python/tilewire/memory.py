@@ -12,7 +12,7 @@ from tilewire import _runtime, checking
 
 HeapFullError = _runtime.HeapFullError
 
-# Any larger size fills the heap just as well, and this one fits the runtime's integers.
+# Larger sizes are cut to this one, which fits the runtime's integers and no heap.
 _TOO_LARGE = 2**63
 
 
@@ -33,6 +33,15 @@ def address_of(array: Any) -> int:
     return array.untyped_storage().data_ptr() + array.storage_offset() * array.itemsize
 
 
+def extent_of(array: Any) -> tuple[int, int]:
+    """The lowest address of an array or a tensor, and the address after its highest."""
+    is_numpy = isinstance(array, np.ndarray)
+    strides = array.strides if is_numpy else [step * array.itemsize for step in array.stride()]
+    reaches = [max(length - 1, 0) * step for length, step in zip(array.shape, strides, strict=True)]
+    begin = address_of(array) + sum(reach for reach in reaches if reach < 0)
+    return begin, begin + sum(map(abs, reaches)) + array.itemsize
+
+
 def _view(function: str, address: int, size: int, pe: int) -> Any:
     """Bytes of a PE's heap: a tensor on a GPU, and an array on a CPU."""
     on_gpu = _runtime.gpu.describe() is not None
@@ -45,8 +54,8 @@ def _tensor_over(raw: Any, dtype: Any) -> Any:
     )
 
 
-def _watched(array: Any) -> Any:
-    """Under the checker, makes the host's own reads and writes count."""
+def _checked(array: Any) -> Any:
+    """Under the checker, gives a view that reports the host's reads and writes."""
     if not checking.ENABLED:
         return array
     from tilewire.checking.arrays import CheckedArray
@@ -88,8 +97,8 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
     size = max(count, 1) * dtype.itemsize
     raw = _view("zeros", allocate("zeros", size), size, _runtime.my_pe())
     if _is_torch(dtype):
-        return _watched(_tensor_over(raw, dtype)[:count].view(dimensions))
-    return _watched(np.ndarray(dimensions, dtype, raw))
+        return _checked(_tensor_over(raw, dtype)[:count].view(dimensions))
+    return _checked(np.ndarray(dimensions, dtype, raw))
 
 
 def free(array: Any) -> None:
@@ -106,12 +115,8 @@ def peer_view(array: Any, pe: int) -> Any:
     """A PE's copy of a symmetric array or tensor, or of any view of one. Nothing is copied."""
     _runtime.require_memory("peer_view: `array`", array)
     address = address_of(array)
-    is_numpy = isinstance(array, np.ndarray)
-    strides = array.strides if is_numpy else [step * array.itemsize for step in array.stride()]
-    reaches = [max(length - 1, 0) * step for length, step in zip(array.shape, strides, strict=True)]
-    before = -sum(reach for reach in reaches if reach < 0)
-    size = sum(map(abs, reaches)) + array.itemsize
-    raw = _view("peer_view", address - before, size, pe)
-    if is_numpy:
-        return _watched(np.ndarray(array.shape, array.dtype, raw, before, strides))
-    return _watched(_tensor_over(raw, array.dtype).as_strided(array.shape, array.stride()))
+    begin, end = extent_of(array)
+    raw = _view("peer_view", begin, end - begin, pe)
+    if isinstance(array, np.ndarray):
+        return _checked(np.ndarray(array.shape, array.dtype, raw, address - begin, array.strides))
+    return _checked(_tensor_over(raw, array.dtype).as_strided(array.shape, array.stride()))

@@ -27,7 +27,7 @@ def run_in_threads(function: Callable[[], Any], n_pes: int, device: str | None =
     errors: list[BaseException] = []
     stoppers: list[Callable[[str], None]] = []
 
-    def be_pe(pe: int) -> None:
+    def run_pe(pe: int) -> None:
         try:
             job.init(name, pe, n_pes, device=device)
             stoppers.append(_runtime.gpu.wait_stopper())
@@ -40,7 +40,7 @@ def run_in_threads(function: Callable[[], Any], n_pes: int, device: str | None =
             with contextlib.suppress(RuntimeError):
                 job.finalize()
 
-    threads = [threading.Thread(target=be_pe, args=[pe], daemon=True) for pe in range(n_pes)]
+    threads = [threading.Thread(target=run_pe, args=[pe], daemon=True) for pe in range(n_pes)]
     for thread in threads:
         thread.start()
     for thread in threads:

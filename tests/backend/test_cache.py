@@ -101,3 +101,19 @@ def test_old_copies_of_moris_bitcode_make_room(cache, monkeypatch):
     assert not old.exists()
     os.unlink(path)
     assert os.path.exists(mori.ir.find_bitcode())
+
+
+def test_the_key_covers_the_builtins_on_cpus_and_gpus():
+    script = """
+import pathlib, sys, triton, tilewire.language
+from triton.backends.compiler import GPUTarget
+read = pathlib.Path.read_bytes
+pathlib.Path.read_bytes = lambda path: read(path) + b"#" * (path.name == sys.argv[1])
+for target in GPUTarget("cpu", "native", 1), GPUTarget("cuda", 90, 32):
+    print(repr(triton.compiler.make_backend(target).hash()))
+"""
+    before, after = (
+        subprocess.check_output([sys.executable, "-c", script, name]).splitlines()
+        for name in ("", "rma.py")
+    )
+    assert len({*before, *after}) == 4

@@ -227,3 +227,24 @@ def test_only_a_generated_header_is_overwritten(tmp_path, capsys):
     (tmp_path / "k.h").unlink()
     assert [main(command), main([*command, "--name=again"])] == [0, 0]
     assert "again_launch" in (tmp_path / "k.h").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "-D EVEN=VALUE"),
+        (["-DEVEN=false"], "`false`, for `EVEN`"),
+        (["-DEVEN=1-1"], "`1-1`, for `EVEN`"),
+    ],
+)
+def test_a_constant_is_never_guessed(compile_text, options, message):
+    source = """
+import triton, triton.language as tl
+@triton.heuristics({"EVEN": lambda arguments: arguments["n"] % 2 == 0})
+@triton.jit
+def kernel(n, EVEN: tl.constexpr = True):
+    pass
+"""
+    assert message in compile_text(
+        source, "--signature=i32", *options, name="k.py:kernel", fails=True
+    )

@@ -256,6 +256,23 @@ def test_autotuning_resets_signals_and_agrees():
     assert kernel.best_config is configs[choice.argmin()]
 
 
+@triton.jit
+def count_arrivals(signals, UNUSED: tl.constexpr):
+    tw.signal(signals[0], 1, 1 - tw.my_pe(), "add")
+    tw.wait_until(signals[0], ">=", 1)
+
+
+@on_pes(2)
+def test_only_tilewires_autotuner_tries_a_kernel_that_signals():
+    configs = [triton.Config({"UNUSED": each}) for each in range(2)]
+    signal = tilewire.zeros(1, np.int32)
+    with pytest.raises(RuntimeError, match=r"Use tilewire\.autotune"):
+        triton.autotune(configs, key=[])(count_arrivals)[(1,)]((signal,))
+    tilewire.autotune(configs, key=[], trials=1)(count_arrivals)[(1,)]((signal,))
+    tilewire.barrier_all()
+    assert signal[0] == 1
+
+
 @triton.jit(do_not_specialize=["case", "pe", "count"])
 def misuse(case, remote, local, pe, count):
     if case == 0:

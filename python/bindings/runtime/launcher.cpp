@@ -35,18 +35,6 @@ void markWritten(std::vector<Parameter> &parameters, const nb::set &written, siz
   }
 }
 
-nb::dict kernelSymbols() {
-  nb::dict symbols;
-#define TILEWIRE_ADD_SYMBOL(name) symbols[#name] = reinterpret_cast<uintptr_t>(&(name))
-  TILEWIRE_ADD_SYMBOL(tilewire_current_program);
-  TILEWIRE_ADD_SYMBOL(tilewire_program_yield);
-  TILEWIRE_ADD_SYMBOL(tilewire_program_fail);
-  TILEWIRE_ADD_SYMBOL(tilewire_program_print);
-  TILEWIRE_ADD_SYMBOL(tilewire_program_clock);
-#undef TILEWIRE_ADD_SYMBOL
-  return symbols;
-}
-
 } // namespace
 
 int32_t gridExtent(nb::handle value) {
@@ -172,8 +160,6 @@ void bindLauncher(nb::module_ &module) {
       .def("__call__", &BoundLaunch::call, "Takes the first arguments.");
   module.def("require_memory", requireMemory, nb::arg("subject"), nb::arg("value").none(),
              "Raises ValueError for a tensor whose memory does not hold its values.");
-  module.def("kernel_symbols", kernelSymbols,
-             "The addresses of the runtime's functions that compiled kernels call, by name.");
   module.def("num_threads", threadCount, "The most threads that a launch from this thread uses.");
 }
 

@@ -49,16 +49,6 @@ bool hasMemory(nb::handle tensor, uint64_t address) {
   return (address != 0 && address != offset) || number(tensor.attr("numel")()) == 0;
 }
 
-const char *findProblem(nb::handle tensor) {
-  if (tensor.attr("is_neg")().is(Py_True))
-    return "is a negated view, whose memory has the opposite sign. Pass its .resolve_neg().";
-  if (tensor.attr("is_conj")().is(Py_True))
-    return "is a conjugated view, whose memory is not conjugated. Pass its .resolve_conj().";
-  if (!hasMemory(tensor, nb::cast<uint64_t>(tensor.attr("data_ptr")())))
-    return "has no memory: it is fake, meta, lazily zero or freed, or it wraps other tensors.";
-  return nullptr;
-}
-
 std::optional<nb::dlpack::dltensor> describeOnAnyDevice(nb::handle value) {
   const Torch *torch = findTorch();
   if (torch == nullptr ||
@@ -78,21 +68,32 @@ std::optional<nb::dlpack::dltensor> describeOnAnyDevice(nb::handle value) {
   return isPlain ? std::optional(seen) : std::nullopt;
 }
 
+// The rest of a sentence that begins with the value's name, or nothing.
+std::string findProblem(nb::handle value) {
+  if (PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) || describeOnAnyDevice(value))
+    return "";
+  if (nb::isinstance<nb::tuple>(value)) {
+    for (size_t index = 0; index < nb::len(value); ++index)
+      if (const std::string problem = findProblem(value[index]); !problem.empty())
+        return "[" + std::to_string(index) + "]" + problem;
+    return "";
+  }
+  if (!nb::hasattr(value, "is_neg"))
+    return nb::hasattr(value, "base") ? findProblem(value.attr("base")) : "";
+  if (value.attr("is_neg")().is(Py_True))
+    return " is a negated view, whose memory has the opposite sign. Pass its .resolve_neg().";
+  if (value.attr("is_conj")().is(Py_True))
+    return " is a conjugated view, whose memory is not conjugated. Pass its .resolve_conj().";
+  if (!hasMemory(value, nb::cast<uint64_t>(value.attr("data_ptr")())))
+    return " has no memory: it is fake, meta, lazily zero or freed, or it wraps other tensors.";
+  return "";
+}
+
 } // namespace
 
 void requireMemory(const std::string &subject, nb::handle value) {
-  if (PyLong_Check(value.ptr()) || PyFloat_Check(value.ptr()) || describeOnAnyDevice(value))
-    return;
-  if (nb::isinstance<nb::tuple>(value)) {
-    size_t index = 0;
-    for (const nb::handle element : value)
-      requireMemory(subject + "[" + std::to_string(index++) + "]", element);
-  } else if (nb::hasattr(value, "is_neg")) {
-    if (const char *problem = findProblem(value))
-      throw nb::value_error((subject + " " + problem).c_str());
-  } else if (nb::hasattr(value, "base")) {
-    requireMemory(subject, value.attr("base"));
-  }
+  if (const std::string problem = findProblem(value); !problem.empty())
+    throw nb::value_error((subject + problem).c_str());
 }
 
 std::optional<nb::dlpack::dltensor> describePlainTensor(nb::handle value) {

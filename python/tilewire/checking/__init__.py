@@ -1,4 +1,4 @@
-"""Python's share of `tilewire run --check`: what the checker in the runtime cannot see itself."""
+"""Tells the checker of `tilewire run --check` what only Python knows, such as arrays' extents."""
 
 import os
 import platform

@@ -5,26 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from tilewire import _runtime
-
-
-def _extent(
-    pointer: int, itemsize: int, shape: Sequence[int], strides: Sequence[int]
-) -> tuple[int, int, int]:
-    if 0 in shape:
-        return pointer, pointer, pointer
-    reaches = [(count - 1) * stride for count, stride in zip(shape, strides, strict=True)]
-    begin = pointer + sum(reach for reach in reaches if reach < 0)
-    return pointer, begin, begin + sum(map(abs, reaches)) + itemsize
+from tilewire import _runtime, memory
 
 
 def _pointer_and_extent(value: Any) -> tuple[int, int, int]:
     """The extent is (0, 0) if it is not known."""
-    if isinstance(value, np.ndarray):
-        return _extent(value.ctypes.data, value.itemsize, value.shape, value.strides)
-    if hasattr(value, "untyped_storage"):
-        size = value.element_size()
-        return _extent(value.data_ptr(), size, value.shape, [s * size for s in value.stride()])
+    if isinstance(value, np.ndarray) or hasattr(value, "untyped_storage"):
+        pointer = value.ctypes.data if isinstance(value, np.ndarray) else value.data_ptr()
+        # The launch refuses a tensor that has no memory, and names it.
+        if pointer == 0 or 0 in value.shape:
+            return pointer, pointer, pointer
+        return pointer, *memory.extent_of(value)
     # Such as the result of triton.reinterpret.
     if getattr(value, "base", None) is not None:
         return _pointer_and_extent(value.base)
@@ -41,7 +32,9 @@ def _pointers(name: str, kind: Any, value: Any) -> Iterator[tuple[str, int, int,
         yield name, *_pointer_and_extent(value)
 
 
-def described(launch: Callable[..., None], names: Sequence[str], types: Sequence[Any]) -> Any:
+def with_descriptions(
+    launch: Callable[..., None], names: Sequence[str], types: Sequence[Any]
+) -> Any:
     """Wraps a launcher, which takes the grid's three sizes and then the arguments."""
 
     def checked_launch(x: int, y: int, z: int, *arguments: Any) -> None:

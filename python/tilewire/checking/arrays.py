@@ -6,7 +6,7 @@ import numpy as np
 
 from tilewire import _runtime
 
-# These functions use no element, or else only through methods that report for themselves.
+# These NumPy functions read no element, or read only through methods that report the access.
 _NO_READ = {
     *("array2string", "array_repr", "array_split", "array_str", "atleast_1d", "atleast_2d"),
     *("broadcast_to", "diagonal", "empty_like", "expand_dims", "flip", "full_like"),
@@ -44,7 +44,7 @@ def _reading(name: str) -> Any:
 
 class CheckedArray(np.ndarray):
     def _select(self, key: Any) -> Any:
-        """The view that an index names, or None if it gathers."""
+        """The view that an index selects, or None for an index that copies, such as a list."""
         parts = key if isinstance(key, tuple) else (key,)
         if not all(p is None or p is ... or isinstance(p, int | np.integer | slice) for p in parts):
             return None

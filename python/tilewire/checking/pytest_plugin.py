@@ -40,7 +40,7 @@ def pytest_pyfunc_call(pyfuncitem: pytest.Function) -> bool | None:
         return None
 
     test = "::".join([str(pyfuncitem.path), pyfuncitem.nodeid.partition("::")[2]])
-    # A report ends its PE at once, so pytest must not be holding the output.
+    # The checker ends a PE as soon as it reports, which would lose any output that pytest held.
     inner = ["-m", "pytest", "-q", "-s", "--runxfail", "-o", "addopts="]
     inner += [f"--import-mode={pyfuncitem.config.option.importmode}"]
     inner += ["-p", __name__, "-p", "no:cacheprovider", test]

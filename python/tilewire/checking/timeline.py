@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def create(path: Path, n_pes: int) -> None:
-    """The runtime writes over the last four bytes. Perfetto reserves process and thread 0."""
+    """The runtime appends events over the last four bytes. Perfetto reserves the id 0."""
     names = []
     for pe in range(n_pes):
         ids = {"ph": "M", "pid": pe + 1, "tid": 1}

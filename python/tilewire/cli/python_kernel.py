@@ -33,11 +33,17 @@ def _load_kernel(path: str, name: str) -> Any:
     if name not in kernels:
         found = ", ".join(kernels) or "none"
         raise CommandError(f"{path}: error: there is no kernel `{name}`; its kernels: {found}")
-    kernel = namespace[name]
-    # An autotuner's or a heuristic's choices are made with -D here.
+    return namespace[name]
+
+
+def _unwrap(kernel: Any) -> tuple[Any, set[str]]:
+    """The function inside any autotuners and heuristics, and the arguments that they would set."""
+    chosen: set[str] = set()
     while not isinstance(kernel, triton.JITFunction):
+        chosen.update(getattr(kernel, "values", ()))
+        chosen.update(name for config in getattr(kernel, "configs", ()) for name in config.kwargs)
         kernel = kernel.fn
-    return kernel
+    return kernel, chosen
 
 
 def _parse_constant(text: str) -> tuple[str, Any]:
@@ -48,7 +54,14 @@ def _parse_constant(text: str) -> tuple[str, Any]:
         return name, ast.literal_eval(value)
     except (SyntaxError, ValueError):
         dtype = getattr(tl, value[3:], None) if value.startswith("tl.") else None
-        return name, dtype if isinstance(dtype, tl.dtype) else value
+    if isinstance(dtype, tl.dtype):
+        return name, dtype
+    # A shell takes the quotes off a word. As a string, `false` would count as true.
+    if not value.isidentifier() or value.lower() in ("true", "false", "none", "inf", "nan"):
+        raise CommandError(
+            f"error: `{value}`, for `{name}`, is not a value such as 64, False or tl.float16"
+        )
+    return name, value
 
 
 def _parse_types(names: list[str], signature: str) -> dict[str, str]:
@@ -68,13 +81,13 @@ def _parse_types(names: list[str], signature: str) -> dict[str, str]:
     return dict(zip(names, types, strict=True))
 
 
-def _gather_constants(kernel: Any, definitions: list[str]) -> dict[str, Any]:
+def _gather_constants(kernel: Any, chosen: set[str], definitions: list[str]) -> dict[str, Any]:
     constants = dict(map(_parse_constant, definitions))
     if unknown := constants.keys() - set(kernel.arg_names):
         raise CommandError(f"error: `{kernel.__name__}` has no argument `{min(unknown)}`")
     for parameter in kernel.params:
         if parameter.is_constexpr and parameter.name not in constants:
-            if not parameter.has_default:
+            if not parameter.has_default or parameter.name in chosen:
                 raise CommandError(f"error: give a value with -D {parameter.name}=VALUE")
             constants[parameter.name] = parameter.default
     return constants
@@ -85,8 +98,8 @@ def translate(
 ) -> tuple[bytes, str]:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", c_name):
         raise CommandError(f"error: `{c_name}` is not a name in C; choose one with --name")
-    kernel = _load_kernel(path, kernel_name)
-    constants = _gather_constants(kernel, arguments.constant)
+    kernel, chosen = _unwrap(_load_kernel(path, kernel_name))
+    constants = _gather_constants(kernel, chosen, arguments.constant)
     variables = [name for name in kernel.arg_names if name not in constants]
     types = _parse_types(variables, arguments.signature or "")
     signature = {name: types.get(name, "constexpr") for name in kernel.arg_names}

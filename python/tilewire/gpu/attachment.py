@@ -1,4 +1,4 @@
-"""Gives a PE its GPU, and takes it away."""
+"""Attaches a PE to its GPU, and reports the failures of kernels there."""
 
 import atexit
 import functools
@@ -28,7 +28,7 @@ def current_gpu() -> Gpu | None:
 
 
 def choose_device(device: str | None) -> str:
-    """A program that has not been told, and whose PyTorch already works on a GPU, gets that GPU."""
+    """The device that was named, or else the GPU that PyTorch already uses, or else the CPU."""
     chosen = device or os.environ.get("TILEWIRE_DEVICE")
     torch = sys.modules.get("torch")
     if not chosen and torch is not None and torch.cuda.is_initialized():
@@ -39,7 +39,7 @@ def choose_device(device: str | None) -> str:
 def attach(device: str, heap_size: int) -> None:
     if not _runtime.gpu.is_gpu(device) or current_gpu() is not None:
         return
-    # First, since it may bring its own copy of the vendor's library.
+    # PyTorch may bring its own copy of the vendor's library, which must be the one that is loaded.
     import torch
 
     from tilewire.integrations.triton import gpu_launch
@@ -67,7 +67,7 @@ def synchronize() -> None:
 
 @functools.cache
 def _check_at_exit() -> None:
-    """A kernel's failure that no later call has raised must still fail the process."""
+    """Fails the process at exit if a kernel has failed and no later call has raised its error."""
     process = os.getpid()
 
     @atexit.register

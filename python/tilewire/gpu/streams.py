@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from tilewire import _runtime, teams
-from tilewire.device_library import device_constants
+from tilewire.device_library import comparison_codes, signal_codes
 from tilewire.gpu.attachment import current_gpu
 from tilewire.memory import address_of
 
-_SYMBOLS = {"EQ": "==", "NE": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="}
-_COMPARISONS = {_SYMBOLS[name]: code for name, code in device_constants("TILEWIRE_CMP_").items()}
-_OPERATIONS = {name.lower(): code for name, code in device_constants("TILEWIRE_SIGNAL_").items()}
+_COMPARISONS, _OPERATIONS = comparison_codes(), signal_codes()
 
 
 def _streams() -> Any:

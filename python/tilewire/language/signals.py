@@ -4,15 +4,13 @@ from typing import Any
 
 import triton.language as tl
 
-from tilewire.device_library import device_constants
+from tilewire.device_library import comparison_codes, signal_codes
 from tilewire.integrations.triton.calls import builtin, call, choose, pointee, word_type
 from tilewire.language.rma import byte_count
 
 SIGNAL_TYPES = (tl.int32, tl.uint32, tl.int64, tl.uint64)
 
-_OPERATIONS = {name.lower(): code for name, code in device_constants("TILEWIRE_SIGNAL_").items()}
-_SYMBOLS = {"EQ": "==", "NE": "!=", "GT": ">", "GE": ">=", "LT": "<", "LE": "<="}
-_COMPARISONS = {_SYMBOLS[name]: code for name, code in device_constants("TILEWIRE_CMP_").items()}
+_COMPARISONS, _OPERATIONS = comparison_codes(), signal_codes()
 
 
 def emit_put_signal(

@@ -14,7 +14,7 @@ from tilewire import _runtime, pe_locals
 from tilewire.mosaic.arrays import NARROW_BITS, element_named
 from tilewire.mosaic.signature import CallableFromJax, Signature
 
-_LEAST_WORDS = 4096
+_MIN_WORDS = 4096
 
 
 def _describe(index: int, tensor: Any) -> tuple[int, str, Any, bool]:
@@ -42,7 +42,7 @@ def _symmetric_words(count: int) -> Any:
     """One buffer serves all of a PE's kernels. An outgrown one is kept for graphs that use it."""
     words = pe_locals.semaphores.get(_runtime.pe_key())
     if words is None or len(words) < count:
-        words = tilewire.zeros(max(2 * count, _LEAST_WORDS), np.int32)
+        words = tilewire.zeros(max(2 * count, _MIN_WORDS), np.int32)
         pe_locals.semaphores[_runtime.pe_key()] = words
     return words[:count]
 
@@ -88,7 +88,7 @@ class GpuKernel(CallableFromJax):
 
     @contextlib.contextmanager
     def _semaphores(self) -> Iterator[list[Any]]:
-        """They are zero on every PE before any starts, and no signal outlives the launch."""
+        """Semaphores that are zero on all PEs before any starts, and get no signal afterwards."""
         import torch
 
         shapes = self._signature.semaphore_shapes()

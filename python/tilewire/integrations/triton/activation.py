@@ -7,7 +7,7 @@ from typing import Any
 from tilewire.integrations.triton import versions
 
 
-def _add_choice(cpu_driver: Any) -> None:
+def _add_cpu_choice(cpu_driver: Any) -> None:
     """Adds `set_active_to_cpu`, and picks the CPU without importing PyTorch where that is right."""
     module: Any = sys.modules["triton.runtime.driver"]
     create_other = module._create_driver
@@ -15,30 +15,35 @@ def _add_choice(cpu_driver: Any) -> None:
     module.DriverConfig.set_active_to_cpu = lambda config: config.set_active(cpu_driver())
 
 
-def _tune_with_arrays(cpu_driver: Any) -> None:
+def _extend_autotuner(cpu_driver: Any) -> None:
     """A program's first launch may be a trial, so this cannot wait for the driver."""
     runtime = sys.modules["triton.runtime"]
-    bench = runtime.Autotuner._bench
+    stock_bench = runtime.Autotuner._bench
 
-    @functools.wraps(bench)
-    def bench_with_arrays(tuner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    @functools.wraps(stock_bench)
+    def bench(tuner: Any, /, *args: Any, config: Any, **options: Any) -> Any:
         if isinstance(runtime.driver.active, cpu_driver):
             from tilewire.integrations.triton.arrays import adapt_hooks
 
             adapt_hooks(tuner)
-        return bench(tuner, *args, **kwargs)
+        if (loaded := sys.modules.get("tilewire._runtime")) and loaded.is_initialized():
+            from tilewire.integrations.triton.autotuning import refuse_trial_alone
 
-    runtime.Autotuner._bench = bench_with_arrays
+            refuse_trial_alone(tuner, args, options | config.all_kwargs())
+        return stock_bench(tuner, *args, config=config, **options)
+
+    runtime.Autotuner._bench = bench
 
 
-def offer(cpu_driver: Any) -> None:
+def register(cpu_driver: Any) -> None:
+    """Makes the additions as soon as Triton's runtime has been imported."""
     # Those who never use Tilewire must still be able to import any release of Triton.
     if not versions.is_supported():
         return
 
     def extend() -> None:
-        _add_choice(cpu_driver)
-        _tune_with_arrays(cpu_driver)
+        _add_cpu_choice(cpu_driver)
+        _extend_autotuner(cpu_driver)
 
     # Triton finds its back ends while `triton.runtime` is half imported. `triton.testing` follows.
     class ImportWatcher:

@@ -28,7 +28,7 @@ class _LazyAssembly(dict[str, Any]):
 
     def __init__(self, stages: dict[str, Any], metadata: Any) -> None:
         super().__init__(stages)
-        # Inductor pickles kernels, and the metadata's class has no name to be found by.
+        # Inductor pickles kernels, and pickle cannot find the metadata's class by its name.
         self._metadata = metadata._asdict()
 
     def __missing__(self, key: str) -> str:
@@ -56,6 +56,7 @@ def _accept_arrays() -> None:
 
 
 def _use_kernel_cache(module_name: str) -> None:
+    """Triton's hook, `knobs.cache.manager_class`, is the user's to set and would cover GPUs too."""
     module: Any = importlib.import_module(module_name)
     open_stock_cache = module.get_cache_manager
 
@@ -67,7 +68,7 @@ def _use_kernel_cache(module_name: str) -> None:
     module.get_cache_manager = open_cache
 
 
-def _offer_assembly(kernel_class: Any) -> None:
+def _add_lazy_assembly(kernel_class: Any) -> None:
     initialize = kernel_class.__init__
 
     @functools.wraps(initialize)
@@ -79,21 +80,21 @@ def _offer_assembly(kernel_class: Any) -> None:
     kernel_class.__init__ = initialize_with_assembly
 
 
-def _hide_kernels_from_gpus(kernel_class: Any) -> None:
-    """From 3.8, Triton hands a kernel to whichever driver is active when it is freed."""
+def _unload_only_on_cpu(kernel_class: Any) -> None:
+    """From 3.8, Triton has the active driver unload a freed kernel, and that may be a GPU's."""
     if (unload := getattr(kernel_class, "__del__", None)) is None:
         return
 
-    # This module's names may be gone by the time that the last kernels are.
+    # At exit, Python may clear this module's globals before it frees the last kernels.
     is_finalizing = sys.is_finalizing
 
-    def unload_if_its_own(kernel: Any) -> None:
+    def unload_unless_on_gpu(kernel: Any) -> None:
         if is_finalizing():
             return
         if not (isinstance(getattr(kernel, "module", None), LoadedKernel) and _gpu_is_active()):
             unload(kernel)
 
-    kernel_class.__del__ = unload_if_its_own
+    kernel_class.__del__ = unload_unless_on_gpu
 
 
 def _key_kernels_by_file(function_class: Any) -> None:
@@ -109,8 +110,8 @@ def install() -> None:
     _accept_arrays()
     _use_kernel_cache("triton.compiler.compiler")
     _use_kernel_cache("triton.runtime.autotuner")
-    _offer_assembly(CompiledKernel)
-    _hide_kernels_from_gpus(CompiledKernel)
+    _add_lazy_assembly(CompiledKernel)
+    _unload_only_on_cpu(CompiledKernel)
     if checking.ENABLED:
         _key_kernels_by_file(JITFunction)
     else:

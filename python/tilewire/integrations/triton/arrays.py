@@ -8,7 +8,7 @@ from triton._C.libtriton import native_specialize_impl
 from triton._utils import canonicalize_dtype
 
 
-class _ArrayKind:
+class _ArrayPlaceholder:
     """Stands for any array of one dtype while Triton works out a kernel's signature."""
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
@@ -24,14 +24,14 @@ class _ArrayKind:
         return 1
 
 
-_array_kind = functools.cache(_ArrayKind)
+_placeholder_for = functools.cache(_ArrayPlaceholder)
 
 
-def _stand_in(value: Any) -> Any:
+def _replace_arrays(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return _array_kind(value.dtype)
+        return _placeholder_for(value.dtype)
     if isinstance(value, tuple):
-        items = [_stand_in(item) for item in value]
+        items = [_replace_arrays(item) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else tuple(items)
     return value
 
@@ -45,7 +45,7 @@ def specialize(backend: Any, value: Any, is_const: bool, on_value: bool, align: 
         if isinstance(value, np.generic):
             # A NumPy 1 must not become a constant, which Triton's front end could not read.
             return native_specialize_impl(backend, value.item(), is_const, False, align)
-        value = _stand_in(value)
+        value = _replace_arrays(value)
     return native_specialize_impl(backend, value, is_const, on_value, align)
 
 

@@ -1,18 +1,59 @@
 """Autotuning for kernels that communicate."""
 
+import re
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import triton
 from triton.runtime.autotuner import Autotuner
+from triton.runtime.jit import TensorWrapper
 
 from tilewire import _runtime, memory, teams
+from tilewire.device_library import DeviceFunction, functions_called
 
 
 def _snapshot(array: Any) -> Any:
     return array.clone() if hasattr(array, "clone") else array.copy()
+
+
+def _arrays_in(value: Any) -> Iterator[Any]:
+    if memory.is_array(value) and not isinstance(value, TensorWrapper):
+        yield value
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _arrays_in(item)
+    # A tensor descriptor, or the result of `triton.reinterpret`.
+    elif hasattr(value, "base"):
+        yield from _arrays_in(value.base)
+
+
+def _needs_lockstep(called: Sequence[DeviceFunction]) -> bool:
+    """Whether one PE's trial of a kernel that calls these could disturb another PE's."""
+    waits = any(each.effect == "waits" for each in called)
+    senders = "signal|atomic|put|^p$" if waits else "signal|atomic"
+    return any(
+        each.callers or (each.effect == "memory" and re.search(senders, each.family))
+        for each in called
+    )
+
+
+def refuse_trial_alone(tuner: Any, arguments: Any, options: dict[str, Any]) -> None:
+    """Under Triton's own autotuner, each PE makes as many trials as its own clock allows."""
+    if isinstance(tuner, LockstepAutotuner) or _runtime.n_pes() == 1:
+        return
+    try:
+        kernel = tuner.fn.run(*arguments, **{**options, "warmup": True})
+        called = functions_called(kernel.asm["ttir"])
+    except Exception:
+        # The trial meets the same error, and Triton knows which ones to pass over.
+        return
+    if _needs_lockstep(called):
+        raise RuntimeError(
+            f"kernel `{kernel.name}` signals other PEs, so they must all make the same trials.\n"
+            "  Use tilewire.autotune in place of triton.autotune."
+        )
 
 
 class LockstepAutotuner(Autotuner):
@@ -66,10 +107,10 @@ class LockstepAutotuner(Autotuner):
         teams.barrier(self._team)
         if self._saved is None:
             self._saved = [
-                (value, _snapshot(value))
+                (array, _snapshot(array))
                 for name, value in arguments.items()
-                if memory.is_array(value)
-                and (name in self.restore_value or memory.is_symmetric(value))
+                for array in _arrays_in(value)
+                if name in self.restore_value or memory.is_symmetric(array)
             ]
         for array, contents in self._saved:
             array[...] = contents

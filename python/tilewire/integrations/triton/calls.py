@@ -178,15 +178,15 @@ def _call_if(
 
 
 def maps_every_pe(semantic: Any) -> bool:
-    """Whether the kernel may assume so, which on a GPU saves it a reduction across warps."""
+    """Whether every PE's heap is mapped here, which saves a GPU kernel a reduction across warps."""
     return not runs_on_cpu(semantic) and not _runtime.uses_network()
 
 
 def _stops_pipelining(function: DeviceFunction, semantic: Any) -> bool:
     """Whether a GPU's loop that makes this call must keep its order, which a barrier in it ensures.
 
-    Triton would issue the loop's loads some turns early, ahead of a wait. And it fails on a call
-    that it must predicate: one whose result a load needs, or on AMD any that is not in an `if`.
+    Triton would issue the loop's loads some iterations early, ahead of a wait. It also fails on a
+    call that it must predicate: one whose result a load needs, or on AMD any outside an `if`.
     """
     if runs_on_cpu(semantic) or function.effect == "none":
         return False

@@ -1,7 +1,6 @@
 """Compiles what Triton's front end makes: its own passes first, then Tilewire's compiler."""
 
 import functools
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -9,7 +8,7 @@ from triton._C.libtriton import ir, passes
 from triton.backends.compiler import BaseBackend, GPUTarget, Language
 
 from tilewire.integrations.triton import versions
-from tilewire.integrations.triton.options import CPUOptions, file_digest, front_end_flags
+from tilewire.integrations.triton.options import CPUOptions, file_digest, front_end_key
 
 
 def compile_ttir(ttir: str, name: str, options: Any, emit: str) -> bytes:
@@ -68,14 +67,6 @@ def _make_object(module: Any, metadata: dict[str, Any], options: CPUOptions) -> 
     return code
 
 
-@functools.cache
-def _build_key() -> str:
-    from tilewire import _compiler
-
-    files = [_compiler.LIBRARY, *sorted(Path(__file__).parent.glob("*.py"))]
-    return " ".join([_compiler.LLVM_VERSION, *map(file_digest, files)])
-
-
 class CPUBackend(BaseBackend):
     binary_ext = "o"
 
@@ -91,7 +82,10 @@ class CPUBackend(BaseBackend):
         return target.backend == "cpu"
 
     def hash(self) -> str:
-        return f"{_build_key()} {self.parse_options({}).code_key()} {sorted(front_end_flags)}"
+        from tilewire import _compiler
+
+        compiler = f"{_compiler.LLVM_VERSION} {file_digest(_compiler.LIBRARY)}"
+        return f"{front_end_key()} {compiler} {self.parse_options({}).code_key()}"
 
     def parse_options(self, options: dict[str, Any]) -> CPUOptions:
         # Inductor names no architecture.

@@ -10,10 +10,10 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
 from tilewire.integrations.triton import launcher, versions
-from tilewire.integrations.triton.activation import offer
+from tilewire.integrations.triton.activation import register
 from tilewire.integrations.triton.c_types import c_type
 
-# Triton files compiled kernels under the device's number, so this must be no GPU's.
+# Triton caches compiled kernels by the device's number, so this one differs from every GPU's.
 _DEVICE = -1
 
 
@@ -71,7 +71,7 @@ class _Device:
 
     @staticmethod
     def unload_module(module: object) -> None:
-        """A kernel's code goes with the last reference to it."""
+        """A kernel's code is unloaded when the last reference to it is dropped."""
 
 
 def _may_be_present(backend: str) -> bool:
@@ -140,4 +140,4 @@ class CPUDriver(DriverBase):
         """One thread cannot empty the other cores' caches, so kernels are timed warm."""
 
 
-offer(CPUDriver)
+register(CPUDriver)

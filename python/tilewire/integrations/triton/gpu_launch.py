@@ -7,7 +7,6 @@ of its methods are wrapped. A kernel that does not call the library keeps its ow
 import contextlib
 import contextvars
 import functools
-import re
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,7 +15,7 @@ from triton.compiler import CompiledKernel
 from triton.runtime import JITFunction, driver
 
 from tilewire import _runtime
-from tilewire.device_library import device_functions
+from tilewire.device_library import functions_called
 from tilewire.integrations.triton import versions
 
 _Activity = _runtime.gpu.Activity
@@ -27,9 +26,9 @@ _BEFORE_ARGUMENTS = 4
 _installing = threading.Lock()
 _compiling = threading.RLock()
 _loading = threading.RLock()
-# By hash and device. PEs that are threads each define their kernels, and must not each load them.
+# The loaded kernels, by hash and device. PEs that are threads of one process share them.
 _loaded: dict[tuple[str, int], CompiledKernel] = {}
-# Set for a launch that all these PEs make, and whose kernel waits for no others.
+# The PEs that all make the current launch, if its kernel is known to wait only for them.
 team = contextvars.ContextVar[tuple[int, ...]]("team", default=())
 
 
@@ -50,8 +49,7 @@ def compiling() -> Iterator[None]:
 
 
 def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., None]:
-    symbols = set(re.findall(r'symbol = "(\w+)"', kernel.asm["ttgir"]))
-    called = [device_functions()[symbol] for symbol in symbols & device_functions().keys()]
+    called = functions_called(kernel.asm["ttgir"])
     if (
         any(each.scope == "program" for each in called)
         and "warp_specialize(" in kernel.asm["ttgir"]
@@ -72,11 +70,15 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
         any(each.callers == "grid" for each in called),
     )
 
-    subjects = [f"argument `{name}`" for name in kernel.src.signature]
+    with_memory = [
+        (f"argument `{name}`", index)
+        for index, (name, kind) in enumerate(kernel.src.signature.items(), _BEFORE_ARGUMENTS)
+        if "*" in str(kind) or "tensordesc" in str(kind)
+    ]
 
     def launch_for_pe(x: int, y: int, z: int, stream: int, _: int, *rest: Any) -> None:
-        for subject, value in zip(subjects, rest[_BEFORE_ARGUMENTS:], strict=False):
-            _runtime.require_memory(subject, value)
+        for subject, index in with_memory:
+            _runtime.require_memory(subject, rest[index])
         function = bound.begin_launch(x * y * z, stream, team.get())
         try:
             launch(x, y, z, stream, function, *rest)

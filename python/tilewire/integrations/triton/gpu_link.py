@@ -2,17 +2,15 @@
 
 import functools
 import os
-from pathlib import Path
 from typing import Any
 
 from tilewire.device_library import DeviceFunction, find_bitcode
 from tilewire.integrations.triton import versions
-from tilewire.integrations.triton.options import file_digest, front_end_flags
+from tilewire.integrations.triton.options import file_digest, front_end_key
 
-# By the name of a back end's options: its name in Triton, and a target of its architecture.
+# For each `backend_name` in a kernel's options: Triton's name of that back end, and a target.
 _BACK_ENDS = {"cuda": ("nvidia", "sm_90a"), "hip": ("amd", "gfx942")}
 _LIBRARY_NAMES = ("libtilewire_device.", "libmori_shmem_device.")
-_STEPS = ("gpu_link.py", "gpu_spills.py")
 
 
 def link_for(options: Any, function: DeviceFunction) -> None:
@@ -22,7 +20,7 @@ def link_for(options: Any, function: DeviceFunction) -> None:
     if options.num_ctas != 1:
         raise ValueError(f"{function.family}: a kernel that communicates must have num_ctas=1")
     path = find_bitcode(_BACK_ENDS[options.backend_name][1])
-    # A library that the launch named may be this machine's CPU's.
+    # The launch may have named a build of the library for another target, such as the CPU.
     libraries = {
         name: other
         for name, other in options.extern_libs
@@ -43,11 +41,7 @@ def _digest(target: str) -> str:
 
 def _add_to_cache_key(compiler: Any, target: str) -> None:
     own = compiler.hash
-    # These files change the code too.
-    steps = "".join(file_digest(Path(__file__).with_name(name)) for name in _STEPS)
-    compiler.hash = lambda backend: "-".join(
-        [own(backend), _digest(target), steps, *sorted(front_end_flags)]
-    )
+    compiler.hash = lambda backend: f"{own(backend)}-{_digest(target)}-{front_end_key()}"
 
 
 def _order_bulk_copies(ptx: str) -> str:
@@ -69,7 +63,7 @@ def install() -> None:
     versions.require_supported()
     from triton.backends import backends
 
-    from tilewire.integrations.triton.gpu_spills import without_chosen_spills
+    from tilewire.integrations.triton.gpu_spills import avoid_small_spills
 
     for name, target in _BACK_ENDS.values():
         if name in backends:
@@ -77,8 +71,10 @@ def install() -> None:
     if "nvidia" in backends:
         compiler = backends["nvidia"].compiler
         make_ptx = compiler.make_ptx
-        compiler.make_ptx = lambda *arguments: _order_bulk_copies(make_ptx(*arguments))
-        compiler.make_cubin = without_chosen_spills(compiler.make_cubin)
+        compiler.make_ptx = functools.wraps(make_ptx)(
+            lambda *arguments: _order_bulk_copies(make_ptx(*arguments))
+        )
+        compiler.make_cubin = avoid_small_spills(compiler.make_cubin)
     if any(map(os.path.exists, ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg"))):
         from tilewire.integrations.triton import gpu_launch
 

@@ -1,5 +1,6 @@
 """Keeps ptxas from spilling a communicating kernel only to fit more blocks on a multiprocessor."""
 
+import functools
 import re
 import subprocess
 import tempfile
@@ -8,7 +9,8 @@ from typing import Any
 
 from triton import knobs
 
-# ptxas gives up this much stack to stay under a step of registers. More means real pressure.
+# ptxas spills up to this many bytes only to keep the registers below a multiple of 8. A larger
+# spill means that the kernel really lacks registers.
 _MOST_BYTES = 16
 _STEP = 8
 _REGISTERS_OF_A_THREAD = 255
@@ -25,9 +27,10 @@ def _registers_and_stack(cubin: bytes) -> tuple[int, int]:
     return int(registers), int(stack)
 
 
-def without_chosen_spills(make_cubin: Callable[..., bytes]) -> Callable[..., bytes]:
-    """Wraps Triton's step from PTX to a cubin. A user's own `maxnreg` stands."""
+def avoid_small_spills(make_cubin: Callable[..., bytes]) -> Callable[..., bytes]:
+    """Wraps Triton's step from PTX to a cubin. A kernel that sets `maxnreg` is left alone."""
 
+    @functools.wraps(make_cubin)
     def assemble(backend: Any, ptx: str, metadata: Any, options: Any, *rest: Any) -> bytes:
         cubin = make_cubin(backend, ptx, metadata, options, *rest)
         if "globalGpuStates" not in ptx or ".maxnreg" in ptx:
@@ -37,8 +40,8 @@ def without_chosen_spills(make_cubin: Callable[..., bytes]) -> Callable[..., byt
         most = min(_REGISTERS_OF_A_THREAD, _REGISTERS_OF_A_BLOCK // (32 * options.num_warps))
         if not 0 < stack <= _MOST_BYTES or limit > most:
             return cubin
-        roomy = ptx.replace(".reqntid", f".maxnreg {limit}\n.reqntid")
-        other = make_cubin(backend, roomy, metadata, options, *rest)
+        with_limit = ptx.replace(".reqntid", f".maxnreg {limit}\n.reqntid")
+        other = make_cubin(backend, with_limit, metadata, options, *rest)
         return cubin if _registers_and_stack(other)[1] else other
 
     return assemble

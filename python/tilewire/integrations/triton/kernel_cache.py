@@ -14,8 +14,8 @@ from tilewire.cache import cache_directory, mark_used, record_write
 
 
 @functools.cache
-def _spare_folder(process: int) -> tempfile.TemporaryDirectory[str]:
-    """Triton reads each stage back from a file, so it needs one even with no cache."""
+def _temporary_folder(process: int) -> tempfile.TemporaryDirectory[str]:
+    """Triton reads each stage back from a file, even where the cache cannot be written."""
     return tempfile.TemporaryDirectory(prefix="tilewire-", ignore_cleanup_errors=True)
 
 
@@ -57,7 +57,7 @@ class KernelCache(CacheManager):
             _write_atomically(path, contents)
             record_write("kernels", len(contents))
         except OSError:
-            path = Path(_spare_folder(os.getpid()).name, self._key, filename)
+            path = Path(_temporary_folder(os.getpid()).name, self._key, filename)
             _write_atomically(path, contents)
         return str(path)
 

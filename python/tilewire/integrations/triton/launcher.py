@@ -112,9 +112,9 @@ class Launcher:
             names, types = self._signature.names, self._signature.types
             self.native = _runtime.Launcher(function, types, names, self._written_slots)
             if checking.ENABLED:
-                from tilewire.checking.arguments import described
+                from tilewire.checking.arguments import with_descriptions
 
-                self.native = described(self.native, names, types)
+                self.native = with_descriptions(self.native, names, types)
             self._function = function
         if self._signature.has_descriptors:
             arguments = self._signature.expand(arguments)

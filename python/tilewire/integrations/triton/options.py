@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+from pathlib import Path
 from typing import Any
 
 from triton import knobs
@@ -23,6 +24,18 @@ def _digest(path: str, size: int, modified: int) -> str:
 def file_digest(path: str | os.PathLike[str]) -> str:
     status = os.stat(path)
     return _digest(os.fspath(path), status.st_size, status.st_mtime_ns)
+
+
+@functools.cache
+def _source_digest() -> str:
+    here = Path(__file__).parent
+    files = sorted([*here.glob("*.py"), *here.parents[1].glob("language/*.py")])
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
+def front_end_key() -> str:
+    """Triton's cache key has a kernel's source, but nothing of the builtins that it calls."""
+    return "-".join([_source_digest(), *sorted(front_end_flags)])
 
 
 @dataclasses.dataclass(frozen=True)
