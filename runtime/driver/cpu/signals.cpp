@@ -9,6 +9,7 @@
 #include <ctime>
 #include <fstream>
 #include <limits>
+#include <tuple>
 #include <ucontext.h>
 #include <unistd.h>
 
