@@ -106,18 +106,23 @@ public:
     return move(fi_readmsg, transfer, remote, dest, descriptor, 0);
   }
 
-  // Always a fetch, whose result proves that it has happened.
+  // Always a fetch. Its result alone does not prove that the target's processor can see the update:
+  // cxi flushes it from the NIC to memory only if delivery is asked for.
   bool update(Transfer &transfer, Remote remote, AtomicOp op, size_t bytes) override {
-    const fi_datatype type = bytes == 4 ? FI_UINT32 : FI_UINT64;
-    void *own = transfer.descriptor;
+    constexpr uint64_t kFlags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
     return start(transfer, remote.pe, [&](fi_addr_t peer) {
+      const fi_ioc operand{&transfer.operand, 1}, expected{&transfer.expected, 1};
+      fi_ioc result{&transfer.result, 1};
+      void **own = &transfer.descriptor;
+      const fi_rma_ioc there{remote.address, 1, remote.key};
+      const fi_datatype type = bytes == 4 ? FI_UINT32 : FI_UINT64;
+      const fi_msg_atomic message{&operand,  own, 1,    peer,
+                                  &there,    1,   type, kOperations[static_cast<size_t>(op)],
+                                  &transfer, 0};
       if (op == AtomicOp::CompareSwap)
-        return fi_compare_atomic(endpoint.get(), &transfer.operand, 1, own, &transfer.expected, own,
-                                 &transfer.result, own, peer, remote.address, remote.key, type,
-                                 FI_CSWAP, &transfer);
-      return fi_fetch_atomic(endpoint.get(), &transfer.operand, 1, own, &transfer.result, own, peer,
-                             remote.address, remote.key, type, kOperations[static_cast<size_t>(op)],
-                             &transfer);
+        return fi_compare_atomicmsg(endpoint.get(), &message, &expected, own, 1, &result, own, 1,
+                                    kFlags);
+      return fi_fetch_atomicmsg(endpoint.get(), &message, &result, own, 1, kFlags);
     });
   }
 
