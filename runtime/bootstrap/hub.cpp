@@ -84,7 +84,7 @@ private:
         if (streams[missing].file())
           ++missing;
         else if (isReadable(listener, 20))
-          admit(TcpStream(File(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC))));
+          admit(accept(listener));
         else
           check(missing, tilewire_program_clock() - start);
       }
@@ -97,6 +97,14 @@ private:
     }
     if (!error.empty())
       throw std::runtime_error(error);
+  }
+
+  // A caller may have gone by now, but a lack of descriptors would last for ever.
+  static TcpStream accept(const File &listener) {
+    const int socket = accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC);
+    if (errno == EMFILE || errno == ENFILE)
+      checkCall(socket, "accept a PE (see `ulimit -n`)");
+    return TcpStream(File(socket));
   }
 
   static std::string greetingOf(const TcpStream &stream) {

@@ -21,7 +21,7 @@ struct Launcher {
   const char *localPes;
   const char *machines;
   // Together they name the job. The first is always set.
-  std::array<const char *, 4> job;
+  std::array<const char *, 3> job;
 };
 
 // An inner launcher comes before any that may have started it. `tilewire run` uses torchrun's.
@@ -30,7 +30,7 @@ constexpr std::array<Launcher, 3> kLaunchers{{
      "WORLD_SIZE",
      "LOCAL_WORLD_SIZE",
      nullptr,
-     {"MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"}},
+     {"MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID"}},
     {"OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -97,6 +97,10 @@ Identity identityFrom(const Launcher &launcher) {
     if (const char *value = variable(name))
       identity.job.append(value).push_back('/');
   }
+  // Each of torchrun's agents counts only its own restarts, so machines can disagree about them.
+  const char *restarts = variable("TORCHELASTIC_RESTART_COUNT");
+  if (restarts != nullptr && identity.meeting == Meeting::Machine)
+    identity.job += restarts;
   return identity;
 }
 

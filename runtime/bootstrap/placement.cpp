@@ -1,7 +1,9 @@
 #include "runtime/bootstrap/placement.h"
 
+#include <algorithm>
 #include <fstream>
 #include <numeric>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 namespace tilewire {
@@ -17,8 +19,18 @@ std::string machineName() {
   return boot + "/" + std::to_string(space.st_ino) + "/" + std::to_string(geteuid());
 }
 
+// A PE may hold two connections to each other PE, one to meet it and one for data. The usual soft
+// limit of 1,024 descriptors is too low for a large job, and a provider that runs out only stalls.
+void allowConnections(int nPes) {
+  rlimit limit{};
+  checkCall(getrlimit(RLIMIT_NOFILE, &limit), "read the limit on open files");
+  limit.rlim_cur += std::min<rlim_t>(limit.rlim_max - limit.rlim_cur, rlim_t{2} * nPes);
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 std::unique_ptr<Rendezvous> meet(const Identity &identity, const Bootstrap::Check &check) {
   checkInRange(identity);
+  allowConnections(identity.nPes);
   switch (identity.meeting) {
   case Meeting::TorchStore:
     return meetAtTorchStore(identity, check);

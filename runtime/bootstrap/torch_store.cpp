@@ -13,18 +13,21 @@ namespace tilewire {
 namespace {
 
 enum class Query : char { Validate = 0, Get = 3, Add = 4, Delete = 8, Append = 9 };
-constexpr uint32_t kGreeting = 0x3c85f7ce;
+constexpr uint32_t kValidationMagic = 0x3c85f7ce;
 constexpr uint64_t kSecond = 1'000'000'000;
+// PE 0 adds this to an attempt's count of PEs, once all the others have joined it.
+constexpr int64_t kStarted = int64_t{1} << 32;
 
 // A process may join several jobs, one after another, through the same store.
-std::atomic<int> gatherings = 0;
+std::atomic<int> jobsJoined = 0;
 
 class TorchStore final : public Rendezvous {
 public:
   TorchStore(Identity identity, Bootstrap::Check check)
       : identity(std::move(identity)), check(std::move(check)),
         stream(TcpStream::connect(this->identity.address, wait)) {
-    ask(Query::Validate, bytesOfValue(kGreeting));
+    ask(Query::Validate, bytesOfValue(kValidationMagic));
+    joinAttempt("/tilewire/" + std::to_string(jobsJoined++));
   }
 
   [[nodiscard]] std::string ownAddress() const override { return localAddress(stream.file()).host; }
@@ -32,21 +35,11 @@ public:
   // Each PE appends to one value and counts itself, so it makes a few requests however large the
   // job.
   std::vector<std::string> allGather(const std::string &message) override {
-    const std::string key = "/tilewire/" + identity.job + std::to_string(gatherings++);
+    const std::string key = attempt + "/" + std::to_string(gathers++);
     start = tilewire_program_clock();
-    ask(Query::Append, framed(key) + framed(framed(std::to_string(identity.pe)) + framed(message)));
-    uint64_t looked = start;
-    for (int64_t count = add(key, 1); count < identity.nPes; count = add(key, 0)) {
-      const uint64_t now = tilewire_program_clock();
-      if (now - looked > kSecond) {
-        looked = now;
-        const auto messages = read(key);
-        missing = std::ranges::find(messages, std::optional<std::string>()) - messages.begin();
-      }
-      wait();
-      std::this_thread::sleep_for(
-          std::chrono::nanoseconds(std::clamp((now - start) / 8, kSecond / 1000, kSecond / 10)));
-    }
+    append(key, message);
+    for (int64_t count = add(key, 1); count < identity.nPes; count = add(key, 0))
+      pause(key);
     std::vector<std::string> messages;
     for (std::optional<std::string> &each : read(key)) {
       if (!each)
@@ -56,13 +49,59 @@ public:
     }
     // The store lasts as long as the job and answers anyone, so no memory key is left in it.
     if (add(key + "/read", 1) == identity.nPes) {
-      ask(Query::Delete, framed(key));
-      receiveNumber();
+      for (const char *suffix : {"", "/count", "/read/count"}) {
+        ask(Query::Delete, framed(key + suffix));
+        receiveNumber();
+      }
     }
     return messages;
   }
 
 private:
+  // The store outlives the workers that torchrun restarts, with all that they wrote to it. So PE 0
+  // numbers each attempt, and the others join the latest until they see PE 0 start it. That proves
+  // that PE 0 was alive after they joined, which the PE 0 of an earlier attempt was not.
+  void joinAttempt(const std::string &job) {
+    if (identity.pe == 0) {
+      attempt = job + "/" + std::to_string(add(job, 1));
+      append(attempt, "");
+      while (add(attempt, 0) < identity.nPes - 1)
+        pause(attempt);
+      add(attempt, kStarted);
+      return;
+    }
+    bool isInTime = false;
+    for (int64_t joined = 0; !isInTime || add(attempt, 0) < kStarted; pause()) {
+      if (const int64_t latest = add(job, 0); latest != joined) {
+        joined = latest;
+        attempt = job + "/" + std::to_string(latest);
+        append(attempt, "");
+        isInTime = add(attempt, 1) < kStarted;
+      }
+    }
+  }
+
+  void pause() {
+    wait();
+    const uint64_t waited = tilewire_program_clock() - start;
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(std::clamp(waited / 8, kSecond / 1000, kSecond / 10)));
+  }
+
+  // Once a second it also finds which PE has not appended to `key`, and whether it ever will.
+  void pause(const std::string &key) {
+    if (const uint64_t now = tilewire_program_clock(); now - std::max(start, looked) > kSecond) {
+      looked = now;
+      const bool hasExtraPe = add(attempt, 0) % kStarted >= identity.nPes;
+      const auto messages = read(key);
+      missing = std::ranges::find(messages, std::optional<std::string>()) - messages.begin();
+      if (hasExtraPe && missing < identity.nPes)
+        throw std::runtime_error("a PE was restarted while the job was starting, or two processes "
+                                 "claim to be the same PE");
+    }
+    pause();
+  }
+
   void require(bool isOpen) const {
     if (!isOpen)
       throw std::runtime_error("torchrun's store at " + identity.address.host + " has closed");
@@ -72,6 +111,11 @@ private:
     require(stream.send(static_cast<char>(query) + arguments, wait));
   }
 
+  void append(const std::string &key, const std::string &message) {
+    ask(Query::Append, framed(key) + framed(framed(std::to_string(identity.pe)) + framed(message)));
+  }
+
+  // Adds to the counter that goes with `key`, and returns its new value.
   int64_t add(const std::string &key, int64_t amount) {
     ask(Query::Add, framed(key + "/count") + bytesOfValue(amount));
     return receiveNumber();
@@ -100,7 +144,11 @@ private:
 
   Identity identity;
   Bootstrap::Check check;
-  uint64_t start = tilewire_program_clock();
+  // The prefix of this attempt's keys, and how many gathers it has made.
+  std::string attempt;
+  int gathers = 0;
+  // When the current wait began, and when it last looked for the PE that is `missing`.
+  uint64_t start = tilewire_program_clock(), looked = 0;
   int missing = 0;
   TcpStream::Wait wait = [this] { check(missing, tilewire_program_clock() - start); };
   TcpStream stream;

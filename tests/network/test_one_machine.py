@@ -84,6 +84,15 @@ def test_it_listens_on_loopback_only():
     }
 
 
+def test_a_job_may_open_a_connection_to_each_pe_whatever_the_soft_limit():
+    script = (
+        "import resource as r, tilewire;"
+        "r.setrlimit(r.RLIMIT_NOFILE, (100, r.getrlimit(r.RLIMIT_NOFILE)[1]));"
+        "tilewire.init(); print(r.getrlimit(r.RLIMIT_NOFILE)[0] >= 100 + tilewire.n_pes())"
+    )
+    assert run_job(2, sys.executable, "-c", script).stdout == "True\n" * 2
+
+
 def test_the_memory_of_a_pe_that_has_finished_can_still_be_read():
     job = run_job(2, PROGRAMS, "outlast", **FORCED)
     assert (job.returncode, job.stdout) == (0, "41\n"), job.stderr
