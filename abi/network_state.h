@@ -75,7 +75,7 @@ struct TilewireNetwork {
   // As the heap's `offsets`, but also for the mapped PEs whose traffic the network carries.
   const int64_t *mapped;
 
-  // The rest means something only on a CPU, whose threads do the proxy's work while they are here.
+  // The next four mean something only on a CPU, whose threads do the proxy's work in these calls.
 
   // Starts what is new in the queue. `awaited` asks for its completions too.
   void (*ring)(struct TilewireNetwork *network, struct TilewireQueue *queue, int awaited);
@@ -84,6 +84,14 @@ struct TilewireNetwork {
   // Passes the time between two looks at a queue. Says why it will never move, or returns null.
   const char *(*pause)(struct TilewireNetwork *network, uint64_t polls);
   void *owner;
+
+  // Compiled kernels hold the offsets of the fields above, so new fields go at the end.
+
+  // The PEs of this machine, in order. This PE maps their heaps `heap_stride` bytes apart.
+  const int32_t *neighbours;
+  uint32_t n_neighbours;
+  const char *first_heap;
+  uint64_t heap_stride;
 };
 
 #endif // TILEWIRE_ABI_NETWORK_STATE_H

@@ -26,8 +26,12 @@ struct TilewireSegment {
 
 enum { TILEWIRE_UNMAPPED = 1 };
 
-// The PEs `start + i * stride` for `i < size`, of which this PE is number `rank`. A team that this
-// PE is not in has size 0.
+// The PEs at the positions `start + i * stride` for `i < size`, of which this PE is number `rank`.
+// A team that this PE is not in has size 0.
+//
+// A PE's position is its number, except in the teams of a machine whose PEs are not evenly spaced.
+// There it is TILEWIRE_FIRST_NEIGHBOUR plus its index in the network's `neighbours`.
+enum { TILEWIRE_FIRST_NEIGHBOUR = 1 << 30 };
 struct TilewireTeam {
   int32_t start, stride, size, rank;
 };

@@ -23,6 +23,19 @@ TILEWIRE_INLINE auto reachWord(Platform platform, T *word, int pe, Mapped mapped
   return reach(platform, word, sizeof(T), pe, unlessOwned, network);
 }
 
+// The PE whose memory lies at `address`, if the processor's own atomics on it would not be atomic
+// against the network's. Otherwise -1.
+template <class Platform>
+TILEWIRE_INLINE int atomicOwner(Platform platform, const void *address) {
+  if constexpr (Platform::Network::kPresent) {
+    if (Platform::Network::ownsAtomics(platform)) {
+      const bool isGlobal = Platform::kHasGlobals && contains(platform.state().globals, address, 0);
+      return isGlobal ? platform.state().pe : Platform::Network::heapOwner(platform, address);
+    }
+  }
+  return -1;
+}
+
 // Updates an integer and returns its old value. Acquires and releases, so it can build a lock.
 template <class Platform, class T>
 TILEWIRE_INLINE T fetchAtomic(Platform platform, AtomicOp op, T *dest, T value, T expected,

@@ -25,7 +25,8 @@ TILEWIRE_INLINE void disseminate(Platform platform, int team, Relay relay) {
   const TilewireTeam members = findTeam(platform, team);
   const uint64_t epoch = ++counters.epoch;
   auto peer = [&](int rank) {
-    return members.start + (rank < members.size ? rank : rank - members.size) * members.stride;
+    return peAt(platform, members.start +
+                              (rank < members.size ? rank : rank - members.size) * members.stride);
   };
   for (int round = 0, step = 1; step < members.size; ++round, step *= TILEWIRE_BARRIER_RADIX) {
     uint64_t *arrivals = counters.arrivals[round];

@@ -13,6 +13,8 @@
 //   ownsAtomics(platform)                         true if even mapped PEs are updated through it,
 //                                                 as its atomics need not be atomic against theirs
 //   mappedOffset(platform, pe)                    the heap's offset on a PE that it carries to
+//   neighbour(platform, index)                    one of the PEs of this machine
+//   heapOwner(platform, address)                  the PE whose heap is mapped there, or -1
 //   poll(state)                                   lends it the time of a CPU's thread that waits
 //
 // An atomic follows what was issued on its own route.

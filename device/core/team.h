@@ -23,15 +23,44 @@ TILEWIRE_INLINE TilewireTeam findTeam(Platform platform, int team) {
   return platform.state().reserved->teams[team];
 }
 
-TILEWIRE_INLINE int worldPe(const TilewireTeam &team, int rank) {
+// From a rank to its position (see TilewireTeam) and back. Each gives -1 outside the team.
+
+TILEWIRE_INLINE int positionOf(const TilewireTeam &team, int rank) {
   return rank >= 0 && rank < team.size ? team.start + rank * team.stride : -1;
 }
 
-TILEWIRE_INLINE int rankIn(const TilewireTeam &team, int pe) {
-  if (team.size == 0 || pe < 0 || (pe - team.start) % team.stride != 0)
+TILEWIRE_INLINE int rankAt(const TilewireTeam &team, int position) {
+  if (team.size == 0 || position < 0 || (position - team.start) % team.stride != 0)
     return -1;
-  const int rank = (pe - team.start) / team.stride;
+  const int rank = (position - team.start) / team.stride;
   return rank >= 0 && rank < team.size ? rank : -1;
+}
+
+template <class Platform>
+TILEWIRE_INLINE int peAt(Platform platform, int position) {
+  if constexpr (Platform::Network::kPresent) {
+    if (position >= TILEWIRE_FIRST_NEIGHBOUR)
+      return Platform::Network::neighbour(platform, position - TILEWIRE_FIRST_NEIGHBOUR);
+  }
+  return position;
+}
+
+// From a rank to its PE and back. Each gives -1 outside the team.
+
+template <class Platform>
+TILEWIRE_INLINE int worldPe(Platform platform, const TilewireTeam &team, int rank) {
+  return peAt(platform, positionOf(team, rank));
+}
+
+template <class Platform>
+TILEWIRE_INLINE int rankIn(Platform platform, const TilewireTeam &team, int pe) {
+  if (!Platform::Network::kPresent || team.start < TILEWIRE_FIRST_NEIGHBOUR)
+    return rankAt(team, pe);
+  for (int rank = 0; rank < team.size; ++rank) {
+    if (worldPe(platform, team, rank) == pe)
+      return rank;
+  }
+  return -1;
 }
 
 // The three queries give -1 for an invalid team, and for a PE that is not in its team.
@@ -50,7 +79,8 @@ TILEWIRE_INLINE int teamNPes(Platform platform, int team) {
 
 template <class Platform>
 TILEWIRE_INLINE int translatePe(Platform platform, int from, int rank, int to) {
-  return rankIn(findTeam(platform, to), worldPe(findTeam(platform, from), rank));
+  return rankIn(platform, findTeam(platform, to),
+                worldPe(platform, findTeam(platform, from), rank));
 }
 
 } // namespace tilewire::device

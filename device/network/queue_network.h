@@ -80,6 +80,20 @@ struct QueueNetwork {
     return platform.state().network->mapped[pe];
   }
 
+  template <class Platform>
+  static TILEWIRE_INLINE int neighbour(Platform platform, int index) {
+    return platform.state().network->neighbours[index];
+  }
+
+  template <class Platform>
+  static TILEWIRE_INLINE int heapOwner(Platform platform, const void *address) {
+    const TilewireNetwork &network = *platform.state().network;
+    const uint64_t offset = toInteger(address) - toInteger(network.first_heap);
+    if (offset >= network.n_neighbours * network.heap_stride)
+      return -1;
+    return network.neighbours[offset / network.heap_stride];
+  }
+
   static TILEWIRE_INLINE void poll(const TilewireState &state) {
     if (state.network != nullptr)
       state.network->poll(state.network);

@@ -25,6 +25,10 @@ public:
       fail(Fault::NotInitialised, 0, 0);
   }
 
+  static TILEWIRE_INLINE bool isInJob() {
+    return globalGpuStates.n_pes != 0 || tilewire_current_program()->state != nullptr;
+  }
+
   [[nodiscard]] TILEWIRE_INLINE const TilewireState &state() const { return *block; }
 
   [[nodiscard]] TILEWIRE_INLINE uint64_t programs() const {

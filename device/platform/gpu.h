@@ -18,10 +18,11 @@
 // The runtime fills both in by name. A module holds the second only if it uses the copy engine, and
 // so the engine's thread runs only in jobs that need it.
 extern "C" {
-__attribute__((weak, used, visibility("protected")))
-TILEWIRE_CONSTANT_SPACE tilewire::device::GpuState globalGpuStates = {};
-__attribute__((weak, visibility("protected")))
-tilewire::device::CopyRequest *TILEWIRE_CONSTANT_SPACE tilewireCopyRing = nullptr;
+__attribute__((weak, used, visibility("protected"))) TILEWIRE_CONSTANT_SPACE
+    tilewire::device::GpuState globalGpuStates = {};
+__attribute__((weak,
+               visibility("protected"))) tilewire::device::CopyRequest *TILEWIRE_CONSTANT_SPACE
+    tilewireCopyRing = nullptr;
 }
 
 namespace tilewire::device {
@@ -36,6 +37,8 @@ public:
 
   // `function` names the call in errors.
   TILEWIRE_INLINE explicit Platform(const char *function) : function(function) {}
+
+  static TILEWIRE_INLINE bool isInJob() { return globalGpuStates.block.n_pes != 0; }
 
   // By value, so that each pointer can tell the compiler its address space. Unused fields vanish.
   static TILEWIRE_INLINE TilewireState state() {

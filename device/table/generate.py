@@ -109,6 +109,8 @@ def definition(function: Function, template: str) -> str:
     else:
         body = f"{call};" + " return 0;" * (function.result != "void")
     guard = "if (!active) return {}; " * (function.scope == "element")
+    if result := function.family.keys.get("outside_job"):
+        guard += f"if (!ThisPlatform::isInJob()) return {result}; "
     return f'extern "C" __attribute__((always_inline)) {prototype(function)} {{ {guard}{body} }}'
 
 

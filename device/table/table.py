@@ -13,6 +13,7 @@ default at the end, and nothing for a thread). Its keys, which the file may give
     callers      for a collective: "pe" (one call on each PE) or "grid" (one in each program)
     triton       adds a symbol of program scope, which always has a result
     elementwise  adds a symbol for each element of a tensor, which acts if `active` is not 0
+    outside_job  what it returns before init and after finalize, when other functions fail
     void_result  the type of the 0 that a function with no result returns
     prefix, scoped_prefix, thread_suffix    spell the symbols
 """

@@ -117,7 +117,7 @@ Pe &initialize(const Identity &identity, const Settings &settings) {
   const std::scoped_lock lock(registry().mutex);
   registry().pes.push_back(std::move(owned));
   setJobHooks(&kHooks);
-  if (static intptr_t leaver = 0; pe->network() != nullptr && leaver != getpid())
+  if (static intptr_t leaver = 0; leaver != getpid())
     on_exit(leaveNetworks, reinterpret_cast<void *>(leaver = getpid()));
   Pe *none = nullptr;
   hasOwnPe = !firstPe.compare_exchange_strong(none, pe);

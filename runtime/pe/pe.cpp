@@ -92,13 +92,21 @@ Pe::Pe(const Identity &identity, const Settings &settings)
 
 Pe::~Pe() = default;
 
+void Pe::addNetwork() {
+  NetworkSettings forced = settings.network;
+  if (forced.transport == Transport::P2p)
+    throw std::runtime_error("TILEWIRE_TRANSPORT=p2p forbids the network transport");
+  forced.transport = Transport::NetworkBesideMappings;
+  transport = Network::openIfNeeded(placement, forced, settings.timeout);
+}
+
 void Pe::shareGlobals(std::span<char> pages) {
   if (globals)
     throw std::logic_error("this PE's static data is already symmetric");
   globals = std::make_unique<SharedMemory>(bootstrap(), pages.size(), "static data");
   globals->adopt(pages.data());
   block.globals = globals->segment();
-  if (transport) {
+  if (block.network != nullptr) {
     globalRoutes = transport->routesFor(block.globals);
     block.globals.offsets = globalRoutes.data();
     transport->connectGlobals(pages);

@@ -36,6 +36,10 @@ public:
   Network *network() { return transport.get(); }
   Watchdog &watchdog() { return watcher; }
 
+  // Collective: gives a job on one machine a network, for GPUs that cannot update each other's
+  // memory. The host goes on reaching its peers through memory.
+  void addNetwork();
+
   // Collective: makes these whole pages symmetric where they are, with their contents. No other
   // thread may write to them meanwhile.
   void shareGlobals(std::span<char> pages);

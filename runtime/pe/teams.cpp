@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char *kSplit = "team split";
 
-// One PE's part in a split. The team is in world numbers, and has size 0 if it was not valid.
+// One PE's part in a split. The team is given by positions, and has size 0 if it was not valid.
 struct Offer {
   std::bitset<TILEWIRE_MAX_TEAMS> used;
   int start, stride, size;
@@ -36,44 +36,43 @@ TilewireTeam subset(const TilewireTeam &parent, int start, int stride, int size)
   if (size < 1 || stride == 0 || start < 0 || start >= parent.size || last < 0 ||
       last >= parent.size)
     return {};
-  return {device::worldPe(parent, start), stride * parent.stride, size, -1};
+  return {device::positionOf(parent, start), stride * parent.stride, size, -1};
 }
 
 // The entries that no member of any new team uses. Throws if the offers make no sense together.
-std::bitset<TILEWIRE_MAX_TEAMS> freeEntries(const TilewireTeam &parent,
+std::bitset<TILEWIRE_MAX_TEAMS> freeEntries(const TilewireTeam &parent, const std::vector<int> &pes,
                                             const std::vector<Offer> &offers) {
   std::bitset<TILEWIRE_MAX_TEAMS> used;
   for (int rank = 0; rank < parent.size; ++rank) {
     const Offer &offer = offers[rank];
-    const std::string who =
-        std::string(kSplit) + ": PE " + std::to_string(device::worldPe(parent, rank));
+    const std::string who = std::string(kSplit) + ": PE " + std::to_string(pes[rank]);
     if (offer.size == 0)
       throw std::invalid_argument(who + " asks for PEs that its parent team of " +
                                   std::to_string(parent.size) + " does not have");
     const TilewireTeam team{offer.start, offer.stride, offer.size, -1};
-    if (device::rankIn(team, device::worldPe(parent, rank)) < 0)
+    if (device::rankAt(team, device::positionOf(parent, rank)) < 0)
       continue;
     used |= offer.used;
     for (int member = 0; member < team.size; ++member) {
-      const int pe = device::worldPe(team, member);
-      const Offer &theirs = offers[device::rankIn(parent, pe)];
+      const int other = device::rankAt(parent, device::positionOf(team, member));
+      const Offer &theirs = offers[other];
       if (theirs.start != offer.start || theirs.stride != offer.stride || theirs.size != offer.size)
-        throw std::invalid_argument(who + " and PE " + std::to_string(pe) +
+        throw std::invalid_argument(who + " and PE " + std::to_string(pes[other]) +
                                     " ask for different teams");
     }
   }
   return ~used;
 }
 
-// A team is evenly spaced, so PEs that are not make a team of one each.
+// `pes` are either all the PEs of this machine, or only `self`.
 TilewireTeam teamOf(const std::vector<int> &pes, int self) {
   const int size = static_cast<int>(pes.size());
-  TilewireTeam team{pes[0], size > 1 ? pes[1] - pes[0] : 1, size, 0};
+  const auto own = static_cast<int>(std::ranges::find(pes, self) - pes.begin());
+  const TilewireTeam team{pes[0], size > 1 ? pes[1] - pes[0] : 1, size, own};
   for (int rank = 0; rank < size; ++rank) {
-    if (device::worldPe(team, rank) != pes[rank])
-      return {self, 1, 1, 0};
+    if (team.start + int64_t{rank} * team.stride != pes[rank])
+      return {TILEWIRE_FIRST_NEIGHBOUR, 1, size, own};
   }
-  team.rank = device::rankIn(team, self);
   return team;
 }
 
@@ -99,20 +98,28 @@ TilewireExchange *Teams::relayOf(int team, uint64_t epoch) const {
 
 TilewireTeam Teams::find(int team) const { return findTeam(HostPlatform(state, "team"), team); }
 
+std::vector<int> Teams::members(int team) const {
+  std::vector<int> pes(find(team).size);
+  for (int rank = 0; rank < std::ssize(pes); ++rank)
+    pes[rank] = translate(team, rank, device::kTeamWorld);
+  return pes;
+}
+
 int Teams::translate(int from, int rank, int to) const {
   return translatePe(HostPlatform(state, "team"), from, rank, to);
 }
 
 int Teams::splitStrided(int parent, int start, int stride, int size) {
   TilewireTeam team = subset(find(parent), start, stride, size);
-  team.rank = device::rankIn(team, state.pe);
+  team.rank = device::rankIn(HostPlatform(state, kSplit), team, state.pe);
   TilewireTeam *table = state.reserved->teams;
   // Another thread's split may take the chosen entry first. Then all try again, further on.
   for (int skip = 0;; skip += 1 + parent) {
     Offer offer{{}, team.start, team.stride, team.size};
     for (const std::scoped_lock lock(mutex); const TilewireTeam &entry : state.reserved->teams)
       offer.used[&entry - table] = entry.size != 0;
-    const auto candidates = freeEntries(find(parent), allGather(parent, offer, kSplit));
+    const auto candidates =
+        freeEntries(find(parent), members(parent), allGather(parent, offer, kSplit));
     if (candidates.none())
       throw Error(Error::OutOfResources, std::string(kSplit) + ": all " +
                                              std::to_string(TILEWIRE_MAX_TEAMS) +
@@ -176,7 +183,7 @@ void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
   for (int index = 0; index < members.size; ++index) {
     const int rank =
         relay != nullptr ? (members.rank + members.size - index) % members.size : index;
-    const int pe = device::worldPe(members, rank);
+    const int pe = device::worldPe(platform, members, rank);
     const TilewireExchange &theirs =
         relay != nullptr ? relay[index] : *remotePointer(platform, &slot, pe);
     if (theirs.epoch != epoch)

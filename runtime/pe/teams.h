@@ -24,6 +24,9 @@ public:
   // Of size 0 unless this PE is in the team.
   [[nodiscard]] TilewireTeam find(int team) const;
 
+  // The team's PEs, by rank.
+  [[nodiscard]] std::vector<int> members(int team) const;
+
   // A PE's number in another team, or -1.
   [[nodiscard]] int translate(int from, int rank, int to) const;
 

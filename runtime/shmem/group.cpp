@@ -27,7 +27,7 @@ Group::Group(const char *function, int start, int logStride, int size, long *pSy
     fatal("%s: the active set (start %d, log stride %d, size %d) is not within a job of %d PEs",
           function, start, logStride, size, state.n_pes);
   members = {.start = start, .stride = 1 << logStride, .size = size, .rank = -1};
-  members.rank = device::rankIn(members, state.pe);
+  members.rank = device::rankIn(call, members, state.pe);
   if (members.rank < 0)
     fatal("%s: this PE is not in the active set (start %d, log stride %d, size %d)", function,
           start, logStride, size);

@@ -18,7 +18,7 @@ public:
   [[nodiscard]] bool isValid() const { return members.size != 0; }
   [[nodiscard]] int size() const { return members.size; }
   [[nodiscard]] int rank() const { return members.rank; }
-  [[nodiscard]] int pe(int rank) const { return device::worldPe(members, rank); }
+  [[nodiscard]] int pe(int rank) const { return device::worldPe(call, members, rank); }
 
   [[nodiscard]] bool hasNetwork() const { return call.state().network != nullptr; }
 

@@ -68,12 +68,13 @@ int createContext(const char *function, shmem_team_t team, long options, shmem_c
 } // namespace
 
 int tilewire::shmem::worldPe(const char *function, shmem_ctx_t ctx, int pe) noexcept {
-  const TilewireTeam team = device::findTeam(Call(function), indexOf(teamOf(ctx)));
+  const Call call(function);
+  const TilewireTeam team = device::findTeam(call, indexOf(teamOf(ctx)));
   if (team.size == 0)
     fatal("%s: the context is invalid, or its team was destroyed", function);
   if (pe < 0 || pe >= team.size)
     fatal("%s: PE %d is out of range in the context's team of %d PEs", function, pe, team.size);
-  return device::worldPe(team, pe);
+  return device::worldPe(call, team, pe);
 }
 
 SHMEM_DEFINE(int, _team_my_pe, shmem_team_t team) {
@@ -89,7 +90,8 @@ SHMEM_DEFINE(int, _team_translate_pe, shmem_team_t src_team, int src_pe, shmem_t
 }
 
 SHMEM_DEFINE(void *, _team_ptr, shmem_team_t team, const void *dest, int pe) {
-  return pshmem_ptr(dest, device::worldPe(device::findTeam(Call(SHMEM_NAME), indexOf(team)), pe));
+  return pshmem_ptr(dest,
+                    device::translatePe(Call(SHMEM_NAME), indexOf(team), pe, device::kTeamWorld));
 }
 
 SHMEM_DEFINE(int, _team_get_config, shmem_team_t team, long config_mask,

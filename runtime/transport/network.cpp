@@ -60,6 +60,7 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
                                std::to_string(pe) + " has " + choices[pe]);
   }
   network->chooseDirectPath(wish);
+  network->meetPeers();
   return network;
 }
 
@@ -100,29 +101,27 @@ void Network::chooseDirectPath(const FabricWish &wish) {
     direct.reset();
 }
 
-TilewireNetwork *Network::connect(std::shared_ptr<HeapMemory> memory) {
+void Network::meetPeers() {
   fabric->meet(placement.gather([&] { return fabric->address(); }));
   liveness.meet(exchange([&] { return liveness.board(); }));
-  TilewireNetwork *network = openPort(std::move(memory), {});
-  progress.start();
-  return network;
 }
 
 void Network::connectGlobals(std::span<char> pages) {
   openWindow(*ports.front(), TILEWIRE_WINDOW_GLOBALS, pages);
 }
 
-TilewireNetwork *Network::connectDevice(std::shared_ptr<HeapMemory> memory, const Pin &pin) {
-  return openPort(std::move(memory), pin);
-}
-
-TilewireNetwork *Network::openPort(std::shared_ptr<HeapMemory> memory, const Pin &pin) {
+TilewireNetwork *Network::connect(std::shared_ptr<HeapMemory> memory, const Pin &pin) {
   const TilewireSegment heap = memory->segment();
   Port &port = *ports.emplace_back(
       new Port{std::move(memory),
                QueueSet({placement.nPes(), settings.queuesPerPe, settings.depth},
                         spread(placement, heap, settings.transport != Transport::Network)),
                std::vector<Windows>(placement.nPes())});
+  TilewireNetwork &network = port.set.network();
+  network.neighbours = placement.neighbours().data();
+  network.n_neighbours = placement.neighbours().size();
+  network.first_heap = heap.base + heap.offsets[0];
+  network.heap_stride = network.n_neighbours > 1 ? heap.offsets[1] - heap.offsets[0] : heap.bytes;
   const std::vector<std::string> cards = placement.gather([&] {
     if (pin)
       pin(port.set.memory(), false);
@@ -137,7 +136,8 @@ TilewireNetwork *Network::openPort(std::shared_ptr<HeapMemory> memory, const Pin
                    pin ? Proxy::Producers::AreWatched : Proxy::Producers::Call);
   if (!pin)
     progress.invite(port.set);
-  return &port.set.network();
+  progress.start();
+  return &network;
 }
 
 std::vector<Region> Network::exchange(const std::function<Region()> &expose) {

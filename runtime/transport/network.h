@@ -26,14 +26,12 @@ public:
   // routed.
   [[nodiscard]] std::vector<int64_t> routesFor(const TilewireSegment &local) const;
 
-  // Collective: opens this machine's share of the heap to the other PEs, and returns the queues of
-  // this process's threads.
-  TilewireNetwork *connect(std::shared_ptr<HeapMemory> memory);
-  // Collective: the same for the static data.
+  // Collective: opens this machine's share of a heap to the other PEs, and returns queues that
+  // reach theirs. The queues are for a device's kernels if `pin` is given, and else for the host's
+  // threads.
+  TilewireNetwork *connect(std::shared_ptr<HeapMemory> memory, const Pin &pin = {});
+  // Collective: opens the static data too, to the host's queues.
   void connectGlobals(std::span<char> pages);
-
-  // Collective: the same for a second heap, and queues for the kernels of a device that can use it.
-  TilewireNetwork *connectDevice(std::shared_ptr<HeapMemory> memory, const Pin &pin);
 
   // These four are for a PE of another machine, and say what is known so far.
   bool hasLeft(int pe);
@@ -63,7 +61,7 @@ private:
 
   // Each of these is collective.
   void chooseDirectPath(const FabricWish &wish);
-  TilewireNetwork *openPort(std::shared_ptr<HeapMemory> memory, const Pin &pin);
+  void meetPeers();
   void openWindow(Port &port, int window, std::span<char> memory);
   std::vector<Region> exchange(const std::function<Region()> &expose);
 

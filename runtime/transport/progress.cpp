@@ -53,6 +53,8 @@ void Progress::invite(QueueSet &set) {
 }
 
 void Progress::start() {
+  if (thread.joinable())
+    return;
   // The thread inherits this mask, and so leaves signals to the program's own threads.
   sigset_t all;
   sigset_t before;

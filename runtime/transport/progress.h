@@ -26,6 +26,7 @@ public:
   // Lets the threads that use the set take part. Its consumer may be a NIC.
   void invite(QueueSet &set);
 
+  // Starts the thread, unless it is running.
   void start();
   // Afterwards the fabric is no longer used, and every wait on it fails.
   void stop();

@@ -6,6 +6,7 @@ Each PE acts on its right neighbour. The constants are written out from the spec
 import functools
 import itertools
 import operator
+import os
 import time
 
 import numpy as np
@@ -292,6 +293,17 @@ def check_heap(driver, function):
     base, size = driver.call("tilewire_heap_base"), driver.call("tilewire_heap_bytes")
     assert base <= driver.remote.address < base + size
     assert not base <= driver.local.address < base + size
+
+
+@checks("atomic_owner")
+def check_atomic_owner(driver, function):
+    # The network carries every atomic of a GPU, and of a proxy that assumes nothing.
+    carries = tilewire.current_gpu() or os.environ.get("TILEWIRE_NETWORK_PATH") == "cautious"
+    is_owned = carries and tilewire.find_bitcode().endswith(".network.bc")
+    assert driver.call(function, address=driver.local.address) == -1
+    for pe in filter(is_mapped, range(driver.count)):
+        address = driver.call("tilewire_remote_ptr", address=driver.remote.address, pe=pe)
+        assert driver.call(function, address=address) == (pe if is_owned else -1)
 
 
 @checks("remote_ptr ptr ptr_p2p heap_offset")

@@ -1,6 +1,8 @@
 // A GPU driver whose memory is the host's, under the names of both CUDA and HIP. It runs no kernel.
 // FAKE_MEMORY limits each allocation, and FAKE_NO_PEER_ACCESS refuses to map another GPU's. A test
 // can play the GPU through the variables whose names begin with `fake`.
+// FAKE_PCIE joins the GPUs by links without atomics, FAKE_HIDDEN hides each from the others' PEs,
+// and FAKE_NO_HOST_ATOMICS takes away their atomics on host memory.
 // With FAKE_MULTICAST the GPUs have multicast objects, which only say what is bound to them.
 
 #define _GNU_SOURCE
@@ -12,7 +14,8 @@
 #include <unistd.h>
 
 enum { kInvalidValue = 1, kOutOfMemory = 2, kNoPeerAccess = 217, kNotFound = 500, kNotReady = 600 };
-enum { kHasMulticast = 132 };
+enum { kHasMulticast = 132, kHipHostAtomics = 15, kHipPcie = 2, kHipInfinityFabric = 4 };
+enum { kStateBytes = 1136 };
 
 // A bit for each of the streams 0 to 63.
 volatile uint64_t fakeBusyStreams, fakeCapturingStreams;
@@ -63,10 +66,21 @@ CALL(cuDeviceGetCount, hipGetDeviceCount, int *count) {
   return give(count, setting("FAKE_GPUS", 2), 4);
 }
 CALL(cuDeviceGetAttribute, hipDeviceGetAttribute, int *value, int attribute) {
+  if (attribute == kHipHostAtomics)
+    return give(value, !setting("FAKE_NO_HOST_ATOMICS", 0), 4);
   return give(value, attribute == kHasMulticast ? setting("FAKE_MULTICAST", 0) : 10, 4);
 }
 CALL(cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *text, int size, int gpu) {
   return snprintf(text, size, "%d", gpu) < 0;
+}
+CALL(cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, int *gpu, const char *text) {
+  return setting("FAKE_HIDDEN", 0) ? kInvalidValue : give(gpu, strtol(text, NULL, 10), 4);
+}
+int cuDeviceGetP2PAttribute(int *value, int attribute, int from, int to) {
+  return from == to ? kInvalidValue : give(value, !setting("FAKE_PCIE", 0), 4);
+}
+int hipExtGetLinkTypeAndHopCount(int from, int to, uint32_t *link) {
+  return give(link, setting("FAKE_PCIE", 0) ? kHipPcie : kHipInfinityFabric, 4);
 }
 CALL(cuMemGetInfo_v2, hipMemGetInfo, size_t *available, size_t *total) {
   return give(available, setting("FAKE_MEMORY", 1 << 30), 8) | give(total, 1 << 30, 8);
@@ -149,7 +163,13 @@ CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t 
 CALL(cuMemcpyAsync, hipMemcpyAsync, void *dest, const void *source, size_t bytes) {
   return memmove(dest, source, bytes) != dest;
 }
-CALL(cuModuleGetGlobal_v2, hipModuleGetGlobal, void) { return kNotFound; }
+// A module that the driver has loaded is null. Any other is the address of its state block.
+CALL(cuModuleGetGlobal_v2, hipModuleGetGlobal, void **address, size_t *bytes, void *module,
+     const char *name) {
+  if (module == NULL || strcmp(name, "globalGpuStates") != 0)
+    return kNotFound;
+  return give((void *)address, (uintptr_t)module, 8) | give(bytes, kStateBytes, 8);
+}
 CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor,
      hipModuleOccupancyMaxActiveBlocksPerMultiprocessor, int *blocks) {
   return give(blocks, 3, 4);

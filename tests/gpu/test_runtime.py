@@ -26,21 +26,59 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def run_on_fake(folder):
-    program = folder / "host_program"
+def runner_of(source, folder, *flags):
+    program = folder / Path(source).stem
     runtime = [
         f"-I{PACKAGE}/include",
         f"-L{PACKAGE}/lib",
         f"-Wl,-rpath,{PACKAGE}/lib",
         "-ltilewire",
     ]
-    subprocess.run([CLANG, HERE / "host_program.c", *runtime, "-o", program], check=True)
+    subprocess.run([CLANG, *flags, HERE / source, *runtime, "-o", program], check=True)
 
-    def run(device, **variables):
-        return run_job(3, program, device, **{"LD_LIBRARY_PATH": str(folder), **variables})
+    def run(*arguments, **variables):
+        return run_job(3, program, *arguments, **{"LD_LIBRARY_PATH": str(folder), **variables})
 
     return run
+
+
+@pytest.fixture(scope="module")
+def run_on_fake(folder):
+    return runner_of("host_program.c", folder)
+
+
+@pytest.fixture(scope="module")
+def post_on_fake(folder):
+    return runner_of("posting_program.cpp", folder, "--driver-mode=g++", "-std=c++20", f"-I{ROOT}")
+
+
+def assert_posted(job, route):
+    sums = ["0 has 62 and 22", "1 has 2 and 20", "2 has 2 and 21"]
+    expected = [f"PE {each}, through {route}" for each in sums]
+    assert (job.returncode, sorted(job.stdout.splitlines())) == (0, expected), job.stderr
+
+
+@pytest.mark.parametrize(
+    ("device", "variable", "cause"),
+    [
+        ("cuda", "FAKE_PCIE", "the GPU of PE 0 has no atomics on that of PE 1"),
+        ("hip", "FAKE_PCIE", "the GPU of PE 0 has no atomics on that of PE 1"),
+        ("cuda", "FAKE_HIDDEN", "the GPU of PE 0 cannot see that of PE 1"),
+    ],
+)
+def test_the_network_joins_gpus_without_peer_atomics(post_on_fake, device, variable, cause):
+    job = post_on_fake(device, TILEWIRE_HEAP_SIZE="1M", **{variable: "1"})
+    assert_posted(job, "the network")
+    assert job.stderr.count(cause) == 1
+
+
+def test_pes_that_share_a_gpu_need_no_link(post_on_fake):
+    assert_posted(post_on_fake("cuda:1", FAKE_PCIE="1"), "memory")
+
+
+def test_queues_work_after_a_kernel_has_failed_while_posting(post_on_fake):
+    job = post_on_fake("cuda", "fail", TILEWIRE_TRANSPORT="network", TILEWIRE_HEAP_SIZE="1M")
+    assert_posted(job, "the network")
 
 
 @pytest.mark.parametrize(
@@ -89,6 +127,16 @@ def test_a_refused_allocation_leaves_the_heap_usable(run_on_fake, variables, mes
             "PE 0: TILEWIRE_MULTICAST is on, but its GPU has no",
         ),
         ("cuda", {"TILEWIRE_MULTICAST": "on", "FAKE_MULTICAST": "1"}, "shares its GPU with"),
+        (
+            "cuda",
+            {"FAKE_PCIE": "1", "TILEWIRE_TRANSPORT": "p2p"},
+            "has no atomics on that of PE 1, and TILEWIRE_TRANSPORT=p2p forbids",
+        ),
+        (
+            "hip",
+            {"FAKE_NO_HOST_ATOMICS": "1", "TILEWIRE_TRANSPORT": "network"},
+            "the network needs a GPU with atomics on host memory",
+        ),
         ("hip:2", {}, "there is no GPU 2: the driver sees 2"),
         ("cuda:x", {}, "the device must be cpu, cuda, hip, cuda:N or hip:N, not 'cuda:x'"),
     ],

@@ -10,6 +10,7 @@
 // It would overload hipMalloc.
 #define __HIP_DISABLE_CPP_FUNCTIONS__
 #include <hip/hip_runtime_api.h>
+#include <hsa/hsa_ext_amd.h>
 #define VENDOR(cuda, hip) hip
 #endif
 
@@ -71,6 +72,8 @@ static_assert(Takes<Resource *, unsigned *, Resource *, Resource *, unsigned,
                     unsigned>::like(cuDevSmResourceSplitByCount));
 static_assert(Takes<void **, void *, int, unsigned>::like(cuGreenCtxCreate));
 static_assert(offsetof(Resource, multiprocessors) == offsetof(CUdevResource, sm.smCount));
+static_assert(Takes<int *, int, int, int>::like(cuDeviceGetP2PAttribute));
+static_assert(kNativeAtomics == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED);
 static_assert(kMaxDynamicSharedBytes == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kMultiprocessorResource == CU_DEV_RESOURCE_TYPE_SM);
 static_assert(kIgnoreCoscheduling == CU_DEV_SM_RESOURCE_SPLIT_IGNORE_SM_COSCHEDULING);
@@ -83,6 +86,9 @@ static_assert(Takes<MemoryHandle, size_t, char *, size_t, uint64_t>::like(cuMult
 static_assert(Takes<MemoryHandle, int, size_t, size_t>::like(cuMulticastUnbind));
 #else
 static_assert(Takes<void *, const void *, size_t, int, Stream>::like(hipMemcpyAsync));
+static_assert(Takes<int, int, uint32_t *, uint32_t *>::like(hipExtGetLinkTypeAndHopCount));
+static_assert(kInfinityFabric == HSA_AMD_LINK_INFO_TYPE_XGMI);
+static_assert(kHostAtomics == hipDeviceAttributeHostNativeAtomicSupported);
 static_assert(kInferDirection == hipMemcpyDefault);
 static_assert(kUncachedMemory == hipMemAllocationTypeUncached);
 #endif

@@ -40,6 +40,30 @@ def contend(repeats=200):
         assert driver.signals.read(np.int32, 5).tolist() == [repeats * each for each in adders]
 
 
+def share():
+    """The mapped PEs pass a number round between their team's barriers, and then split the team."""
+    driver = SymbolDriver()
+    pes = range(driver.count)
+    near = [pe for pe in pes if driver.call("nvshmem_ptr", address=driver.remote.address, pe=pe)]
+    rank = near.index(driver.me)
+
+    def members(team):
+        query = {"from_team": team, "to_team": tilewire.TEAM_WORLD}
+        ranks = range(tilewire.team_n_pes(team))
+        return [driver.call("tilewire_team_translate_pe", **query, pe=each) for each in ranks]
+
+    for team in (tilewire.TEAM_SHARED, tilewire.TEAM_NODE):
+        assert (members(team), tilewire.team_my_pe(team)) == (near, rank)
+        time.sleep(0.05 * rank)
+        tilewire.peer_view(driver.remote.array, near[rank - 1])[0] = 10 * team + rank
+        driver.call("tilewire_barrier", team=team)
+        assert driver.remote.array[0] == 10 * team + (rank + 1) % len(near)
+        tilewire.barrier(team)
+    ends = tilewire.team_split_strided(tilewire.TEAM_NODE, len(near) - 1, -2, (len(near) + 1) // 2)
+    assert members(ends) == (near[::-2] if driver.me in near[::-2] else [])
+    tilewire.team_destroy(ends)
+
+
 def stream(rounds=60):
     """Signalled payloads go to every PE, and each is checked the moment its signal shows."""
     driver = SymbolDriver()

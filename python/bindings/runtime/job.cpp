@@ -72,7 +72,7 @@ void bindLifetime(nb::module_ &module) {
   module.def("unique_id", makeJobId);
   module.def("uses_network", usesNetwork);
   module.def("queues_per_pe", [] {
-    const TilewireNetwork *network = requirePe("queues_per_pe").state().network;
+    const TilewireNetwork *network = kernelState("queues_per_pe").network;
     return network != nullptr ? network->queues_per_pe : 1;
   });
   module.def("describe_network",

@@ -42,7 +42,7 @@ def attach(device: str, heap_size: int) -> None:
     # PyTorch may bring its own copy of the vendor's library, which must be the one that is loaded.
     import torch
 
-    from tilewire.integrations.triton import gpu_launch
+    from tilewire.integrations.triton import gpu_launch, gpu_link
 
     _runtime.gpu.attach(device, heap_size)
     gpu = current_gpu()
@@ -51,6 +51,7 @@ def attach(device: str, heap_size: int) -> None:
     if gpu.stream:
         torch.cuda.set_stream(torch.cuda.ExternalStream(gpu.stream))
     _runtime.gpu.enter()
+    gpu_link.install()
     gpu_launch.install()
     _check_at_exit()
 

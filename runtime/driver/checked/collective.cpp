@@ -48,7 +48,7 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
   std::vector<Meeting *> meetings;
   meetings.reserve(members.size);
   for (int rank = 0; rank < members.size; ++rank)
-    meetings.push_back(&session.members[device::worldPe(members, rank)]
+    meetings.push_back(&session.members[device::positionOf(members, rank)]
                             .meetings[{team, members.start, members.stride, members.size}]);
   Meeting &own = *meetings[members.rank];
   const uint64_t number = own.reached;
@@ -80,7 +80,7 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
         for (int rank = 0; rank < members.size; ++rank)
           if (!hasArrived(meetings[rank]))
             text += (text.empty() ? "waits for PE " : ", PE ") +
-                    std::to_string(device::worldPe(members, rank));
+                    std::to_string(device::positionOf(members, rank));
         return (text.empty() ? "is leaving the collective" : text) + " of team " +
                std::to_string(team);
       });

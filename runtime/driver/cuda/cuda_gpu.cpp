@@ -15,6 +15,7 @@ namespace {
 using Context = void *;
 
 constexpr int kMultiprocessorCount = 16;
+constexpr int kNativeAtomics = 3;
 constexpr int kMaxDynamicSharedBytes = 8;
 constexpr int kMultiprocessorResource = 1;
 constexpr unsigned kIgnoreCoscheduling = 1;
@@ -99,6 +100,16 @@ public:
     driver.check(driver.call("cuFuncSetAttribute", function, kMaxDynamicSharedBytes, bytes),
                  "give the kernel " + std::to_string(bytes) + " bytes of shared memory");
   }
+
+  [[nodiscard]] bool hasAtomicsOn(int otherOrdinal) const override {
+    int has = 0;
+    return driver.call("cuDeviceGetP2PAttribute", &has, kNativeAtomics, ordinal, otherOrdinal) ==
+               0 &&
+           has != 0;
+  }
+
+  // Where the link has no atomics, the GPU carries them out itself.
+  [[nodiscard]] bool hasAtomicsOnHost() const override { return true; }
 
 private:
   // Equal groups of multiprocessors, or none if the driver cannot make that many.

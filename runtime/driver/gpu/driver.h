@@ -51,6 +51,7 @@ struct MemoryAccess {
   X(countDevices, cuDeviceGetCount, hipGetDeviceCount, int *)                                      \
   X(attribute, cuDeviceGetAttribute, hipDeviceGetAttribute, int *, int, int)                       \
   X(busId, cuDeviceGetPCIBusId, hipDeviceGetPCIBusId, char *, int, int)                            \
+  X(findByBusId, cuDeviceGetByPCIBusId, hipDeviceGetByPCIBusId, int *, const char *)               \
   X(memoryInfo, cuMemGetInfo_v2, hipMemGetInfo, size_t *, size_t *)                                \
   X(synchronizeDevice, cuCtxSynchronize, hipDeviceSynchronize, void)                               \
   X(granularity, cuMemGetAllocationGranularity, hipMemGetAllocationGranularity, size_t *,          \

@@ -40,6 +40,11 @@ public:
   virtual MemoryHandle importMemory(int file) const = 0;
   virtual void allowSharedMemory(Function function, int bytes) const = 0;
 
+  // Whether this GPU's atomics on another's memory are atomic against that GPU's own.
+  [[nodiscard]] virtual bool hasAtomicsOn(int otherOrdinal) const = 0;
+  // Whether its atomics on host memory are atomic at least against each other.
+  [[nodiscard]] virtual bool hasAtomicsOnHost() const = 0;
+
   // These two are done on return, and wait for no kernel. Either side may be host memory.
   void copyNow(void *dest, const void *source, size_t bytes) const;
   void zeroNow(void *dest, size_t bytes) const;

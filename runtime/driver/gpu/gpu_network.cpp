@@ -4,6 +4,8 @@
 #include "runtime/memory/routed_memory.h"
 #include "runtime/transport/network.h"
 
+#include <algorithm>
+#include <cstdio>
 #include <functional>
 
 namespace tilewire::gpu {
@@ -51,6 +53,11 @@ std::shared_ptr<HeapMemory> mapHeaps(Bootstrap &machine, const std::shared_ptr<G
   const std::shared_ptr<MappedSlices> slices(
       new MappedSlices{{machine, bytes, "GPU heap"}, PinnedRanges(gpu)});
   together(machine, [&] {
+    // Only the network updates a word that PEs share, but a grid's barrier counts its programs
+    // here.
+    if (!gpu->hasAtomicsOnHost())
+      throw std::runtime_error("the network needs a GPU with atomics on host memory, and this one "
+                               "has none. Enable PCIe atomics.");
     for (int rank = 0; rank < machine.nPes(); ++rank)
       slices->pinned.add({slices->memory.slice(rank), bytes}, false);
   });
@@ -70,24 +77,80 @@ std::shared_ptr<void> copyToGpu(const std::shared_ptr<Gpu> &gpu, TilewireNetwork
   };
   block.queues = move(block.queues, nPes * block.queues_per_pe);
   block.mapped = move(block.mapped, nPes);
+  block.neighbours = move(block.neighbours, block.n_neighbours);
   for (TilewireStage *stage : {&block.small, &block.large})
     stage->turns = move(stage->turns, stage->count);
   void *start = move(&block, 1);
   return {std::make_shared<decltype(parts)>(std::move(parts)), start};
 }
 
+// Applies `change` to each element of an array in GPU memory.
+template <class T>
+void edit(const Gpu &gpu, T *onGpu, size_t count, auto change) {
+  std::vector<T> values(count);
+  gpu.copyNow(values.data(), onGpu, count * sizeof(T));
+  for (T &value : values)
+    change(value);
+  gpu.copyNow(onGpu, values.data(), count * sizeof(T));
+}
+
+// Why `gpu` may not use atomics on the memory of one of these GPUs, or empty if it may.
+std::string findLinkWithoutAtomics(const Gpu &gpu, const std::vector<std::string> &busIds) {
+  const std::string own = gpu.busId();
+  for (size_t peer = 0; peer < busIds.size(); ++peer) {
+    if (busIds[peer] == own)
+      continue;
+    int other = 0;
+    if (gpu.driver.findByBusId(&other, busIds[peer].c_str()) != 0)
+      return "cannot see that of PE " + std::to_string(peer);
+    if (!gpu.hasAtomicsOn(other))
+      return "has no atomics on that of PE " + std::to_string(peer);
+  }
+  return "";
+}
+
 } // namespace
 
+void addNetworkIfNeeded(Pe &pe, const Gpu &gpu) {
+  Bootstrap &machine = pe.bootstrap();
+  const std::vector<std::string> lacks =
+      machine.allGather(findLinkWithoutAtomics(gpu, machine.allGather(gpu.busId())));
+  const auto first =
+      std::ranges::find_if(lacks, [](const std::string &lack) { return !lack.empty(); });
+  if (first == lacks.end())
+    return;
+  const std::string cause = "the GPU of PE " + std::to_string(first - lacks.begin()) + " " + *first;
+  try {
+    pe.addNetwork();
+  } catch (const std::runtime_error &error) {
+    throw std::runtime_error(cause + ", and " + error.what());
+  }
+  if (pe.myPe() == 0)
+    std::fprintf(stderr, "tilewire: %s, so this job uses the slower network transport\n",
+                 cause.c_str());
+}
+
 GpuNetwork::GpuNetwork(Pe &pe, const std::shared_ptr<Gpu> &gpu, size_t heapBytes)
-    : queuePages(std::make_unique<PinnedRanges>(gpu)) {
+    : gpu(gpu), nPes(pe.nPes()), queuePages(std::make_unique<PinnedRanges>(gpu)) {
   const std::shared_ptr<HeapMemory> local =
       mapHeaps(pe.bootstrap(), gpu, roundUp(heapBytes, pageSize()));
   Network &network = *pe.network();
   memory = std::make_shared<RoutedMemory>(local, network.routesFor(local->segment()), 0, true);
-  original = network.connectDevice(local, std::bind_front(&PinnedRanges::add, queuePages.get()));
+  original = network.connect(local, std::bind_front(&PinnedRanges::add, queuePages.get()));
   together(pe.bootstrap(), [&] { copy = copyToGpu(gpu, *original, pe.nPes()); });
 }
 
 GpuNetwork::~GpuNetwork() = default;
+
+void GpuNetwork::releaseClaims() const {
+  edit(*gpu, onGpu(), 1, [&](TilewireNetwork &block) {
+    edit(*gpu, block.queues, size_t{block.queues_per_pe} * nPes,
+         [](TilewireQueue &queue) { queue.reserved = queue.published; });
+    for (TilewireStage *stage : {&block.small, &block.large}) {
+      stage->next = 0;
+      edit(*gpu, stage->turns, stage->count, [](TilewireTurn &turn) { turn.round = 0; });
+    }
+  });
+}
 
 } // namespace tilewire::gpu

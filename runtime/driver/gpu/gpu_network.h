@@ -29,12 +29,22 @@ public:
     return static_cast<TilewireNetwork *>(copy.get());
   }
 
+  // Takes back the queue blocks and staging buffers that threads claimed before they failed, for
+  // which later kernels would wait for ever. No kernel may be running.
+  void releaseClaims() const;
+
 private:
+  std::shared_ptr<Gpu> gpu;
+  int nPes;
   std::unique_ptr<PinnedRanges> queuePages;
   std::shared_ptr<HeapMemory> memory;
   TilewireNetwork *original = nullptr;
   std::shared_ptr<void> copy;
 };
+
+// Collective, for a job without a network. Barriers and signals are atomics on a peer's memory, so
+// if some GPU has none on another's, as over PCIe, this gives the job a network to carry them.
+void addNetworkIfNeeded(Pe &pe, const Gpu &gpu);
 
 } // namespace tilewire::gpu
 

@@ -38,6 +38,8 @@ GpuPe::GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes) : pe(pe) {
                                 " PEs");
   together(pe.bootstrap(), [&] { device = openGpu(name, pe.bootstrap().pe()); });
   meetNeighbours();
+  if (pe.network() == nullptr)
+    addNetworkIfNeeded(pe, *device);
   makeHeap(heapBytes);
   together(pe.bootstrap(), [&] {
     monitor.emplace(pe, *device, neighbours->gate, seat);
@@ -131,6 +133,13 @@ void GpuPe::throwIfFailed() {
   for (int team = 0; team < TILEWIRE_MAX_TEAMS; ++team) {
     if (pe.teams().find(team).size != 0)
       device->zeroNow(&shared.block.reserved->sync[team].grid_arrived, sizeof(uint64_t));
+  }
+  // Entries that the failed kernel did publish may still name staging buffers. If they cannot be
+  // completed, that is a new failure, and the next call comes here again.
+  if (network) {
+    network->releaseClaims();
+    streamKernels->quiet(device->stream);
+    device->synchronize();
   }
   throw std::runtime_error(message);
 }
@@ -263,16 +272,8 @@ void GpuPe::endLaunch(const Kernel &kernel, Stream stream) {
     depart(stream);
 }
 
-std::vector<int> GpuPe::membersOf(int team) const {
-  const TilewireTeam found = pe.teams().find(team);
-  std::vector<int> members(found.size);
-  for (int rank = 0; rank < found.size; ++rank)
-    members[rank] = found.start + rank * found.stride;
-  return members;
-}
-
 std::shared_ptr<void> GpuPe::meeting(int team) {
-  neighbours->gate.beginMeeting(seat, membersOf(team));
+  neighbours->gate.beginMeeting(seat, pe.teams().members(team));
   return {nullptr, [this](void *) { neighbours->gate.endMeeting(seat); }};
 }
 
@@ -306,7 +307,7 @@ void GpuPe::gated(Stream stream, LaunchGate::Launch what, const std::function<vo
 
 void GpuPe::barrierOnStream(Stream stream, int team) {
   device::syncOf(HostPlatform(pe.state(), "barrier_on_stream"), team);
-  gated(stream, {"barrier_on_stream", membersOf(team)},
+  gated(stream, {"barrier_on_stream", pe.teams().members(team)},
         [&] { streamKernels->barrier(stream, team); });
 }
 

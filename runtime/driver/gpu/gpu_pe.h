@@ -93,7 +93,6 @@ private:
   Function load(const Kernel &kernel);
   void throwIfFailed();
   void checkReachable(const char *function, const void *local) const;
-  [[nodiscard]] std::vector<int> membersOf(int team) const;
   // Tells the gate of a host collective, which lasts as long as the result.
   [[nodiscard]] std::shared_ptr<void> meeting(int team);
   [[nodiscard]] bool isGated(Stream stream) const;

@@ -8,6 +8,8 @@ namespace tilewire::gpu {
 namespace {
 
 constexpr int kMultiprocessorCount = 63;
+constexpr int kHostAtomics = 15;
+constexpr uint32_t kInfinityFabric = 4;
 constexpr int kUncachedMemory = 0x40000000;
 constexpr int kInferDirection = 4;
 constexpr int kVersion71 = 70'100'000;
@@ -55,6 +57,20 @@ public:
 
   // A kernel may use all of the local data share without asking.
   void allowSharedMemory(Function function, int bytes) const override {}
+
+  // PCIe has only add, swap and compare-and-swap. And hipDeviceGetP2PAttribute, asked about
+  // atomics, answers with the link's type, which is not 0 for PCIe either.
+  [[nodiscard]] bool hasAtomicsOn(int otherOrdinal) const override {
+    uint32_t link = 0;
+    uint32_t hops = 0;
+    return driver.call("hipExtGetLinkTypeAndHopCount", ordinal, otherOrdinal, &link, &hops) == 0 &&
+           link == kInfinityFabric;
+  }
+
+  [[nodiscard]] bool hasAtomicsOnHost() const override {
+    int has = 0;
+    return driver.attribute(&has, kHostAtomics, ordinal) == 0 && has != 0;
+  }
 
 private:
   int (*setDevice)(int);

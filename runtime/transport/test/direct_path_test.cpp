@@ -108,7 +108,7 @@ TEST_P(Direct, ADeviceGetsQueuesOfItsOwnAndPinsEachPageOnce) {
     const std::vector<int64_t> routes = pe.network()->routesFor(heap->segment());
     TilewireState state = pe.state();
     state.heap = {heap->segment().base, pageSize(), routes.data()};
-    state.network = pe.network()->connectDevice(heap, pin);
+    state.network = pe.network()->connect(heap, pin);
     for (const TilewireQueue &queue : std::span(state.network->queues, 2 * kPes))
       EXPECT_TRUE(isPinned(queue.blocks) && isPinned(queue.completions) && isPinned(queue.record) &&
                   isPinned(queue.doorbell));

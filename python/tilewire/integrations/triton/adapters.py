@@ -15,7 +15,7 @@ from triton.runtime import JITFunction, driver
 from triton.runtime.cache import _base32
 
 from tilewire import checking
-from tilewire.integrations.triton import arrays, warm_launch
+from tilewire.integrations.triton import arrays, network_atomics, warm_launch
 from tilewire.integrations.triton.compiler import compile_ttir
 from tilewire.integrations.triton.kernel_cache import KernelCache
 from tilewire.integrations.triton.launcher import LoadedKernel
@@ -112,6 +112,7 @@ def install() -> None:
     _use_kernel_cache("triton.runtime.autotuner")
     _add_lazy_assembly(CompiledKernel)
     _unload_only_on_cpu(CompiledKernel)
+    network_atomics.install()
     if checking.ENABLED:
         _key_kernels_by_file(JITFunction)
     else:

@@ -75,8 +75,13 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
         for index, (name, kind) in enumerate(kernel.src.signature.items(), _BEFORE_ARGUMENTS)
         if "*" in str(kind) or "tensordesc" in str(kind)
     ]
+    # The calls that stand in for `tl.atomic_*` are not reached outside a job.
+    needs_job = re.search(r'libname = "(?!tilewire\.tl\.atomic")tilewire', kernel.asm["ttgir"])
 
-    def launch_for_pe(x: int, y: int, z: int, stream: int, _: int, *rest: Any) -> None:
+    def launch_for_pe(x: int, y: int, z: int, stream: int, stock: int, *rest: Any) -> None:
+        if not needs_job and _runtime.gpu.describe() is None:
+            launch(x, y, z, stream, stock, *rest)
+            return
         for subject, index in with_memory:
             _runtime.require_memory(subject, rest[index])
         function = bound.begin_launch(x * y * z, stream, team.get())

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from tilewire.device_library import DeviceFunction, find_bitcode
-from tilewire.integrations.triton import versions
+from tilewire.integrations.triton import network_atomics, versions
 from tilewire.integrations.triton.options import file_digest, front_end_key
 
 # For each `backend_name` in a kernel's options: Triton's name of that back end, and a target.
@@ -65,6 +65,7 @@ def install() -> None:
 
     from tilewire.integrations.triton.gpu_spills import avoid_small_spills
 
+    network_atomics.install()
     for name, target in _BACK_ENDS.values():
         if name in backends:
             _add_to_cache_key(backends[name].compiler, target)
