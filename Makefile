@@ -6,6 +6,8 @@ SHELL := bash
 .PHONY: setup demo test lint bench wheel clean
 
 RUN := source .deps/env.sh &&
+# What `make wheel` builds with. From 3.12 on, the wheel also serves every later version.
+PYTHON := python
 
 setup:
 	@scripts/setup.sh develop
@@ -29,7 +31,7 @@ bench: setup
 wheel:
 	@scripts/setup.sh base
 	$(RUN) python -m pip install -q --group wheel
-	$(RUN) python -m pip wheel --no-deps --no-build-isolation --wheel-dir build/wheel .
+	$(RUN) rm -rf build/wheel && $(PYTHON) -m pip wheel --no-deps --wheel-dir build/wheel .
 	$(RUN) auditwheel repair --wheel-dir dist build/wheel/*.whl
 
 clean:

@@ -1,6 +1,8 @@
 # Each folder of bindings/ is one extension module of the `tilewire` package.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+# A wheel built with Python 3.12 or later uses the stable ABI, so the bindings keep to the limited API.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -9,7 +11,7 @@ find_package(nanobind CONFIG REQUIRED)
 # The module exports its init function alone, since Triton and JAX bring LLVMs of their own.
 function(tilewire_python_extension name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;DEPENDS")
-  nanobind_add_module(${name} NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tilewire
+  nanobind_add_module(${name} STABLE_ABI NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE NB_DOMAIN tilewire
     ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE ${arg_DEPENDS})
   set(exports "${CMAKE_CURRENT_BINARY_DIR}/${name}.exports")

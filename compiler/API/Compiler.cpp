@@ -63,7 +63,7 @@ const Build &build() {
     Strings targets;
     for (const TargetPreset &preset : kTargets)
       targets.push_back(preset.name.str());
-    return Build{std::filesystem::absolute(library.dli_fname), LLVM_VERSION_STRING,
+    return Build{std::filesystem::weakly_canonical(library.dli_fname), LLVM_VERSION_STRING,
                  kSupportedTritonVersions.str(), targets, kMaxSourceBytes};
   }();
   return known;

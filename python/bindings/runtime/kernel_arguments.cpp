@@ -50,7 +50,7 @@ constexpr auto kScalarTypes = std::to_array<ScalarType>({
 
 [[noreturn]] void refuseType(const Parameter &parameter, nb::handle value, const char *expected) {
   refuse(PyExc_TypeError, parameter,
-         std::string("must be ") + expected + ", not " + Py_TYPE(value.ptr())->tp_name);
+         std::string("must be ") + expected + ", not " + nb::inst_name(value).c_str());
 }
 
 // Triton's integers carry no sign in the IR, so either reading of the bits is accepted.
