@@ -281,9 +281,9 @@ PyObject *callWithGrid(PyObject *self, PyObject *const *given, Py_ssize_t positi
 }
 
 PyObject *takeGrid(PyObject *function, PyObject *grid) {
-  static PyMethodDef method{"launch",
-                            reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callWithGrid)),
-                            METH_FASTCALL | METH_KEYWORDS, nullptr};
+  static PyMethodDef method{
+      "launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(callWithGrid)),
+      METH_FASTCALL | METH_KEYWORDS, nullptr};
   const nb::object self = nb::steal(PyTuple_Pack(2, function, grid));
   return self.is_valid() ? PyCFunction_NewEx(&method, self.ptr(), nullptr) : nullptr;
 }

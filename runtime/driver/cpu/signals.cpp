@@ -83,7 +83,8 @@ void reportFault(const ProgramRunner &runner, int signal, const siginfo_t &info)
   if (program == nullptr || (isRaised && info.si_pid != getpid()))
     return;
   std::array<char, 32> address{};
-  if (!isRaised)
+  // The processor reports no address if it is outside the address space.
+  if (!isRaised && info.si_code != SI_KERNEL)
     std::snprintf(address.data(), address.size(), " at %#jx",
                   static_cast<uintmax_t>(reinterpret_cast<uintptr_t>(info.si_addr)));
   std::array<char, 512> text{};
