@@ -91,7 +91,7 @@ def test_a_gpus_launch_refuses_them_too(make, problem, monkeypatch):
     bound = SimpleNamespace(begin_launch=lambda *_: 0, end_launch=lambda _: None)
     monkeypatch.setattr(_runtime.gpu, "Kernel", lambda *_: bound)
     kernel = SimpleNamespace(
-        asm={"ttgir": 'symbol = "tilewire_my_pe"'},
+        asm={"ttgir": 'libname = "tilewire.my_pe", symbol = "tilewire_my_pe"'},
         src=SimpleNamespace(signature={"n": "i32", "x": "*fp32"}),
         metadata=SimpleNamespace(num_warps=4, shared=0, target=SimpleNamespace(warp_size=32)),
         **dict.fromkeys(["hash", "kernel", "name"]),
