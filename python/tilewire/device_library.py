@@ -107,8 +107,13 @@ def device_functions() -> Mapping[str, DeviceFunction]:
     return {entry["symbol"]: DeviceFunction(**entry) for entry in _table()["functions"]}
 
 
-def functions_called(ir: str) -> list[DeviceFunction]:
-    """The library's functions that a text of Triton IR calls."""
+def functions_called(ir: str, by_name: bool = False) -> list[DeviceFunction]:
+    """The library's functions that a text of Triton IR calls.
+
+    `by_name` leaves out the calls that stand in for `tl.atomic_*` in a job with a network.
+    """
+    if by_name:
+        ir = re.sub(r'libname = "tilewire\.tl\.atomic".*', "", ir)
     symbols = set(re.findall(r'symbol = "(\w+)"', ir))
     return [device_functions()[symbol] for symbol in symbols & device_functions().keys()]
 

@@ -35,6 +35,15 @@ TRITON = {
         "triton.compiler:CompiledKernel.run.fget": "self",
         "triton.runtime:JITFunction._do_compile": "self",
     },
+    "network_atomics": {
+        "triton.compiler.code_generator:CodeGenerator.__init__": "self",
+    },
+    "routed_atomics": {
+        "triton.compiler.code_generator:CodeGenerator.call_JitFunction": "self fn args kwargs",
+        "triton.language.semantic:TritonSemantic.atom_red_typechecking_impl": "self ptr val mask",
+        "triton.language.semantic:TritonSemantic.atomic_add": "self ptr val mask sem scope",
+        "triton.language.semantic:TritonSemantic.atomic_cas": "self ptr cmp val sem scope",
+    },
     "gpu_link": {
         "triton.backends.nvidia.compiler:CUDABackend.make_cubin": "self src metadata opt",
         "triton.backends.nvidia.compiler:CUDABackend.make_ptx": "self src",

@@ -89,6 +89,10 @@ def values():
     words[1] = 4
     swap_if_equal[(1,)](words, olds)
     assert (words.tolist(), olds.tolist()) == ([9, 4], [0, 4, 7])
+    # Such a kernel does not count as one that signals, for which Triton's autotuner is refused.
+    configs = [triton.Config({"REPEATS": 1}, num_warps=warps) for warps in (1, 2)]
+    triton.autotune(configs, key=[], do_bench=lambda call, **_: [1] * 3)(count)[(1,)](olds)
+    assert olds[0] == 1
 
 
 def library_alone(is_mixed=False):

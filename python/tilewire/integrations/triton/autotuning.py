@@ -45,7 +45,7 @@ def refuse_trial_alone(tuner: Any, arguments: Any, options: dict[str, Any]) -> N
         return
     try:
         kernel = tuner.fn.run(*arguments, **{**options, "warmup": True})
-        called = functions_called(kernel.asm["ttir"])
+        called = functions_called(kernel.asm["ttir"], by_name=True)
     except Exception:
         # The trial meets the same error, and Triton knows which ones to pass over.
         return

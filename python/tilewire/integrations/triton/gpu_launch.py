@@ -77,7 +77,7 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
         if "*" in str(kind) or "tensordesc" in str(kind)
     ]
     # The calls that stand in for `tl.atomic_*` are not reached outside a job.
-    needs_job = re.search(r'libname = "(?!tilewire\.tl\.atomic")tilewire', kernel.asm["ttgir"])
+    needs_job = bool(functions_called(kernel.asm["ttgir"], by_name=True))
 
     def launch_for_pe(x: int, y: int, z: int, stream: int, stock: int, *rest: Any) -> None:
         if not needs_job and _runtime.gpu.describe() is None:
