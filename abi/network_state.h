@@ -33,9 +33,9 @@ struct __attribute__((aligned(64))) TilewireQueue {
   uint64_t fenced, ordered;
 };
 
-// A staging buffer is free once it has been given back `round` times, and `queue` has completed
-// what lies before `end`.
-struct TilewireTurn {
+// The state of one staging buffer. `round` counts its releases. The last user's entry ends at
+// `end` in `queue`, and the consumer may use the buffer until that entry has completed.
+struct TilewireStageSlot {
   uint64_t round;
   struct TilewireQueue *queue;
   uint64_t end;
@@ -44,7 +44,7 @@ struct TilewireTurn {
 // Buffers of one size, which are handed out in rotation.
 struct TilewireStage {
   char *buffers;
-  struct TilewireTurn *turns;
+  struct TilewireStageSlot *slots;
   // The count is a power of two.
   uint32_t count, bytes;
   uint64_t next;

@@ -8,11 +8,11 @@
 
 namespace tilewire::device {
 
-enum class Errand : uint8_t { Put, PutValue, Get, GetValue, Update, Post, Quiet, Fence, Order };
+enum class Operation : uint8_t { Put, PutValue, Get, GetValue, Update, Post, Quiet, Fence, Order };
 
 // Small enough for one register.
 struct Request {
-  Errand errand;
+  Operation operation;
   Completion completion;
   AtomicOp op;
   // Of a value or an atomic.
@@ -28,16 +28,16 @@ public:
   // `first` and `second` are a local address and a size, or a value and the one expected.
   TILEWIRE_INLINE uint64_t run(Request request, Route route, const void *remote, uint64_t first,
                                uint64_t second) const {
-    if (request.errand == Errand::Quiet) {
+    if (request.operation == Operation::Quiet) {
       queues.drain(route);
       return 0;
     }
-    if (request.errand == Errand::Fence) {
+    if (request.operation == Operation::Fence) {
       fence(route);
       return 0;
     }
     TilewireQueue &queue = queues.find(route);
-    const bool onlyOrders = request.errand == Errand::Order;
+    const bool onlyOrders = request.operation == Operation::Order;
     queues.awaitSiblings(queue, onlyOrders ? &TilewireQueue::published : &TilewireQueue::fenced);
     return onlyOrders ? 0 : sendAnyWidth(request, queue, remote, first, second);
   }
@@ -46,10 +46,10 @@ private:
   // No NIC has atomics below 4 bytes, so those fetch the word round them, and compare and swap it.
   TILEWIRE_INLINE uint64_t sendAnyWidth(Request request, TilewireQueue &queue, const void *remote,
                                         uint64_t first, uint64_t second) const {
-    const bool isNarrow = request.width < 4 && verbOf(request.errand, 0) == Verb::Atomic;
+    const bool isNarrow = request.width < 4 && verbOf(request.operation, 0) == Verb::Atomic;
     const int64_t skew = isNarrow ? toInteger(remote) & 3 : 0;
     const uint32_t mask = isNarrow ? (1U << 8 * request.width) - 1 : 0;
-    Request step = isNarrow ? Request{Errand::Update, {}, AtomicOp::Fetch, 4} : request;
+    Request step = isNarrow ? Request{Operation::Update, {}, AtomicOp::Fetch, 4} : request;
     for (uint64_t value = first, expected = second;; step.op = AtomicOp::CompareSwap) {
       const uint64_t seen = send(step, queue, advance(remote, -skew), value, expected);
       if (!isNarrow)
@@ -94,7 +94,8 @@ private:
     });
   }
 
-  [[nodiscard]] TILEWIRE_INLINE Work aim(const TilewireQueue &queue, const void *remote) const {
+  [[nodiscard]] TILEWIRE_INLINE Work addressedTo(const TilewireQueue &queue,
+                                                 const void *remote) const {
     const TilewireState &state = platform.state();
     const bool inHeap = !Platform::kHasGlobals || contains(state.heap, remote, 0);
     const TilewireWindow &window =
@@ -106,59 +107,59 @@ private:
     return work;
   }
 
-  // Every errand shares this loop, so that the code that posts an entry exists once.
+  // Every operation shares this loop, so that the code that posts an entry exists once.
   TILEWIRE_INLINE uint64_t send(Request request, TilewireQueue &queue, const void *remote,
                                 uint64_t first, uint64_t second) const {
-    const Errand errand = request.errand;
-    const bool copies = errand == Errand::Put || errand == Errand::Get;
-    const bool fetches = errand == Errand::GetValue || errand == Errand::Update;
+    const Operation operation = request.operation;
+    const bool copies = operation == Operation::Put || operation == Operation::Get;
+    const bool fetches = operation == Operation::GetValue || operation == Operation::Update;
     char *local = copies ? reinterpret_cast<char *>(first) : nullptr;
     uint64_t left = copies ? second : request.width;
 
-    Work work = aim(queue, remote);
-    work.verb = verbOf(errand, left);
+    Work work = addressedTo(queue, remote);
+    work.verb = verbOf(operation, left);
     work.op = request.op;
     work.value = copies ? 0 : first;
     work.expected = second;
     TilewireStage *stage = stageFor(request, work.verb, local, left);
     const uint32_t piece =
         stage != nullptr && stage->bytes < network.largest ? stage->bytes : network.largest;
-    const bool borrowsLocal = stage == nullptr && work.verb != Verb::WriteInline && copies;
+    const bool usesLocal = stage == nullptr && work.verb != Verb::WriteInline && copies;
 
     uint64_t result = 0;
     while (left != 0) {
       work.bytes = left < piece ? left : piece;
       left -= work.bytes;
-      typename Queues<Nic, Platform>::Loan loan{};
+      typename Queues<Nic, Platform>::StagingBuffer staging{};
       if (stage != nullptr)
-        loan = queues.borrow(*stage, queue);
-      if (stage != nullptr && errand == Errand::Put)
-        Platform::template copy<Scope::Thread>(loan.buffer, local, work.bytes);
-      work.local = stage != nullptr         ? loan.buffer
-                   : errand == Errand::Post ? reinterpret_cast<char *>(network.sink)
-                                            : local;
-      work.localKey = borrowsLocal ? network.heap_key : network.stage_key;
+        staging = queues.acquireBuffer(*stage, queue);
+      if (stage != nullptr && operation == Operation::Put)
+        Platform::template copy<Scope::Thread>(staging.buffer, local, work.bytes);
+      work.local = stage != nullptr               ? staging.buffer
+                   : operation == Operation::Post ? reinterpret_cast<char *>(network.sink)
+                                                  : local;
+      work.localKey = usesLocal ? network.heap_key : network.stage_key;
 
       const uint64_t end = queues.post(queue, work);
-      const bool unstages = stage != nullptr && errand != Errand::Put;
-      if (unstages || (borrowsLocal && left == 0 && request.completion == Completion::OnReturn))
+      const bool copiesBack = stage != nullptr && operation != Operation::Put;
+      if (copiesBack || (usesLocal && left == 0 && request.completion == Completion::OnReturn))
         queues.await(queue, end);
       if (fetches)
-        result = valueIn(loan.buffer, work);
-      else if (unstages)
-        Platform::template copy<Scope::Thread>(local, loan.buffer, work.bytes);
+        result = valueIn(staging.buffer, work);
+      else if (copiesBack)
+        Platform::template copy<Scope::Thread>(local, staging.buffer, work.bytes);
       if (stage != nullptr)
-        queues.giveBack(loan, queue, end);
+        queues.releaseBuffer(staging, queue, end);
       work.remote += work.bytes;
       local = advance(local, work.bytes);
     }
     return result;
   }
 
-  static TILEWIRE_INLINE Verb verbOf(Errand errand, uint64_t bytes) {
-    if (errand == Errand::Update || errand == Errand::Post)
+  static TILEWIRE_INLINE Verb verbOf(Operation operation, uint64_t bytes) {
+    if (operation == Operation::Update || operation == Operation::Post)
       return Verb::Atomic;
-    if (errand == Errand::Get || errand == Errand::GetValue)
+    if (operation == Operation::Get || operation == Operation::GetValue)
       return Verb::Read;
     return bytes <= Nic::kInlineBytes ? Verb::WriteInline : Verb::Write;
   }
@@ -166,7 +167,7 @@ private:
   // Null if the entry needs no buffer but the caller's.
   TILEWIRE_INLINE TilewireStage *stageFor(Request request, Verb verb, const char *local,
                                           uint64_t bytes) const {
-    if (verb == Verb::WriteInline || request.errand == Errand::Post)
+    if (verb == Verb::WriteInline || request.operation == Operation::Post)
       return nullptr;
     const bool isSmall = bytes <= network.small.bytes;
     // A small copy frees the source sooner than a round trip does.

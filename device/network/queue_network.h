@@ -14,13 +14,15 @@ struct QueueNetwork {
   template <class Platform>
   static TILEWIRE_INLINE void put(Platform platform, void *remote, const void *source, size_t bytes,
                                   Route route, Completion completion) {
-    carry<Nic>(platform, {Errand::Put, completion, {}, 0}, route, remote, toInteger(source), bytes);
+    carry<Nic>(platform, {Operation::Put, completion, {}, 0}, route, remote, toInteger(source),
+               bytes);
   }
 
   template <class Platform>
   static TILEWIRE_INLINE void get(Platform platform, void *dest, const void *remote, size_t bytes,
                                   Route route, Completion completion) {
-    carry<Nic>(platform, {Errand::Get, completion, {}, 0}, route, remote, toInteger(dest), bytes);
+    carry<Nic>(platform, {Operation::Get, completion, {}, 0}, route, remote, toInteger(dest),
+               bytes);
   }
 
   template <class Platform, class T>
@@ -28,13 +30,13 @@ struct QueueNetwork {
     static_assert(sizeof(T) <= sizeof(uint64_t));
     uint64_t bits = 0;
     __builtin_memcpy(&bits, &value, sizeof(T));
-    carry<Nic>(platform, {Errand::PutValue, {}, {}, sizeof(T)}, route, remote, bits, 0);
+    carry<Nic>(platform, {Operation::PutValue, {}, {}, sizeof(T)}, route, remote, bits, 0);
   }
 
   template <class Platform, class T>
   static TILEWIRE_INLINE T getValue(Platform platform, const T *remote, Route route) {
     const uint64_t bits =
-        carry<Nic>(platform, {Errand::GetValue, {}, {}, sizeof(T)}, route, remote, 0, 0);
+        carry<Nic>(platform, {Operation::GetValue, {}, {}, sizeof(T)}, route, remote, 0, 0);
     T value;
     __builtin_memcpy(&value, &bits, sizeof(T));
     return value;
@@ -43,30 +45,30 @@ struct QueueNetwork {
   template <class Platform, class T>
   static TILEWIRE_INLINE T update(Platform platform, AtomicOp op, T *remote, T value, T expected,
                                   Route route) {
-    return static_cast<T>(
-        carry<Nic>(platform, {Errand::Update, {}, op, sizeof(T)}, route, remote, value, expected));
+    return static_cast<T>(carry<Nic>(platform, {Operation::Update, {}, op, sizeof(T)}, route,
+                                     remote, value, expected));
   }
 
   template <class Platform, class T>
   static TILEWIRE_INLINE void post(Platform platform, AtomicOp op, T *remote, T value,
                                    Route route) {
-    carry<Nic>(platform, {Errand::Post, {}, op, sizeof(T)}, route, remote, value, 0);
+    carry<Nic>(platform, {Operation::Post, {}, op, sizeof(T)}, route, remote, value, 0);
   }
 
   template <class Platform>
   static TILEWIRE_INLINE void quiet(Platform platform, Route route) {
-    arrange(platform, Errand::Quiet, route);
+    synchronize(platform, Operation::Quiet, route);
   }
 
   template <class Platform>
   static TILEWIRE_INLINE void fence(Platform platform, Route route) {
-    arrange(platform, Errand::Fence, route);
+    synchronize(platform, Operation::Fence, route);
   }
 
   template <class Platform>
   static TILEWIRE_INLINE void orderAtomic(Platform platform, Route route) {
     if (platform.state().network != nullptr && isPe(platform, route.pe))
-      arrange(platform, Errand::Order, route);
+      synchronize(platform, Operation::Order, route);
   }
 
   template <class Platform>
@@ -101,12 +103,12 @@ struct QueueNetwork {
 
 private:
   template <class Platform>
-  static TILEWIRE_INLINE void arrange(Platform platform, Errand errand, Route route) {
+  static TILEWIRE_INLINE void synchronize(Platform platform, Operation operation, Route route) {
     if (platform.state().network == nullptr) [[likely]]
       return;
     if (route.pe == Route::kEvery || heapOffset(platform, route.pe) == TILEWIRE_UNMAPPED ||
         ownsAtomics(platform))
-      carry<Nic>(platform, {errand, {}, {}, 0}, route, nullptr, 0, 0);
+      carry<Nic>(platform, {operation, {}, {}, 0}, route, nullptr, 0, 0);
   }
 };
 

@@ -77,7 +77,7 @@ public:
     waitFor(queue, [&]() TILEWIRE_INLINED {
       if (hasCompleted(queue, end))
         return true;
-      hasten(queue);
+      requestCompletions(queue);
       return false;
     });
   }
@@ -88,7 +88,7 @@ public:
       // All the queues are asked first, so that their round trips overlap.
       forEach(route, [&](TilewireQueue &queue) TILEWIRE_INLINED {
         if (!hasCompleted(queue, acquire(&queue.published)))
-          hasten(queue);
+          requestCompletions(queue);
       });
     }
     forEach(route, [&](TilewireQueue &queue)
@@ -111,28 +111,30 @@ public:
     });
   }
 
-  struct Loan {
+  struct StagingBuffer {
     char *buffer;
-    TilewireTurn *turn;
+    TilewireStageSlot *slot;
   };
 
-  // Takes the stage's next buffer, for use on `queue`.
-  TILEWIRE_INLINE Loan borrow(TilewireStage &stage, const TilewireQueue &queue) const {
+  // Takes the next staging buffer, for use on `queue`, once its last user has finished with it.
+  TILEWIRE_INLINE StagingBuffer acquireBuffer(TilewireStage &stage,
+                                              const TilewireQueue &queue) const {
     const uint64_t ticket = add(&stage.next, uint64_t{1});
-    const uint64_t slot = ticket & (stage.count - 1);
+    const uint64_t index = ticket & (stage.count - 1);
     const uint64_t round = ticket >> __builtin_ctz(stage.count);
-    TilewireTurn &turn = stage.turns[slot];
-    waitFor(queue, [&]() TILEWIRE_INLINED { return acquire(&turn.round) == round; });
-    if (turn.queue != nullptr)
-      await(*turn.queue, turn.end);
-    return {stage.buffers + slot * stage.bytes, &turn};
+    TilewireStageSlot &slot = stage.slots[index];
+    waitFor(queue, [&]() TILEWIRE_INLINED { return acquire(&slot.round) == round; });
+    if (slot.queue != nullptr)
+      await(*slot.queue, slot.end);
+    return {stage.buffers + index * stage.bytes, &slot};
   }
 
   // The consumer may go on using the buffer until `queue` has completed all before `end`.
-  TILEWIRE_INLINE void giveBack(Loan loan, TilewireQueue &queue, uint64_t end) const {
-    loan.turn->queue = &queue;
-    loan.turn->end = end;
-    release(&loan.turn->round, loan.turn->round + 1);
+  TILEWIRE_INLINE void releaseBuffer(StagingBuffer staging, TilewireQueue &queue,
+                                     uint64_t end) const {
+    staging.slot->queue = &queue;
+    staging.slot->end = end;
+    release(&staging.slot->round, staging.slot->round + 1);
   }
 
 private:
@@ -172,14 +174,14 @@ private:
     return progress.reached;
   }
 
-  TILEWIRE_INLINE void hasten(TilewireQueue &queue) const {
+  TILEWIRE_INLINE void requestCompletions(TilewireQueue &queue) const {
     if constexpr (RunsOnHost<Platform>)
       network.ring(&network, &queue, 1);
   }
 
   TILEWIRE_INLINE void pause(uint64_t polls) const {
-    if (const char *verdict = network.pause(&network, polls)) [[unlikely]]
-      platform.failBecause(verdict);
+    if (const char *failure = network.pause(&network, polls)) [[unlikely]]
+      platform.failBecause(failure);
   }
 
   template <class Condition>

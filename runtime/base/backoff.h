@@ -8,7 +8,7 @@
 namespace tilewire {
 
 uint64_t monotonicNanoseconds();
-inline constexpr uint64_t kMicrosecond = 1'000, kMillisecond = 1'000'000;
+inline constexpr uint64_t kMicrosecond = 1'000, kMillisecond = 1'000'000, kSecond = 1'000'000'000;
 
 // Tells the core that it is in a spin loop.
 inline void relaxCore() {

@@ -29,7 +29,7 @@ std::pair<const char *, const char *> lookUp(const Variable &variable) {
 // The value must be at least 1. A size may end in K, M, G or T, and then in B or iB.
 std::optional<uint64_t> parseQuantity(const char *text, Variable::Form form) {
   char *end = nullptr;
-  double value = std::strtod(text, &end) * (form == Variable::Seconds ? Settings::kSecond : 1);
+  double value = std::strtod(text, &end) * (form == Variable::Seconds ? kSecond : 1);
   std::string_view rest = end;
   if (form == Variable::Size && !rest.empty()) {
     const size_t power = std::string_view("KMGT").find(static_cast<char>(std::toupper(rest[0])));

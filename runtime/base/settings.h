@@ -5,6 +5,8 @@
 
 #include "runtime/base/network_settings.h"
 
+#include "runtime/base/backoff.h"
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -77,8 +79,6 @@ inline constexpr Variable
 } // namespace env
 
 struct Settings {
-  static constexpr uint64_t kSecond = 1'000'000'000;
-
   // What each PE can allocate. Zero shares the machine's memory among its PEs.
   size_t heapBytes = 0;
   // The longest that one wait may last, in nanoseconds.

@@ -1,11 +1,11 @@
 #include "runtime/bootstrap/bootstrap.h"
 
-#include "abi/kernel_abi.h"
+#include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 #include "runtime/bootstrap/socket.h"
 
 #include <chrono>
 #include <sstream>
-#include <stdexcept>
 #include <thread>
 
 namespace tilewire {
@@ -15,16 +15,18 @@ constexpr int kCheckMilliseconds = 20;
 
 std::string exitName(const std::string &job, int pe) { return job + "#" + std::to_string(pe); }
 
-std::runtime_error hasLeft(int pe) {
-  return std::runtime_error("PE " + std::to_string(pe) + " has left the job");
-}
-
 void checkNotExited(const std::string &job, int pe) {
   if (connectTo(exitName(job, pe)))
-    throw std::runtime_error("PE " + std::to_string(pe) + " exited without joining the job");
+    throw Error("PE ", pe, " exited without joining the job");
 }
 
 } // namespace
+
+std::string checkClaim(int pe, int claimedPes, int nPes, const std::function<bool()> &hasJoined) {
+  if (claimedPes != nPes || pe <= 0 || pe >= nPes)
+    return concat("PE ", pe, " expects ", claimedPes, " PEs, but PE 0 expects ", nPes);
+  return hasJoined() ? concat("two processes claim to be PE ", pe) : "";
+}
 
 File announceExit(const Identity &identity) {
   return listenAt(exitName(identity.job, identity.pe));
@@ -59,16 +61,16 @@ Bootstrap::Bootstrap(Identity identity, Check check, std::vector<int> numbers)
 void Bootstrap::acceptPeers() {
   const File listener = listenAt(identity.job);
   if (!listener)
-    throw std::runtime_error("another process is already PE 0 of this job");
-  const uint64_t start = tilewire_program_clock();
+    throw Error("another process is already PE 0 of this job");
+  const uint64_t start = monotonicNanoseconds();
   for (int missing = nPes() - 1; missing > 0;) {
     if (!isReadable(listener, kCheckMilliseconds)) {
       for (int peer = 1; peer < nPes(); ++peer) {
         if (!sockets[peer]) {
           checkNotExited(identity.job, peer);
-          check(numberOf(peer), tilewire_program_clock() - start);
+          check(numberOf(peer), monotonicNanoseconds() - start);
         } else if (isReadable(sockets[peer], 0)) {
-          throw hasLeft(numberOf(peer));
+          throw peerHasLeft(numberOf(peer));
         }
       }
       continue;
@@ -78,15 +80,10 @@ void Bootstrap::acceptPeers() {
     int count = 0;
     if (!socket || !(std::istringstream(receiveMessage(socket).value_or("")) >> peer >> count))
       continue;
-    std::string error;
-    if (count != nPes() || peer <= 0 || peer >= count)
-      error = "PE " + std::to_string(peer) + " expects " + std::to_string(count) +
-              " PEs, but PE 0 expects " + std::to_string(nPes());
-    else if (sockets[peer])
-      error = "two processes claim to be PE " + std::to_string(peer);
+    const std::string error = checkClaim(peer, count, nPes(), [&] { return bool(sockets[peer]); });
     if (!error.empty()) {
       sendMessage(socket, error);
-      throw std::runtime_error(error);
+      throw Error(error);
     }
     sockets[peer] = std::move(socket);
     --missing;
@@ -94,26 +91,26 @@ void Bootstrap::acceptPeers() {
 }
 
 void Bootstrap::joinHub() {
-  const uint64_t start = tilewire_program_clock();
+  const uint64_t start = monotonicNanoseconds();
   sockets.push_back(connectTo(identity.job));
   while (!sockets[0]) {
     checkNotExited(identity.job, 0);
-    check(numberOf(0), tilewire_program_clock() - start);
+    check(numberOf(0), monotonicNanoseconds() - start);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     sockets[0] = connectTo(identity.job);
   }
   sendMessage(sockets[0], std::to_string(pe()) + " " + std::to_string(nPes()));
   if (const std::string error = receive(0); !error.empty())
-    throw std::runtime_error(error);
+    throw Error(error);
 }
 
 std::string Bootstrap::receive(int pe, File *file) {
-  const uint64_t start = tilewire_program_clock();
+  const uint64_t start = monotonicNanoseconds();
   while (!isReadable(sockets[pe], kCheckMilliseconds))
-    check(numberOf(pe), tilewire_program_clock() - start);
+    check(numberOf(pe), monotonicNanoseconds() - start);
   std::optional<std::string> message = receiveMessage(sockets[pe], file);
   if (!message)
-    throw hasLeft(numberOf(pe));
+    throw peerHasLeft(numberOf(pe));
   return std::move(*message);
 }
 
@@ -148,7 +145,7 @@ void Bootstrap::agree(const std::string &error) {
       sendMessage(sockets[peer], first);
   }
   if (!first.empty())
-    throw std::runtime_error(first);
+    throw Error(first);
 }
 
 File Bootstrap::broadcastFile(int root, File file) {

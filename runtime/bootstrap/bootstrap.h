@@ -4,6 +4,7 @@
 #ifndef TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
 #define TILEWIRE_RUNTIME_BOOTSTRAP_BOOTSTRAP_H
 
+#include "runtime/base/error.h"
 #include "runtime/base/file.h"
 #include "runtime/bootstrap/identity.h"
 
@@ -48,6 +49,11 @@ private:
   // PE 0 has a socket for each other PE, and the others have one for PE 0.
   std::vector<File> sockets;
 };
+
+inline Error peerHasLeft(int pe) { return Error("PE ", pe, " has left the job"); }
+
+// Why PE 0 must refuse a caller that says it is PE `pe` of `claimedPes`, or empty if it need not.
+std::string checkClaim(int pe, int claimedPes, int nPes, const std::function<bool()> &hasJoined);
 
 // While the result is open, PEs that wait for `identity` to join are told that it never will.
 File announceExit(const Identity &identity);

@@ -1,6 +1,7 @@
 // A star of TCP connections round PE 0, for a job whose launcher offers no meeting place.
 
-#include "abi/kernel_abi.h"
+#include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 #include "runtime/bootstrap/rendezvous.h"
 #include "runtime/bootstrap/socket.h"
 
@@ -12,7 +13,7 @@ namespace tilewire {
 namespace {
 
 // A caller that has not named the job by then is dropped, so that it holds up no PE.
-constexpr uint64_t kGreetingTime = 5'000'000'000;
+constexpr uint64_t kHandshakeTimeout = 5 * kSecond;
 
 class Hub final : public Rendezvous {
 public:
@@ -47,14 +48,12 @@ public:
 
 private:
   [[nodiscard]] TcpStream::Wait waitFor(int pe) const {
-    return [=, this, start = tilewire_program_clock()] {
-      check(pe, tilewire_program_clock() - start);
-    };
+    return [=, this, start = monotonicNanoseconds()] { check(pe, monotonicNanoseconds() - start); };
   }
 
   static void require(bool isOpen, int pe) {
     if (!isOpen)
-      throw std::runtime_error("PE " + std::to_string(pe) + " has left the job");
+      throw peerHasLeft(pe);
   }
 
   void send(int pe, const std::string &text) const {
@@ -71,7 +70,7 @@ private:
     streams.push_back(TcpStream::connect(identity.address, waitFor(0)));
     send(0, std::to_string(identity.pe) + " " + std::to_string(identity.nPes) + " " + identity.job);
     if (const std::string error = receive(0); !error.empty())
-      throw std::runtime_error(error);
+      throw Error(error);
   }
 
   void acceptPeers() {
@@ -79,14 +78,14 @@ private:
     std::string error;
     try {
       const File listener = listenOn(identity.address);
-      const uint64_t start = tilewire_program_clock();
+      const uint64_t start = monotonicNanoseconds();
       for (int missing = 1; missing < identity.nPes;) {
         if (streams[missing].file())
           ++missing;
         else if (isReadable(listener, 20))
           admit(accept(listener));
         else
-          check(missing, tilewire_program_clock() - start);
+          check(missing, monotonicNanoseconds() - start);
       }
     } catch (const std::runtime_error &failure) {
       error = failure.what();
@@ -96,7 +95,7 @@ private:
         send(pe, error);
     }
     if (!error.empty())
-      throw std::runtime_error(error);
+      throw Error(error);
   }
 
   // A caller may have gone by now, but a lack of descriptors would last for ever.
@@ -107,45 +106,40 @@ private:
     return TcpStream(File(socket));
   }
 
-  static std::string greetingOf(const TcpStream &stream) {
-    struct Mute {};
-    const uint64_t start = tilewire_program_clock();
+  static std::string readHandshake(const TcpStream &stream) {
+    struct TimedOut {};
+    const uint64_t start = monotonicNanoseconds();
     auto wait = [&] {
-      if (tilewire_program_clock() - start > kGreetingTime)
-        throw Mute();
+      if (monotonicNanoseconds() - start > kHandshakeTimeout)
+        throw TimedOut();
     };
     try {
-      std::string greeting;
-      return stream.file() && stream.receiveFramed(greeting, wait) ? greeting : "";
-    } catch (const Mute &) {
+      std::string handshake;
+      return stream.file() && stream.receiveFramed(handshake, wait) ? handshake : "";
+    } catch (const TimedOut &) {
       return "";
     }
   }
 
   void admit(TcpStream stream) {
-    std::istringstream greeting(greetingOf(stream));
+    std::istringstream handshake(readHandshake(stream));
     int pe = 0;
     int count = 0;
     std::string job;
-    if (!(greeting >> pe >> count).ignore() || !std::getline(greeting, job, '\0'))
+    if (!(handshake >> pe >> count).ignore() || !std::getline(handshake, job, '\0'))
       return;
     const bool isOurs = job == identity.job;
-    std::string error;
-    if (!isOurs)
-      error = "another job is meeting at " + identity.address.host + " port " +
-              std::to_string(identity.address.port);
-    else if (count != identity.nPes || pe <= 0 || pe >= count)
-      error = "PE " + std::to_string(pe) + " expects " + std::to_string(count) +
-              " PEs, but PE 0 expects " + std::to_string(identity.nPes);
-    else if (streams[pe].file())
-      error = "two processes claim to be PE " + std::to_string(pe);
+    const std::string error =
+        isOurs ? checkClaim(pe, count, identity.nPes, [&] { return bool(streams[pe].file()); })
+               : concat("another job is meeting at ", identity.address.host, " port ",
+                        identity.address.port);
     if (error.empty()) {
       streams[pe] = std::move(stream);
       return;
     }
     static_cast<void>(stream.send(framed(error), waitFor(pe)));
     if (isOurs)
-      throw std::runtime_error(error);
+      throw Error(error);
   }
 
   Identity identity;

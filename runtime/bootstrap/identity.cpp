@@ -1,5 +1,6 @@
 #include "runtime/bootstrap/identity.h"
 
+#include "runtime/base/error.h"
 #include "runtime/base/file.h"
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
-#include <stdexcept>
 #include <sys/random.h>
 
 namespace tilewire {
@@ -53,7 +53,7 @@ int integerVariable(const char *name, int fallback) {
   const char *end = text + std::strlen(text);
   const auto [stop, error] = std::from_chars(text, end, value);
   if (error != std::errc() || stop != end)
-    throw std::invalid_argument(std::string(name) + " must be an integer, not '" + text + "'");
+    throw Error(Error::Invalid, name, " must be an integer, not '", text, "'");
   return value;
 }
 
@@ -70,17 +70,17 @@ bool spansMachines(const Launcher &launcher) {
          integerVariable(launcher.machines, 1) != 1;
 }
 
-void chooseMeeting(const Launcher &launcher, Identity &identity) {
+void chooseRendezvous(const Launcher &launcher, Identity &identity) {
   if (&launcher != kLaunchers.data() && variable("PMIX_NAMESPACE") != nullptr) {
-    identity.meeting = Meeting::Pmix;
+    identity.rendezvous = RendezvousKind::Pmix;
     return;
   }
   if (variable("MASTER_ADDR") == nullptr || variable("MASTER_PORT") == nullptr)
-    throw std::runtime_error("this job spans machines, and its PEs have nowhere to meet. Start it "
-                             "with `srun --mpi=pmix`, or set MASTER_ADDR and MASTER_PORT.");
+    throw Error("this job spans machines, and its PEs have nowhere to meet. Start it "
+                "with `srun --mpi=pmix`, or set MASTER_ADDR and MASTER_PORT.");
   const char *served = variable("TORCHELASTIC_USE_AGENT_STORE");
   const bool hasStore = served != nullptr && std::string_view(served) == "True";
-  identity.meeting = hasStore ? Meeting::TorchStore : Meeting::Hub;
+  identity.rendezvous = hasStore ? RendezvousKind::TorchStore : RendezvousKind::Hub;
   // With no store there yet, the port itself is left for torch.distributed to start one.
   identity.address = {variable("MASTER_ADDR"),
                       integerVariable("MASTER_PORT", 0) + (hasStore ? 0 : 1)};
@@ -89,26 +89,26 @@ void chooseMeeting(const Launcher &launcher, Identity &identity) {
 Identity identityFrom(const Launcher &launcher) {
   Identity identity{"", integerVariable(launcher.pe, 0), integerVariable(launcher.nPes, 1)};
   if (spansMachines(launcher))
-    chooseMeeting(launcher, identity);
+    chooseRendezvous(launcher, identity);
   if (identity.nPes > 1 && variable(launcher.job[0]) == nullptr)
-    throw std::runtime_error(std::string(launcher.nPes) + " is set but " + launcher.job[0] +
-                             " is not, so the PEs cannot find each other");
+    throw Error(launcher.nPes, " is set but ", launcher.job[0],
+                " is not, so the PEs cannot find each other");
   for (const char *name : launcher.job) {
     if (const char *value = variable(name))
       identity.job.append(value).push_back('/');
   }
   // Each of torchrun's agents counts only its own restarts, so machines can disagree about them.
   const char *restarts = variable("TORCHELASTIC_RESTART_COUNT");
-  if (restarts != nullptr && identity.meeting == Meeting::Machine)
+  if (restarts != nullptr && identity.rendezvous == RendezvousKind::Machine)
     identity.job += restarts;
   return identity;
 }
 
 // Has the job meet at this address, unless `port` is no number.
-void meetAt(Identity &identity, std::string_view host, std::string_view port) {
+void useHub(Identity &identity, std::string_view host, std::string_view port) {
   const auto read = std::from_chars(port.data(), port.data() + port.size(), identity.address.port);
   if (read.ec == std::errc() && read.ptr == port.data() + port.size()) {
-    identity.meeting = Meeting::Hub;
+    identity.rendezvous = RendezvousKind::Hub;
     identity.address.host = host;
   }
 }
@@ -117,9 +117,8 @@ void meetAt(Identity &identity, std::string_view host, std::string_view port) {
 
 void checkInRange(const Identity &identity) {
   if (identity.pe < 0 || identity.pe >= identity.nPes)
-    throw std::invalid_argument("PE " + std::to_string(identity.pe) +
-                                " is out of range in a job of " + std::to_string(identity.nPes) +
-                                " PEs");
+    throw Error(Error::Invalid, "PE ", identity.pe, " is out of range in a job of ", identity.nPes,
+                " PEs");
 }
 
 Identity identityFromEnvironment() {
@@ -154,9 +153,9 @@ Identity identityFromJobId(const std::string &id, int pe, int nPes) {
     // On one machine the address is only a name, so it may be that of a cluster elsewhere.
     const std::string host = id.substr(kScheme.size(), colon - kScheme.size());
     if (findLauncher() != nullptr ? launcherSpansMachines() : !isLoopback(host))
-      meetAt(identity, host, text.substr(colon + 1));
+      useHub(identity, host, text.substr(colon + 1));
   } else if (const size_t at = text.rfind('@'); text.find('@') == kDigits && at > kDigits) {
-    meetAt(identity, text.substr(at + 1), text.substr(kDigits + 1, at - kDigits - 1));
+    useHub(identity, text.substr(at + 1), text.substr(kDigits + 1, at - kDigits - 1));
   }
   return identity;
 }

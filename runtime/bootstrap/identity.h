@@ -10,14 +10,14 @@
 namespace tilewire {
 
 // Where a job's PEs first meet. All but the first can join several machines.
-enum class Meeting : uint8_t { Machine, TorchStore, Pmix, Hub };
+enum class RendezvousKind : uint8_t { Machine, TorchStore, Pmix, Hub };
 
 struct Identity {
   // The same on all PEs of a job, and different from that of any other job now running.
   std::string job;
   int pe = 0;
   int nPes = 1;
-  Meeting meeting = Meeting::Machine;
+  RendezvousKind rendezvous = RendezvousKind::Machine;
   // Of the store or the hub.
   TcpAddress address = {};
 };

@@ -1,5 +1,7 @@
 #include "runtime/bootstrap/placement.h"
 
+#include "runtime/base/error.h"
+
 #include <algorithm>
 #include <fstream>
 #include <numeric>
@@ -31,14 +33,14 @@ void allowConnections(int nPes) {
 std::unique_ptr<Rendezvous> meet(const Identity &identity, const Bootstrap::Check &check) {
   checkInRange(identity);
   allowConnections(identity.nPes);
-  switch (identity.meeting) {
-  case Meeting::TorchStore:
+  switch (identity.rendezvous) {
+  case RendezvousKind::TorchStore:
     return meetAtTorchStore(identity, check);
-  case Meeting::Pmix:
+  case RendezvousKind::Pmix:
     return meetThroughPmix(identity, check);
-  case Meeting::Hub:
+  case RendezvousKind::Hub:
     return meetAtHub(identity, check);
-  case Meeting::Machine:
+  case RendezvousKind::Machine:
     break;
   }
   return nullptr;
@@ -55,14 +57,14 @@ Placement::Placement(const Identity &identity, const Bootstrap::Check &check)
     return;
   }
   const std::string machine = machineName() + " ";
-  const std::vector<std::string> cards = everyone->allGather(machine + makeUniqueId());
+  const std::vector<std::string> machines = everyone->allGather(machine + makeUniqueId());
   for (int pe = 0; pe < nPes(); ++pe) {
-    if (cards[pe].starts_with(machine)) {
+    if (machines[pe].starts_with(machine)) {
       localRanks[pe] = static_cast<int>(members.size());
       members.push_back(pe);
     }
   }
-  local.emplace(Identity{cards[members[0]], localRanks[self], static_cast<int>(members.size())},
+  local.emplace(Identity{machines[members[0]], localRanks[self], static_cast<int>(members.size())},
                 check, members);
 }
 
@@ -82,9 +84,9 @@ std::vector<std::string> Placement::gather(const std::function<std::string()> &s
   std::vector<std::string> all = everyone ? everyone->allGather(mine) : local->allGather(mine);
   for (std::string &each : all) {
     if (each.empty() || (each[0] != kDone && each[0] != kFailed))
-      throw std::runtime_error("the job's PEs do not all use the same TILEWIRE_TRANSPORT");
+      throw Error("the job's PEs do not all use the same TILEWIRE_TRANSPORT");
     if (each[0] == kFailed)
-      throw std::runtime_error(each.substr(1));
+      throw Error(each.substr(1));
     each.erase(0, 1);
   }
   return all;

@@ -1,4 +1,5 @@
-#include "abi/kernel_abi.h"
+#include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/bootstrap/rendezvous.h"
 
@@ -35,11 +36,11 @@ public:
 
   void check(pmix_status_t status, const char *action) const {
     if (status != PMIX_SUCCESS)
-      throw std::runtime_error(std::string("PMIx cannot ") + action + ": " + errorText(status));
+      throw Error("PMIx cannot ", action, ": ", errorText(status));
   }
 
   pmix_proc_t self{};
-  std::atomic<int> gatherings = 0;
+  std::atomic<int> gathers = 0;
 
 private:
   pid_t process = getpid();
@@ -51,7 +52,7 @@ public:
       : session(session), nPes(nPes), check(std::move(check)) {}
 
   std::vector<std::string> allGather(const std::string &message) override {
-    const std::string key = "tilewire." + std::to_string(session.gatherings++);
+    const std::string key = "tilewire." + std::to_string(session.gathers++);
     // PMIx does not keep an empty value.
     std::string text = framed(message);
     pmix_value_t value{};
@@ -93,9 +94,9 @@ private:
     if (const pmix_status_t status =
             session.fence(nullptr, 0, &pending->collect, 1, finish, pending))
       finish(status, pending);
-    const uint64_t start = tilewire_program_clock();
+    const uint64_t start = monotonicNanoseconds();
     while (outcome.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready)
-      check(-1, tilewire_program_clock() - start);
+      check(-1, monotonicNanoseconds() - start);
     session.check(outcome.get(), "wait for the other PEs");
   }
 

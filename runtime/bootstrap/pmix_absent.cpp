@@ -1,12 +1,12 @@
 #include "runtime/bootstrap/rendezvous.h"
 
-#include <stdexcept>
+#include "runtime/base/error.h"
 
 namespace tilewire {
 
 std::string describePmix() {
-  throw std::runtime_error("this runtime was built without PMIx's headers, which a job on several "
-                           "machines needs under mpirun or srun");
+  throw Error("this runtime was built without PMIx's headers, which a job on several "
+              "machines needs under mpirun or srun");
 }
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps it.

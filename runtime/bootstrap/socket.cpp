@@ -45,8 +45,8 @@ File ifSameUser(File socket) {
 }
 
 // A message header with room for one descriptor.
-struct Envelope {
-  explicit Envelope(std::string &text) : data{text.data(), text.size()} {
+struct MessageHeader {
+  explicit MessageHeader(std::string &text) : data{text.data(), text.size()} {
     header.msg_iov = &data;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -93,18 +93,18 @@ bool isReadable(const File &socket, int milliseconds) {
 bool sendMessage(const File &socket, const std::string &message, const File &attachment) {
   // The first byte tells an empty message from a closed socket.
   std::string text = '\n' + message;
-  Envelope envelope(text);
+  MessageHeader packet(text);
   if (attachment) {
-    cmsghdr *control = CMSG_FIRSTHDR(&envelope.header);
+    cmsghdr *control = CMSG_FIRSTHDR(&packet.header);
     control->cmsg_level = SOL_SOCKET;
     control->cmsg_type = SCM_RIGHTS;
     control->cmsg_len = CMSG_LEN(sizeof(int));
     const int descriptor = attachment.get();
     std::memcpy(CMSG_DATA(control), &descriptor, sizeof(int));
   } else {
-    envelope.header.msg_controllen = 0;
+    packet.header.msg_controllen = 0;
   }
-  const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket.get(), &envelope.header, MSG_NOSIGNAL));
+  const ssize_t sent = TEMP_FAILURE_RETRY(sendmsg(socket.get(), &packet.header, MSG_NOSIGNAL));
   if (sent < 0 && (errno == EPIPE || errno == ECONNRESET))
     return false;
   checkCall(sent, "send to a peer");
@@ -113,13 +113,13 @@ bool sendMessage(const File &socket, const std::string &message, const File &att
 
 std::optional<std::string> receiveMessage(const File &socket, File *attachment) {
   std::string text(kLongestMessage, '\0');
-  Envelope envelope(text);
+  MessageHeader packet(text);
   const ssize_t length =
-      TEMP_FAILURE_RETRY(recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC));
+      TEMP_FAILURE_RETRY(recvmsg(socket.get(), &packet.header, MSG_CMSG_CLOEXEC));
   if (length == 0 || (length < 0 && errno == ECONNRESET))
     return std::nullopt;
   checkCall(length, "receive from a peer");
-  if (const cmsghdr *control = CMSG_FIRSTHDR(&envelope.header)) {
+  if (const cmsghdr *control = CMSG_FIRSTHDR(&packet.header)) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(control), sizeof(int));
     File received(descriptor);

@@ -1,5 +1,7 @@
 #include "runtime/bootstrap/tcp.h"
 
+#include "runtime/base/error.h"
+
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -9,7 +11,6 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdexcept>
 
 namespace tilewire {
 namespace {
@@ -23,7 +24,7 @@ auto resolve(const TcpAddress &address) {
   addrinfo *list = nullptr;
   if (const int error =
           getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list))
-    throw std::runtime_error("cannot resolve '" + address.host + "': " + gai_strerror(error));
+    throw Error("cannot resolve '", address.host, "': ", gai_strerror(error));
   return std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>(list, freeaddrinfo);
 }
 
@@ -149,7 +150,7 @@ std::string unframe(std::string_view &bytes) {
     bytes.remove_prefix(sizeof(length));
   }
   if (length > bytes.size())
-    throw std::runtime_error("a message between the job's PEs is cut short");
+    throw Error("a message between the job's PEs is cut short");
   const std::string text(bytes.substr(0, length));
   bytes.remove_prefix(length);
   return text;

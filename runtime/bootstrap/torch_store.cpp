@@ -1,7 +1,8 @@
 // A client of PyTorch's TCPStore, so that a PE under torchrun needs neither PyTorch nor Python. A
 // request is a byte for its kind and then its arguments, in the machine's byte order.
 
-#include "abi/kernel_abi.h"
+#include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 #include "runtime/bootstrap/rendezvous.h"
 
 #include <algorithm>
@@ -14,7 +15,6 @@ namespace {
 
 enum class Query : char { Validate = 0, Get = 3, Add = 4, Delete = 8, Append = 9 };
 constexpr uint32_t kValidationMagic = 0x3c85f7ce;
-constexpr uint64_t kSecond = 1'000'000'000;
 // PE 0 adds this to an attempt's count of PEs, once all the others have joined it.
 constexpr int64_t kStarted = int64_t{1} << 32;
 
@@ -36,15 +36,14 @@ public:
   // job.
   std::vector<std::string> allGather(const std::string &message) override {
     const std::string key = attempt + "/" + std::to_string(gathers++);
-    start = tilewire_program_clock();
+    start = monotonicNanoseconds();
     append(key, message);
     for (int64_t count = add(key, 1); count < identity.nPes; count = add(key, 0))
       pause(key);
     std::vector<std::string> messages;
     for (std::optional<std::string> &each : read(key)) {
       if (!each)
-        throw std::runtime_error("two processes claim to be the same PE, and none to be PE " +
-                                 std::to_string(messages.size()));
+        throw Error("two processes claim to be the same PE, and none to be PE ", messages.size());
       messages.push_back(std::move(*each));
     }
     // The store lasts as long as the job and answers anyone, so no memory key is left in it.
@@ -83,28 +82,28 @@ private:
 
   void pause() {
     wait();
-    const uint64_t waited = tilewire_program_clock() - start;
+    const uint64_t waited = monotonicNanoseconds() - start;
     std::this_thread::sleep_for(
         std::chrono::nanoseconds(std::clamp(waited / 8, kSecond / 1000, kSecond / 10)));
   }
 
   // Once a second it also finds which PE has not appended to `key`, and whether it ever will.
   void pause(const std::string &key) {
-    if (const uint64_t now = tilewire_program_clock(); now - std::max(start, looked) > kSecond) {
+    if (const uint64_t now = monotonicNanoseconds(); now - std::max(start, looked) > kSecond) {
       looked = now;
       const bool hasExtraPe = add(attempt, 0) % kStarted >= identity.nPes;
       const auto messages = read(key);
       missing = std::ranges::find(messages, std::optional<std::string>()) - messages.begin();
       if (hasExtraPe && missing < identity.nPes)
-        throw std::runtime_error("a PE was restarted while the job was starting, or two processes "
-                                 "claim to be the same PE");
+        throw Error("a PE was restarted while the job was starting, or two processes "
+                    "claim to be the same PE");
     }
     pause();
   }
 
   void require(bool isOpen) const {
     if (!isOpen)
-      throw std::runtime_error("torchrun's store at " + identity.address.host + " has closed");
+      throw Error("torchrun's store at ", identity.address.host, " has closed");
   }
 
   void ask(Query query, const std::string &arguments) {
@@ -135,8 +134,7 @@ private:
     for (std::string_view rest = value; !rest.empty();) {
       const int pe = std::stoi(unframe(rest));
       if (pe >= identity.nPes)
-        throw std::runtime_error("PE " + std::to_string(pe) + " expects a larger job than PE " +
-                                 std::to_string(identity.pe) + " does");
+        throw Error("PE ", pe, " expects a larger job than PE ", identity.pe, " does");
       messages[pe] = unframe(rest);
     }
     return messages;
@@ -148,9 +146,9 @@ private:
   std::string attempt;
   int gathers = 0;
   // When the current wait began, and when it last looked for the PE that is `missing`.
-  uint64_t start = tilewire_program_clock(), looked = 0;
+  uint64_t start = monotonicNanoseconds(), looked = 0;
   int missing = 0;
-  TcpStream::Wait wait = [this] { check(missing, tilewire_program_clock() - start); };
+  TcpStream::Wait wait = [this] { check(missing, monotonicNanoseconds() - start); };
   TcpStream stream;
 };
 

@@ -25,8 +25,8 @@ thread_local const std::atomic<uint64_t> *threadLimit = nullptr;
 
 std::string timedOutAfter(uint64_t timeout, const char *source) {
   std::ostringstream text;
-  text << "it timed out after " << static_cast<double>(timeout) / Settings::kSecond << " s ("
-       << source << ")";
+  text << "it timed out after " << static_cast<double>(timeout) / kSecond << " s (" << source
+       << ")";
   return text.str();
 }
 

@@ -22,7 +22,6 @@
 namespace tilewire::run {
 namespace {
 
-constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kNever = UINT64_MAX;
 // For PEs that fail together to print why, before they are asked to stop.
 constexpr uint64_t kTimeToReport = kSecond / 4;

@@ -4,6 +4,7 @@
 #include "runtime/transport/direct_path.h"
 
 #include "device/network/mlx5.h"
+#include "runtime/base/error.h"
 #include "runtime/bootstrap/tcp.h"
 #include "runtime/memory/shared_memory.h"
 #include "runtime/transport/verbs_port.h"
@@ -19,11 +20,11 @@ using device::Mlx5;
 constexpr int kRemoteAccess =
     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 // Each try waits 4.096 microseconds times two to this power, which is about a second.
-constexpr uint8_t kAnswerTime = 18, kRetries = 7;
+constexpr uint8_t kAckTimeout = 18, kRetries = 7;
 // Twice the queue must fit in half the range of a completion's counter.
 constexpr uint32_t kDeepest = 8192;
 
-// The start of a card. The numbers of the queue pairs follow it.
+// What a peer needs to connect to this port. `create` sends it, and then the queue pairs' numbers.
 struct PortAddress {
   ibv_gid gid;
   uint32_t lid, mtu, mostFetches, firstSequence;
@@ -54,9 +55,10 @@ private:
 
 class Mlx5Path final : public DirectPath {
 public:
-  explicit Mlx5Path(const FabricWish &wish)
-      : port(choosePort(wish)), domain(ownVerbs(verbs().createDomain(port.context.get()),
-                                                verbs().destroyDomain, "make a protection domain")),
+  explicit Mlx5Path(const FabricOptions &options)
+      : port(choosePort(options)),
+        domain(ownVerbs(verbs().createDomain(port.context.get()), verbs().destroyDomain,
+                        "make a protection domain")),
         own{port.gid.gid, port.attributes.lid, port.attributes.active_mtu,
             static_cast<uint32_t>(
                 std::min(port.device.max_qp_rd_atom, port.device.max_qp_init_rd_atom)),
@@ -66,8 +68,8 @@ public:
     return port.context->device->name + (" port " + std::to_string(port.number));
   }
 
-  Region expose(std::span<char> memory, QueueSet *set) override {
-    const ibv_mr &region = enrol(memory, kRemoteAccess);
+  Region registerMemory(std::span<char> memory, QueueSet *set) override {
+    const ibv_mr &region = registerRegion(memory, kRemoteAccess);
     if (set != nullptr)
       set->network().heap_key = region.lkey;
     return {reinterpret_cast<uintptr_t>(memory.data()), region.rkey};
@@ -75,11 +77,11 @@ public:
 
   std::string create(QueueSet &set, const Pin &pin) override {
     TilewireNetwork &network = set.network();
-    network.stage_key = enrol(set.memory(), 0).lkey;
+    network.stage_key = registerRegion(set.memory(), 0).lkey;
     network.largest = std::min(port.attributes.max_msg_sz, 1U << 30);
     network.owns_atomics = 1;
     const uint32_t wanted = network.depth;
-    std::string card = bytesOfValue(own);
+    std::string endpoint = bytesOfValue(own);
     PinnedPages pages(pin);
     latest = pairs.size();
     for (TilewireQueue &queue : set.queues()) {
@@ -89,40 +91,41 @@ public:
       mlx5dv_obj objects{};
       objects.qp = {pair, &sends};
       objects.cq = {pair->send_cq, &answers};
-      checkVerbs(verbs().reveal(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ), "reveal a queue pair");
-      // rdma-core rounds the sizes up, in the same way each time.
+      checkVerbs(verbs().exportQueues(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ),
+                 "export a queue pair");
+      // rdma-core rounds the sizes up, and by the same amount for every queue.
       network.depth = sends.sq.wqe_cnt;
       network.completion_depth = answers.cqe_cnt;
       if (sends.sq.stride != Mlx5::kBlockBytes || answers.cqe_size != Mlx5::kCompletionBytes ||
           network.depth > kDeepest)
-        throw std::runtime_error("the NIC's queues have an unknown shape, or are too deep");
+        throw Error("the NIC's queues have an unknown shape, or are too deep");
       queue.blocks = pages.add(static_cast<char *>(sends.sq.buf), network.depth * sends.sq.stride);
       queue.completions =
           pages.add(static_cast<char *>(answers.buf), answers.cqe_cnt * answers.cqe_size);
       queue.record = pages.add(sends.dbrec + MLX5_SND_DBR, sizeof(uint32_t));
       queue.doorbell = pages.add(static_cast<uint64_t *>(sends.bf.reg), sizeof(uint64_t), true);
       queue.number = pair->qp_num;
-      card += bytesOfValue(pair->qp_num);
+      endpoint += bytesOfValue(pair->qp_num);
     }
-    return card;
+    return endpoint;
   }
 
   // Queue `i` to a PE is paired with that PE's queue `i` to this one.
-  void connect(int pe, const std::vector<std::string> &cards) override {
-    const size_t each = (pairs.size() - latest) / cards.size();
+  void connect(int pe, const std::vector<std::string> &endpoints) override {
+    const size_t each = (pairs.size() - latest) / endpoints.size();
     for (size_t index = 0; latest + index < pairs.size(); ++index) {
-      const std::string &card = cards[index / each];
+      const std::string &endpoint = endpoints[index / each];
       PortAddress theirs{};
       uint32_t number = 0;
-      card.copy(reinterpret_cast<char *>(&theirs), sizeof(theirs));
-      card.copy(reinterpret_cast<char *>(&number), sizeof(number),
-                sizeof(theirs) + (pe * each + index % each) * sizeof(number));
+      endpoint.copy(reinterpret_cast<char *>(&theirs), sizeof(theirs));
+      endpoint.copy(reinterpret_cast<char *>(&number), sizeof(number),
+                    sizeof(theirs) + (pe * each + index % each) * sizeof(number));
       connectPair(pairs[latest + index].get(), theirs, number);
     }
   }
 
 private:
-  const ibv_mr &enrol(std::span<char> memory, int access) {
+  const ibv_mr &registerRegion(std::span<char> memory, int access) {
     return *regions.emplace_back(ownVerbs(
         (verbs().createRegion)(domain.get(), memory.data(), memory.size(),
                                IBV_ACCESS_LOCAL_WRITE | access),
@@ -176,7 +179,7 @@ private:
                            IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
     state.sq_psn = own.firstSequence;
-    state.timeout = kAnswerTime;
+    state.timeout = kAckTimeout;
     state.retry_cnt = state.rnr_retry = kRetries;
     enter(IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                            IBV_QP_MAX_QP_RD_ATOMIC);
@@ -194,8 +197,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<DirectPath> openDirectPath(const FabricWish &wish) {
-  return std::make_unique<Mlx5Path>(wish);
+std::unique_ptr<DirectPath> openDirectPath(const FabricOptions &options) {
+  return std::make_unique<Mlx5Path>(options);
 }
 
 } // namespace tilewire

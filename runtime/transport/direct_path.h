@@ -21,18 +21,18 @@ public:
   [[nodiscard]] virtual std::string name() const = 0;
 
   // Registers a segment for the peers. The key of a heap also goes into `set`.
-  virtual Region expose(std::span<char> memory, QueueSet *set) = 0;
+  virtual Region registerMemory(std::span<char> memory, QueueSet *set) = 0;
 
   // Gives each queue of the set a queue pair, and returns what the peers must know about those.
   // `pin` is empty for the host's own set.
   virtual std::string create(QueueSet &set, const Pin &pin) = 0;
 
   // Connects the queue pairs that were last created, given what each PE's `create` returned.
-  virtual void connect(int pe, const std::vector<std::string> &cards) = 0;
+  virtual void connect(int pe, const std::vector<std::string> &endpoints) = 0;
 };
 
 // Throws, saying why, if there is no such NIC with an active port.
-std::unique_ptr<DirectPath> openDirectPath(const FabricWish &wish);
+std::unique_ptr<DirectPath> openDirectPath(const FabricOptions &options);
 
 } // namespace tilewire
 

@@ -1,11 +1,11 @@
 #include "runtime/transport/direct_path.h"
 
-#include <stdexcept>
+#include "runtime/base/error.h"
 
 namespace tilewire {
 
-std::unique_ptr<DirectPath> openDirectPath(const FabricWish &) {
-  throw std::runtime_error("this runtime was built without rdma-core's headers");
+std::unique_ptr<DirectPath> openDirectPath(const FabricOptions &) {
+  throw Error("this runtime was built without rdma-core's headers");
 }
 
 } // namespace tilewire

@@ -44,7 +44,7 @@ struct Remote {
 
 // One operation in flight. It lies in registered memory.
 struct Transfer {
-  enum class State : uint8_t { Flying, Done, Failed };
+  enum class State : uint8_t { InFlight, Done, Failed };
 
   // The provider's, and so it comes first.
   std::array<void *, 8> context;
@@ -55,7 +55,7 @@ struct Transfer {
 };
 
 // Which network to open.
-struct FabricWish {
+struct FabricOptions {
   // If so, nothing listens beyond loopback.
   bool oneMachine = true;
   // A domain or an interface, or empty.
@@ -76,11 +76,11 @@ public:
   [[nodiscard]] virtual const FabricTraits &traits() const = 0;
   [[nodiscard]] virtual std::string address() const = 0;
   // Every PE's address. No connection is made before its first use.
-  virtual void meet(std::vector<std::string> addresses) = 0;
+  virtual void setPeers(std::vector<std::string> addresses) = 0;
 
   enum class Access : uint8_t { Local, Remote };
   // The memory must outlive the fabric.
-  virtual Region expose(std::span<char> memory, Access access) = 0;
+  virtual Region registerMemory(std::span<char> memory, Access access) = 0;
 
   // A write whose source is free at once, and which reports nothing.
   virtual bool inject(Remote remote, const void *source, size_t bytes) = 0;
@@ -99,10 +99,10 @@ public:
 };
 
 // Over libfabric. Throws, saying why, if there is none or no provider will do.
-std::unique_ptr<Fabric> openFabric(const FabricWish &wish);
+std::unique_ptr<Fabric> openFabric(const FabricOptions &options);
 
 // The provider and domain that it would choose, without opening them.
-std::string describeFabric(const FabricWish &wish);
+std::string describeFabric(const FabricOptions &options);
 
 } // namespace tilewire
 

@@ -1,15 +1,15 @@
 #include "runtime/transport/fabric.h"
 
-#include <stdexcept>
+#include "runtime/base/error.h"
 
 namespace tilewire {
 
-std::string describeFabric(const FabricWish &) {
-  throw std::runtime_error("this runtime was built without libfabric's headers");
+std::string describeFabric(const FabricOptions &) {
+  throw Error("this runtime was built without libfabric's headers");
 }
 
-std::unique_ptr<Fabric> openFabric(const FabricWish &wish) {
-  describeFabric(wish);
+std::unique_ptr<Fabric> openFabric(const FabricOptions &options) {
+  describeFabric(options);
   return nullptr;
 }
 

@@ -1,5 +1,6 @@
 // A fabric over one reliable, unconnected endpoint of libfabric.
 
+#include "runtime/base/error.h"
 #include "runtime/bootstrap/identity.h"
 #include "runtime/transport/libfabric_provider.h"
 
@@ -10,7 +11,6 @@
 #include <rdma/fi_rma.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 namespace tilewire {
 namespace {
@@ -31,8 +31,8 @@ using Owned = std::unique_ptr<Object, Close>;
 
 class Endpoint final : public Fabric {
 public:
-  explicit Endpoint(const FabricWish &wish)
-      : info(chooseProvider(wish)), features(traitsOf(*info, wish)) {
+  explicit Endpoint(const FabricOptions &options)
+      : info(chooseProvider(options)), features(traitsOf(*info, options)) {
     create(fabric, "open a fabric",
            [&](auto out) { return libfabric().fabric(info->fabric_attr, out, nullptr); });
     create(domain, "open a domain",
@@ -65,12 +65,12 @@ public:
     return name.substr(0, length);
   }
 
-  void meet(std::vector<std::string> all) override {
+  void setPeers(std::vector<std::string> all) override {
     names = std::move(all);
     peers.assign(names.size(), FI_ADDR_NOTAVAIL);
   }
 
-  Region expose(std::span<char> memory, Access access) override {
+  Region registerMemory(std::span<char> memory, Access access) override {
     const int mode = info->domain_attr->mr_mode;
     if (access == Access::Local && (mode & FI_MR_LOCAL) == 0)
       return {};
@@ -147,8 +147,8 @@ public:
 private:
   void check(int result, const char *action) const {
     if (result != 0)
-      throw std::runtime_error("libfabric (" + features.name + ") cannot " + action + ": " +
-                               libfabric().strerror(-result));
+      throw Error("libfabric (", features.name, ") cannot ", action, ": ",
+                  libfabric().strerror(-result));
   }
 
   template <class Object>
@@ -190,7 +190,7 @@ private:
 
   bool start(Transfer &transfer, int pe, auto post) {
     const fi_addr_t peer = find(pe);
-    transfer.state = Transfer::State::Flying;
+    transfer.state = Transfer::State::InFlight;
     const ssize_t result = peer != FI_ADDR_NOTAVAIL ? post(peer) : -FI_EINVAL;
     if (result != 0 && result != -FI_EAGAIN)
       transfer.state = Transfer::State::Failed;
@@ -228,8 +228,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Fabric> openFabric(const FabricWish &wish) {
-  return std::make_unique<Endpoint>(wish);
+std::unique_ptr<Fabric> openFabric(const FabricOptions &options) {
+  return std::make_unique<Endpoint>(options);
 }
 
 } // namespace tilewire

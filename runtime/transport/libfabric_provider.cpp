@@ -47,10 +47,10 @@ FabricInfo hints() {
   return info;
 }
 
-FabricInfo offers(const fi_info &hints, const FabricWish &wish) {
+FabricInfo queryProviders(const fi_info &hints, const FabricOptions &options) {
   fi_info *list = nullptr;
-  libfabric().getinfo(kVersion, wish.oneMachine ? "127.0.0.1" : nullptr, nullptr,
-                      wish.oneMachine ? FI_SOURCE : 0, &hints, &list);
+  libfabric().getinfo(kVersion, options.oneMachine ? "127.0.0.1" : nullptr, nullptr,
+                      options.oneMachine ? FI_SOURCE : 0, &hints, &list);
   return FabricInfo(list);
 }
 
@@ -65,37 +65,37 @@ std::string ipOf(const fi_info &info) {
   return isIp && info.src_addr != nullptr ? numericHost(info.src_addr) : "";
 }
 
-bool suits(const fi_info &info, const FabricWish &wish) {
+bool suits(const fi_info &info, const FabricOptions &options) {
   const std::string ip = ipOf(info);
   const bool staysHere = isLoopback(ip) || std::string_view(info.fabric_attr->prov_name) == "shm";
-  if (wish.oneMachine)
+  if (options.oneMachine)
     return staysHere;
-  if (!wish.interface.empty())
-    return wish.interface == info.domain_attr->name && !ip.starts_with("fe80");
+  if (!options.interface.empty())
+    return options.interface == info.domain_attr->name && !ip.starts_with("fe80");
   return !staysHere && !ip.starts_with("fe80");
 }
 
 // libfabric lists the fastest provider first. Among its domains, an IP network is the one that is
 // known to work, and a machine's other NICs are shared out.
-const fi_info *best(const fi_info *list, const FabricWish &wish) {
+const fi_info *best(const fi_info *list, const FabricOptions &options) {
   std::vector<const fi_info *> domains;
   for (const fi_info *info = list; info != nullptr; info = info->next) {
-    if (!suits(*info, wish) ||
+    if (!suits(*info, options) ||
         (!domains.empty() &&
          std::strcmp(info->fabric_attr->prov_name, domains[0]->fabric_attr->prov_name) != 0))
       continue;
-    if (!wish.address.empty() && ipOf(*info) == wish.address)
+    if (!options.address.empty() && ipOf(*info) == options.address)
       return info;
     if (std::ranges::none_of(domains, [&](auto *seen) { return nameOf(*seen) == nameOf(*info); }))
       domains.push_back(info);
   }
   if (domains.empty())
     return nullptr;
-  return ipOf(*domains[0]).empty() ? domains[wish.localRank % domains.size()] : domains[0];
+  return ipOf(*domains[0]).empty() ? domains[options.localRank % domains.size()] : domains[0];
 }
 
-// Answers were asked for only to find a provider that has them. Left as the default, they would
-// double the messages of injected writes.
+// The hints ask for FI_DELIVERY_COMPLETE only to find a provider that has it. As the endpoint's
+// default it would have every injected write acknowledged, so each operation asks for it itself.
 FabricInfo copyOf(const fi_info &info) {
   FabricInfo copy(libfabric().dupinfo(&info));
   copy->tx_attr->op_flags = 0;
@@ -115,22 +115,22 @@ const Libfabric &libfabric() {
   return functions;
 }
 
-FabricInfo chooseProvider(const FabricWish &wish) {
+FabricInfo chooseProvider(const FabricOptions &options) {
   const FabricInfo wanted = hints();
-  const FabricInfo all = offers(*wanted, wish);
-  const fi_info *chosen = best(all.get(), wish);
+  const FabricInfo all = queryProviders(*wanted, options);
+  const fi_info *chosen = best(all.get(), options);
   if (chosen == nullptr) {
     throw std::runtime_error("libfabric has no provider with RMA and atomics " +
-                             (wish.oneMachine ? "on loopback"
-                              : wish.interface.empty()
+                             (options.oneMachine ? "on loopback"
+                              : options.interface.empty()
                                   ? "that reaches other machines"
-                                  : "on '" + wish.interface + "' (TILEWIRE_NETWORK_INTERFACE)") +
+                                  : "on '" + options.interface + "' (TILEWIRE_NETWORK_INTERFACE)") +
                              ". `fi_info` lists them, and FI_PROVIDER restricts them.");
   }
   // A provider may keep an order only if it is asked to.
   wanted->tx_attr->msg_order = wanted->rx_attr->msg_order = kOrder;
   wanted->ep_attr->max_order_waw_size = wanted->ep_attr->max_order_raw_size = kLargestPiece;
-  const FabricInfo ordered = wish.cautious ? nullptr : offers(*wanted, wish);
+  const FabricInfo ordered = options.cautious ? nullptr : queryProviders(*wanted, options);
   for (const fi_info *info = ordered.get(); info != nullptr; info = info->next) {
     if (nameOf(*info) == nameOf(*chosen) && ipOf(*info) == ipOf(*chosen))
       return copyOf(*info);
@@ -138,13 +138,13 @@ FabricInfo chooseProvider(const FabricWish &wish) {
   return copyOf(*chosen);
 }
 
-FabricTraits traitsOf(const fi_info &info, const FabricWish &wish) {
+FabricTraits traitsOf(const fi_info &info, const FabricOptions &options) {
   FabricTraits traits{.name = nameOf(info),
                       .largest = std::min(info.ep_attr->max_msg_size, kLargestPiece),
                       .injectBytes = info.tx_attr->inject_size};
   const int registration = info.domain_attr->mr_mode;
   traits.pins = (registration & FI_MR_ALLOCATED) != 0;
-  if (wish.cautious)
+  if (options.cautious)
     return traits;
   // RxM hands RMA to an ordered connection, and sends an atomic as a message behind it, which the
   // target's processor carries out. It claims less, because a later write may pass that atomic.
@@ -159,6 +159,8 @@ FabricTraits traitsOf(const fi_info &info, const FabricWish &wish) {
   return traits;
 }
 
-std::string describeFabric(const FabricWish &wish) { return nameOf(*chooseProvider(wish)); }
+std::string describeFabric(const FabricOptions &options) {
+  return nameOf(*chooseProvider(options));
+}
 
 } // namespace tilewire

@@ -26,9 +26,9 @@ struct FreeInfo {
 };
 using FabricInfo = std::unique_ptr<fi_info, FreeInfo>;
 
-FabricInfo chooseProvider(const FabricWish &wish);
+FabricInfo chooseProvider(const FabricOptions &options);
 
-FabricTraits traitsOf(const fi_info &info, const FabricWish &wish);
+FabricTraits traitsOf(const fi_info &info, const FabricOptions &options);
 
 } // namespace tilewire
 

@@ -1,6 +1,7 @@
-// Who is still in a job that the network joins. Each PE has a small board that the others can read
-// and write. It reads the next PE's at intervals, and any other's only while it is asked about that
-// PE, so a healthy job keeps one connection for each PE. The first to miss a PE tells all the rest.
+// Detects PEs that have left or failed, over the network. Each PE has a status block that the
+// others can read and write. As a heartbeat it reads the next PE's at intervals. It reads any
+// other's only while a wait asks about that PE, so a healthy job needs one connection for each PE.
+// The first PE to notice a failure writes a notice into the block of every other.
 
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_LIVENESS_H
 #define TILEWIRE_RUNTIME_TRANSPORT_LIVENESS_H
@@ -21,49 +22,49 @@ struct Notice {
   // The PE that noticed a loss, or else a status.
   int32_t detail;
 
-  [[nodiscard]] std::string describe(uint64_t patience) const;
+  [[nodiscard]] std::string describe(uint64_t peerTimeout) const;
 };
 
 // One thread uses it at a time. Times are in nanoseconds.
 class Liveness {
 public:
-  // A PE that does not answer for `patience` is lost.
-  Liveness(Fabric &fabric, int pe, int nPes, uint64_t patience);
+  // A PE that does not answer for `peerTimeout` is lost.
+  Liveness(Fabric &fabric, int pe, int nPes, uint64_t peerTimeout);
 
-  [[nodiscard]] const Region &board() const { return ownBoard; }
-  void meet(std::vector<Region> all) { boards = std::move(all); }
+  [[nodiscard]] const Region &statusBlock() const { return ownRegion; }
+  void setPeers(std::vector<Region> all) { statusBlocks = std::move(all); }
 
   void advance(uint64_t now);
   // Whether `advance` should be called again soon.
-  [[nodiscard]] bool isHeldUp() const { return heldUp; }
+  [[nodiscard]] bool isStalled() const { return stalled; }
 
-  // Both say what is known so far, and send for news.
+  // Both answer from the status that was last read, and start a new read if that is old.
   bool hasLeft(int pe, uint64_t now);
   bool isStuck(int pe, uint64_t now);
   void markStuckUntil(uint64_t time) { stuckUntil = time; }
 
-  void leave() { isLeaving = heldUp = true; }
-  // Found in a logarithmic number of steps.
+  void leave() { isLeaving = stalled = true; }
+  // Whether the exit barrier, which `leave` enters, has ended.
   [[nodiscard]] bool allHaveLeft(uint64_t now) const;
 
-  // Tells the others, unless another notice comes first.
+  // Both send a notice to the other PEs, unless one has arrived. `suspect` waits a little for that.
   void suspect(int pe, bool isBroken, uint64_t now);
   void announce(Notice notice, uint64_t now);
   // Set only once the others have been told, so that they do not blame this PE for leaving.
-  [[nodiscard]] std::optional<Notice> verdict() const { return settled; }
+  [[nodiscard]] std::optional<Notice> failureNotice() const { return settled; }
 
 private:
-  enum class Standing : uint64_t { Running, Stuck, Left };
+  enum class Status : uint64_t { Running, Stuck, Left };
 
-  struct Board {
-    Standing standing;
+  struct StatusBlock {
+    Status status;
     uint64_t notice;
-    // Each is set by the PE at that power of two behind, once it and all as far again have left.
-    std::array<uint64_t, 32> farewells;
+    // The flags of a dissemination barrier. Flag `i` is set by the PE 2^i places before this one.
+    std::array<uint64_t, 32> exitRounds;
   };
 
-  // A read of a PE's standing, or a store to its board.
-  struct Task {
+  // A read of a PE's status or, if it has a `value`, a store to its status block.
+  struct Request {
     int pe;
     size_t offset;
     std::optional<uint64_t> value;
@@ -71,29 +72,29 @@ private:
     Transfer *transfer = nullptr;
   };
 
-  struct News {
-    Standing standing = Standing::Running;
+  struct PeerStatus {
+    Status status = Status::Running;
     uint64_t heard = 0;
     bool isAsked = false;
   };
 
-  const News &ask(int pe, uint64_t now, uint64_t freshness);
-  bool finishes(Task &task, uint64_t now);
-  void sayFarewell(uint64_t now);
+  const PeerStatus &ask(int pe, uint64_t now, uint64_t freshness);
+  bool finishes(Request &request, uint64_t now);
+  void advanceExitBarrier(uint64_t now);
   void settle(uint64_t now);
 
   Fabric &fabric;
   int self, nPes;
-  uint64_t patience;
+  uint64_t peerTimeout;
   TransferPool pool;
-  std::unique_ptr<Board> own = std::make_unique<Board>();
-  Region ownBoard;
-  std::vector<Region> boards;
-  std::vector<News> news;
-  std::list<Task> tasks;
-  bool heldUp = false, isLeaving = false;
+  std::unique_ptr<StatusBlock> own = std::make_unique<StatusBlock>();
+  Region ownRegion;
+  std::vector<Region> statusBlocks;
+  std::vector<PeerStatus> peers;
+  std::list<Request> requests;
+  bool stalled = false, isLeaving = false;
   uint64_t stuckUntil = 0;
-  int farewellsSent = 0;
+  int exitRoundsSent = 0;
   std::optional<Notice> suspicion, announced, settled;
   uint64_t allLeftAt = 0, announceAt = 0, settleAt = 0;
 };

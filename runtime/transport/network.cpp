@@ -1,23 +1,22 @@
 #include "runtime/transport/network.h"
 
 #include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 
 #include <algorithm>
 
 namespace tilewire {
 namespace {
 
-constexpr uint64_t kSecond = 1'000'000'000;
-
 // A lost PE must be named before the waits for it time out.
-uint64_t patienceFor(uint64_t timeout) { return std::clamp(timeout / 2, kSecond, 60 * kSecond); }
+uint64_t peerTimeoutFor(uint64_t timeout) { return std::clamp(timeout / 2, kSecond, 60 * kSecond); }
 
-FabricWish wishFor(const NetworkSettings &settings, bool oneMachine) {
-  FabricWish wish;
-  wish.oneMachine = oneMachine;
-  wish.interface = settings.interface;
-  wish.cautious = settings.path == NetworkPath::CautiousProxy;
-  return wish;
+FabricOptions fabricOptions(const NetworkSettings &settings, bool oneMachine) {
+  FabricOptions options;
+  options.oneMachine = oneMachine;
+  options.interface = settings.interface;
+  options.cautious = settings.path == NetworkPath::CautiousProxy;
+  return options;
 }
 
 std::vector<int64_t> spread(const Placement &placement, const TilewireSegment &local,
@@ -36,17 +35,17 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
                                                const NetworkSettings &settings, uint64_t timeout) {
   if (!settings.isForced() && !placement.spansMachines())
     return nullptr;
-  FabricWish wish = wishFor(settings, !placement.spansMachines());
-  wish.address = placement.address();
-  wish.localRank = placement.localRank(placement.pe());
+  FabricOptions options = fabricOptions(settings, !placement.spansMachines());
+  options.address = placement.address();
+  options.localRank = placement.localRank(placement.pe());
   std::unique_ptr<Network> network;
   const std::vector<std::string> choices = placement.gather([&] {
     if (settings.transport == Transport::P2p)
-      throw std::runtime_error("TILEWIRE_TRANSPORT=p2p, but this job spans machines");
+      throw Error("TILEWIRE_TRANSPORT=p2p, but this job spans machines");
     try {
-      network.reset(new Network(placement, settings, patienceFor(timeout), openFabric(wish)));
+      network.reset(new Network(placement, settings, peerTimeoutFor(timeout), openFabric(options)));
     } catch (const std::runtime_error &error) {
-      throw std::runtime_error(std::string("the job needs the network transport: ") + error.what());
+      throw Error("the job needs the network transport: ", error.what());
     }
     const std::string &name = network->fabric->traits().name;
     return "provider " + name.substr(0, name.find(' ')) + ", transport " +
@@ -56,19 +55,19 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
   });
   for (int pe = 1; pe < placement.nPes(); ++pe) {
     if (choices[pe] != choices[0])
-      throw std::runtime_error("the PEs' networks differ: PE 0 has " + choices[0] + ", and PE " +
-                               std::to_string(pe) + " has " + choices[pe]);
+      throw Error("the PEs' networks differ: PE 0 has ", choices[0], ", and PE ", pe, " has ",
+                  choices[pe]);
   }
-  network->chooseDirectPath(wish);
-  network->meetPeers();
+  network->chooseDirectPath(options);
+  network->exchangeAddresses();
   return network;
 }
 
-Network::Network(Placement &placement, const NetworkSettings &settings, uint64_t patience,
+Network::Network(Placement &placement, const NetworkSettings &settings, uint64_t peerTimeout,
                  std::unique_ptr<Fabric> opened)
     : placement(placement), settings(settings), fabric(std::move(opened)),
-      liveness(*fabric, placement.pe(), placement.nPes(), patience),
-      progress(*fabric, liveness, patience) {}
+      liveness(*fabric, placement.pe(), placement.nPes(), peerTimeout),
+      progress(*fabric, liveness, peerTimeout) {}
 
 // The fabric closes while the transfers that it may still name exist.
 Network::~Network() {
@@ -83,17 +82,17 @@ std::vector<int64_t> Network::routesFor(const TilewireSegment &local) const {
 }
 
 // A job on one machine has no use for a NIC unless it asks for one.
-void Network::chooseDirectPath(const FabricWish &wish) {
+void Network::chooseDirectPath(const FabricOptions &options) {
   const bool isDemanded = settings.path == NetworkPath::Direct;
-  if (!isDemanded && (settings.path != NetworkPath::Auto || wish.oneMachine))
+  if (!isDemanded && (settings.path != NetworkPath::Auto || options.oneMachine))
     return;
   const std::vector<std::string> names = placement.gather([&] {
     try {
-      direct = openDirectPath(wish);
+      direct = openDirectPath(options);
       return direct->name();
     } catch (const std::runtime_error &error) {
       if (isDemanded)
-        throw std::runtime_error(std::string("TILEWIRE_NETWORK_PATH=direct, but ") + error.what());
+        throw Error("TILEWIRE_NETWORK_PATH=direct, but ", error.what());
       return std::string();
     }
   });
@@ -101,9 +100,9 @@ void Network::chooseDirectPath(const FabricWish &wish) {
     direct.reset();
 }
 
-void Network::meetPeers() {
-  fabric->meet(placement.gather([&] { return fabric->address(); }));
-  liveness.meet(exchange([&] { return liveness.board(); }));
+void Network::exchangeAddresses() {
+  fabric->setPeers(placement.gather([&] { return fabric->address(); }));
+  liveness.setPeers(exchange([&] { return liveness.statusBlock(); }));
 }
 
 void Network::connectGlobals(std::span<char> pages) {
@@ -122,41 +121,42 @@ TilewireNetwork *Network::connect(std::shared_ptr<HeapMemory> memory, const Pin 
   network.n_neighbours = placement.neighbours().size();
   network.first_heap = heap.base + heap.offsets[0];
   network.heap_stride = network.n_neighbours > 1 ? heap.offsets[1] - heap.offsets[0] : heap.bytes;
-  const std::vector<std::string> cards = placement.gather([&] {
+  const std::vector<std::string> endpoints = placement.gather([&] {
     if (pin)
       pin(port.set.memory(), false);
     return direct ? direct->create(port.set, pin) : "";
   });
   // The exchange that follows keeps every PE from sending before its peers are connected.
   if (direct)
-    direct->connect(placement.pe(), cards);
+    direct->connect(placement.pe(), endpoints);
   openWindow(port, TILEWIRE_WINDOW_HEAP, {heap.base, heap.bytes});
   if (!direct)
     progress.serve(port.set, port.windows, placement.pe(),
                    pin ? Proxy::Producers::AreWatched : Proxy::Producers::Call);
   if (!pin)
-    progress.invite(port.set);
+    progress.installCallbacks(port.set);
   progress.start();
   return &network;
 }
 
-std::vector<Region> Network::exchange(const std::function<Region()> &expose) {
+std::vector<Region> Network::exchange(const std::function<Region()> &registerMemory) {
   Region own;
-  const std::vector<std::string> cards = placement.gather([&] {
-    own = progress.exclusively(expose);
+  const std::vector<std::string> endpoints = placement.gather([&] {
+    own = progress.exclusively(registerMemory);
     return bytesOfValue(Region{own.base, own.key});
   });
-  std::vector<Region> regions(cards.size());
-  for (size_t pe = 0; pe < cards.size(); ++pe)
-    cards[pe].copy(reinterpret_cast<char *>(&regions[pe]), sizeof(Region));
+  std::vector<Region> regions(endpoints.size());
+  for (size_t pe = 0; pe < endpoints.size(); ++pe)
+    endpoints[pe].copy(reinterpret_cast<char *>(&regions[pe]), sizeof(Region));
   regions[placement.pe()] = own;
   return regions;
 }
 
 void Network::openWindow(Port &port, int window, std::span<char> memory) {
   const std::vector<Region> regions = exchange([&] {
-    return direct ? direct->expose(memory, window == TILEWIRE_WINDOW_HEAP ? &port.set : nullptr)
-                  : fabric->expose(memory, Fabric::Access::Remote);
+    return direct ? direct->registerMemory(memory,
+                                           window == TILEWIRE_WINDOW_HEAP ? &port.set : nullptr)
+                  : fabric->registerMemory(memory, Fabric::Access::Remote);
   });
   progress.exclusively([&] {
     for (TilewireQueue &queue : port.set.queues()) {
@@ -182,7 +182,7 @@ void Network::markStuckUntil(uint64_t time) {
 std::optional<Notice> Network::notice() {
   if (failure() == nullptr)
     return std::nullopt;
-  return progress.exclusively([&] { return liveness.verdict(); });
+  return progress.exclusively([&] { return liveness.failureNotice(); });
 }
 
 void Network::leave() {
@@ -214,9 +214,9 @@ std::vector<std::pair<std::string, std::string>> describeNetwork(const NetworkSe
       rows.emplace_back(name, std::string("missing: ") + error.what());
     }
   };
-  add("loopback", [&] { return "libfabric, " + describeFabric(wishFor(settings, true)); });
-  add("proxy", [&] { return "libfabric, " + describeFabric(wishFor(settings, false)); });
-  add("direct", [&] { return openDirectPath(wishFor(settings, false))->name(); });
+  add("loopback", [&] { return "libfabric, " + describeFabric(fabricOptions(settings, true)); });
+  add("proxy", [&] { return "libfabric, " + describeFabric(fabricOptions(settings, false)); });
+  add("direct", [&] { return openDirectPath(fabricOptions(settings, false))->name(); });
   add("pmix", describePmix);
   return rows;
 }

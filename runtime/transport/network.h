@@ -49,7 +49,7 @@ public:
   void stop() { progress.stop(); }
 
 private:
-  Network(Placement &placement, const NetworkSettings &settings, uint64_t patience,
+  Network(Placement &placement, const NetworkSettings &settings, uint64_t peerTimeout,
           std::unique_ptr<Fabric> opened);
 
   // A heap, the queues that reach the peers' copies, and where those are.
@@ -60,10 +60,10 @@ private:
   };
 
   // Each of these is collective.
-  void chooseDirectPath(const FabricWish &wish);
-  void meetPeers();
+  void chooseDirectPath(const FabricOptions &options);
+  void exchangeAddresses();
   void openWindow(Port &port, int window, std::span<char> memory);
-  std::vector<Region> exchange(const std::function<Region()> &expose);
+  std::vector<Region> exchange(const std::function<Region()> &registerMemory);
 
   Placement &placement;
   NetworkSettings settings;

@@ -10,41 +10,41 @@
 namespace tilewire {
 namespace {
 
-// While another thread polls, this one looks in so often, and is not woken by what arrives.
-constexpr uint64_t kStandBy = 500 * kMicrosecond;
-// With nothing to wake it, the thread spins this long after its last work, and then takes naps that
-// grow with its idleness.
+// While another thread polls, the progress thread sleeps this long at a time, and ignores traffic.
+constexpr uint64_t kStandbySleep = 500 * kMicrosecond;
+// Where no descriptor signals new work, as for a GPU's queues, the thread spins this long after its
+// last work. Then it polls between sleeps, which grow the longer it is idle.
 constexpr uint64_t kSpin = 200 * kMicrosecond;
-constexpr uint64_t kShortestNap = 20 * kMicrosecond, kLongestNap = 2 * kMillisecond;
+constexpr uint64_t kShortestSleep = 20 * kMicrosecond, kLongestPollSleep = 2 * kMillisecond;
 constexpr uint64_t kLongSleep = 50 * kMillisecond;
-constexpr uint64_t kPollsBeforeNaps = 20'000;
+constexpr uint64_t kPollsBeforeSleeping = 20'000;
 
 Progress &ownerOf(TilewireNetwork *network) { return *static_cast<Progress *>(network->owner); }
 
 } // namespace
 
-Progress::Progress(Fabric &fabric, Liveness &liveness, uint64_t patience)
-    : fabric(fabric), liveness(liveness), patience(patience),
-      alarm(checkCall(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an event")) {}
+Progress::Progress(Fabric &fabric, Liveness &liveness, uint64_t peerTimeout)
+    : fabric(fabric), liveness(liveness), peerTimeout(peerTimeout),
+      wakeEvent(checkCall(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an event")) {}
 
 void Progress::serve(QueueSet &set, const std::vector<Windows> &windows, int pe,
                      Proxy::Producers producers) {
   const std::scoped_lock lock(mutex);
   proxies.push_back(std::make_unique<Proxy>(fabric, set, windows, pe, producers));
   if (producers == Proxy::Producers::Call)
-    called = proxies.back().get();
+    hostProxy = proxies.back().get();
   else
     watches = true;
   wake();
 }
 
-void Progress::invite(QueueSet &set) {
+void Progress::installCallbacks(QueueSet &set) {
   TilewireNetwork &network = set.network();
   network.owner = this;
   network.ring = [](TilewireNetwork *network, TilewireQueue *queue, int awaited) {
     Progress &self = ownerOf(network);
-    if (self.called != nullptr)
-      self.exclusively([&] { self.called->ring(*queue, awaited != 0); });
+    if (self.hostProxy != nullptr)
+      self.exclusively([&] { self.hostProxy->ring(*queue, awaited != 0); });
   };
   network.poll = [](TilewireNetwork *network) { ownerOf(network).poll(); };
   network.pause = [](TilewireNetwork *network, uint64_t polls) {
@@ -81,15 +81,15 @@ void Progress::poll() {
   if (!lock || isStopped)
     return;
   step();
-  if (isReviewDue.load(std::memory_order_relaxed) || liveness.isHeldUp())
-    review();
-  wakeIfHeldUp();
+  if (isCheckDue.load(std::memory_order_relaxed) || liveness.isStalled())
+    checkPeers();
+  wakeIfStalled();
 }
 
 const char *Progress::pause(uint64_t polls) {
   thread_local Backoff backoff(Backoff::Scope::ManyWaits);
-  if (polls > kPollsBeforeNaps)
-    std::this_thread::sleep_for(std::chrono::nanoseconds(kShortestNap));
+  if (polls > kPollsBeforeSleeping)
+    std::this_thread::sleep_for(std::chrono::nanoseconds(kShortestSleep));
   else if (polls > 0)
     backoff.pause();
   poll();
@@ -100,29 +100,30 @@ void Progress::run() {
   uint64_t lastWork = 0;
   while (!isStopped) {
     std::unique_lock lock(mutex, std::defer_lock);
-    // One poll that moves megabytes outlasts a stand-by, and holds the lock meanwhile.
+    // A held lock also means that another thread is polling: one poll can outlast a standby sleep.
     if (watches) {
       lock.lock();
     } else if (wasPolled.exchange(false) || !lock.try_lock()) {
-      isReviewDue = true;
-      sleep(-1, kStandBy);
+      isCheckDue = true;
+      sleep(-1, kStandbySleep);
       continue;
     }
     const bool moved = step();
-    review();
+    checkPeers();
     const uint64_t now = monotonicNanoseconds();
     if (moved)
       lastWork = now;
     const bool hasFailed = failure() != nullptr;
     const int descriptor = moved || hasFailed ? -1 : fabric.prepareToSleep();
-    const bool isLong = sleepsLong = hasFailed || (descriptor >= 0 && !isHeldUp() && !watches);
+    const bool isLong = sleepsLong = hasFailed || (descriptor >= 0 && !isStalled() && !watches);
     lock.unlock();
     if (moved || (watches && now - lastWork < kSpin)) {
       std::this_thread::yield();
       continue;
     }
-    sleep(descriptor,
-          isLong ? kLongSleep : std::clamp((now - lastWork) / 16, kShortestNap, kLongestNap));
+    sleep(descriptor, isLong
+                          ? kLongSleep
+                          : std::clamp((now - lastWork) / 16, kShortestSleep, kLongestPollSleep));
     if (isLong)
       lastWork = monotonicNanoseconds();
   }
@@ -141,50 +142,50 @@ bool Progress::step() {
   return moved;
 }
 
-void Progress::review() {
-  isReviewDue.store(false, std::memory_order_relaxed);
+void Progress::checkPeers() {
+  isCheckDue.store(false, std::memory_order_relaxed);
   if (failure() != nullptr)
     return;
   const uint64_t now = monotonicNanoseconds();
   for (const auto &proxy : proxies) {
-    if (const std::optional<Proxy::Loss> loss = proxy->findLoss(now, patience))
+    if (const std::optional<Proxy::Loss> loss = proxy->findLoss(now, peerTimeout))
       liveness.suspect(loss->pe, loss->isBroken, now);
   }
   liveness.advance(now);
-  if (const std::optional<Notice> notice = liveness.verdict())
-    fail(notice->describe(patience));
+  if (const std::optional<Notice> notice = liveness.failureNotice())
+    fail(notice->describe(peerTimeout));
 }
 
 void Progress::fail(std::string text) {
   if (failure() != nullptr)
     return;
   reason = std::move(text);
-  verdict.store(reason.c_str(), std::memory_order_release);
+  failureText.store(reason.c_str(), std::memory_order_release);
   for (const auto &proxy : proxies)
     proxy->stop();
 }
 
-bool Progress::isHeldUp() const {
+bool Progress::isStalled() const {
   return failure() == nullptr &&
-         (liveness.isHeldUp() ||
-          std::ranges::any_of(proxies, [](const auto &proxy) { return proxy->isHeldUp(); }));
+         (liveness.isStalled() ||
+          std::ranges::any_of(proxies, [](const auto &proxy) { return proxy->isStalled(); }));
 }
 
-void Progress::wakeIfHeldUp() {
-  if (sleepsLong && isHeldUp()) {
+void Progress::wakeIfStalled() {
+  if (sleepsLong && isStalled()) {
     sleepsLong = false;
     wake();
   }
 }
 
-void Progress::wake() const { eventfd_write(alarm.get(), 1); }
+void Progress::wake() const { eventfd_write(wakeEvent.get(), 1); }
 
 void Progress::sleep(int descriptor, uint64_t nanoseconds) const {
-  std::array<pollfd, 2> sources{{{alarm.get(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
+  std::array<pollfd, 2> sources{{{wakeEvent.get(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
   const timespec limit{.tv_sec = 0, .tv_nsec = static_cast<long>(nanoseconds)};
   eventfd_t count = 0;
   if (ppoll(sources.data(), sources.size(), &limit, nullptr) > 0 && sources[0].revents != 0)
-    eventfd_read(alarm.get(), &count);
+    eventfd_read(wakeEvent.get(), &count);
 }
 
 } // namespace tilewire

@@ -1,4 +1,4 @@
-// Keeps a fabric, its proxies and the watch over the other PEs moving. A thread that posts or waits
+// Drives a fabric, its proxies and the liveness checks. A thread that posts or waits
 // does that work itself, which saves a switch of threads on each operation. A thread of this object
 // takes over when none does, and sleeps while there is nothing to do.
 
@@ -17,14 +17,15 @@ namespace tilewire {
 
 class Progress {
 public:
-  Progress(Fabric &fabric, Liveness &liveness, uint64_t patience);
+  Progress(Fabric &fabric, Liveness &liveness, uint64_t peerTimeout);
   ~Progress() { stop(); }
 
   // Has a proxy consume the set's queues.
   void serve(QueueSet &set, const std::vector<Windows> &windows, int pe,
              Proxy::Producers producers);
-  // Lets the threads that use the set take part. Its consumer may be a NIC.
-  void invite(QueueSet &set);
+  // Lets the threads that post to the set, or wait for it, drive progress. Its consumer may be a
+  // NIC.
+  void installCallbacks(QueueSet &set);
 
   // Starts the thread, unless it is running.
   void start();
@@ -34,7 +35,7 @@ public:
   // Runs `action` while nothing else uses the fabric or the liveness.
   template <class Action>
   auto exclusively(const Action &action) {
-    const Turn turn(*this);
+    const Lock lock(*this);
     return action();
   }
 
@@ -42,13 +43,14 @@ public:
   void poll();
 
   // Why the job cannot go on, or null.
-  [[nodiscard]] const char *failure() const { return verdict.load(std::memory_order_acquire); }
+  [[nodiscard]] const char *failure() const { return failureText.load(std::memory_order_acquire); }
 
 private:
-  // Wakes the thread at its end, if it has left work that no sign from the fabric would announce.
-  struct Turn {
-    explicit Turn(Progress &progress) : progress(progress), lock(progress.mutex) {}
-    ~Turn() { progress.wakeIfHeldUp(); }
+  // Holds the mutex. On release it wakes the thread if work is stalled, since the fabric's
+  // descriptor signals only completions and incoming traffic.
+  struct Lock {
+    explicit Lock(Progress &progress) : progress(progress), lock(progress.mutex) {}
+    ~Lock() { progress.wakeIfStalled(); }
 
     Progress &progress;
     std::scoped_lock<std::mutex> lock;
@@ -56,28 +58,28 @@ private:
 
   void run();
   bool step();
-  void review();
+  void checkPeers();
   void fail(std::string reason);
-  [[nodiscard]] bool isHeldUp() const;
-  void wakeIfHeldUp();
+  [[nodiscard]] bool isStalled() const;
+  void wakeIfStalled();
   void wake() const;
   void sleep(int descriptor, uint64_t nanoseconds) const;
   const char *pause(uint64_t polls);
 
   Fabric &fabric;
   Liveness &liveness;
-  uint64_t patience;
+  uint64_t peerTimeout;
 
   std::mutex mutex;
   std::vector<std::unique_ptr<Proxy>> proxies;
-  // The one whose producers are this process's threads, or null.
-  Proxy *called = nullptr;
+  // The proxy whose producers are this process's threads, or null.
+  Proxy *hostProxy = nullptr;
   bool sleepsLong = false;
   std::string reason;
 
-  std::atomic<const char *> verdict = nullptr;
-  std::atomic<bool> watches = false, wasPolled = false, isReviewDue = false, isStopped = false;
-  File alarm;
+  std::atomic<const char *> failureText = nullptr;
+  std::atomic<bool> watches = false, wasPolled = false, isCheckDue = false, isStopped = false;
+  File wakeEvent;
   std::thread thread;
 };
 

@@ -13,7 +13,7 @@ using device::Verb;
 using device::Work;
 
 constexpr size_t kMostInFlight = 512;
-// Beside a write this long, an answer costs nothing.
+// A write this long is always acknowledged, since the ack costs little beside it.
 constexpr size_t kLongWrite = 64 << 10;
 // A fabric's keys are too wide for an entry, which names a window by its index instead.
 constexpr uint32_t kHeapKey = 1, kStageKey = 2;
@@ -28,8 +28,8 @@ Proxy::Proxy(Fabric &fabric, QueueSet &set, const std::vector<Windows> &windows,
              Producers producers)
     : fabric(fabric), traits(fabric.traits()), set(set), windows(windows), producers(producers),
       pool(fabric, kMostInFlight), heapDescriptor(windows[pe][TILEWIRE_WINDOW_HEAP].descriptor),
-      setDescriptor(fabric.expose(set.memory(), Fabric::Access::Local).descriptor),
-      lanes(set.queues().size()) {
+      setDescriptor(fabric.registerMemory(set.memory(), Fabric::Access::Local).descriptor),
+      states(set.queues().size()) {
   TilewireNetwork &network = set.network();
   network.largest = traits.largest;
   network.heap_key = kHeapKey;
@@ -43,34 +43,34 @@ Proxy::Proxy(Fabric &fabric, QueueSet &set, const std::vector<Windows> &windows,
   }
 }
 
-Proxy::Lane &Proxy::laneOf(const TilewireQueue &queue) {
-  std::unique_ptr<Lane> &lane = lanes[&queue - set.queues().data()];
-  if (!lane) {
-    lane = std::make_unique<Lane>();
-    lane->queue = &queue;
+Proxy::QueueState &Proxy::stateOf(const TilewireQueue &queue) {
+  std::unique_ptr<QueueState> &state = states[&queue - set.queues().data()];
+  if (!state) {
+    state = std::make_unique<QueueState>();
+    state->queue = &queue;
   }
-  if (!std::exchange(lane->isActive, true))
-    active.push_back(lane.get());
-  return *lane;
+  if (!std::exchange(state->isActive, true))
+    active.push_back(state.get());
+  return *state;
 }
 
 void Proxy::ring(const TilewireQueue &queue, bool awaited) {
   if (isStopped)
     return;
-  Lane &lane = laneOf(queue);
+  QueueState &state = stateOf(queue);
   if (awaited)
-    lane.wanted = lane.next;
-  advance(lane);
-  lane.wasAwaited |= awaited;
+    state.wanted = state.next;
+  advance(state);
+  state.wasAwaited |= awaited;
 }
 
 void Proxy::watch() {
   const TilewireNetwork &network = set.network();
-  while (active.size() < lanes.size()) {
+  while (active.size() < states.size()) {
     const uint32_t used = __atomic_load_n(network.used + active.size(), __ATOMIC_ACQUIRE);
     if (used == 0)
       break;
-    laneOf(network.queues[used - 1]);
+    stateOf(network.queues[used - 1]);
   }
 }
 
@@ -78,87 +78,87 @@ bool Proxy::advance() {
   if (producers == Producers::AreWatched)
     watch();
   bool moved = false;
-  for (Lane *lane : active) {
+  for (QueueState *state : active) {
     if (isStopped)
-      mlx5::fail(*lane->queue);
+      mlx5::fail(*state->queue);
     else
-      moved |= advance(*lane);
+      moved |= advance(*state);
   }
   if (producers == Producers::Call) {
-    std::erase_if(active, [](Lane *lane) {
-      lane->isActive = !lane->flights.empty() || lane->isHeldUp || lane->isBroken;
-      return !lane->isActive;
+    std::erase_if(active, [](QueueState *state) {
+      state->isActive = !state->inFlight.empty() || state->isStalled || state->isBroken;
+      return !state->isActive;
     });
   }
   return moved;
 }
 
-bool Proxy::advance(Lane &lane) {
-  bool moved = retire(lane);
-  lane.isHeldUp = false;
-  while (!lane.isBroken && !lane.isHeldUp && mlx5::isPosted(*lane.queue, lane.next)) {
-    const std::optional<Work> work = mlx5::readEntry(*lane.queue, set.network().depth, lane.next);
+bool Proxy::advance(QueueState &state) {
+  bool moved = retire(state);
+  state.isStalled = false;
+  while (!state.isBroken && !state.isStalled && mlx5::isPosted(*state.queue, state.next)) {
+    const std::optional<Work> work = mlx5::readEntry(*state.queue, set.network().depth, state.next);
     if (!work || work->remoteKey >= TILEWIRE_WINDOWS)
-      lane.isBroken = true;
-    else if (mayStart(lane, *work) && start(lane, *work))
+      state.isBroken = true;
+    else if (mayStart(state, *work) && start(state, *work))
       moved = true;
     else
-      lane.isHeldUp = true;
+      state.isStalled = true;
   }
-  if (lane.confirmed < lane.wanted && !lane.isBroken && !flush(lane))
-    lane.isHeldUp = true;
+  if (state.confirmed < state.wanted && !state.isBroken && !flush(state))
+    state.isStalled = true;
   return moved;
 }
 
-bool Proxy::retire(Lane &lane) {
+bool Proxy::retire(QueueState &state) {
   uint64_t completed = 0;
   bool moved = false;
-  for (; !lane.flights.empty(); lane.flights.pop_front()) {
-    const Flight &flight = lane.flights.front();
-    if (flight.transfer->state != Transfer::State::Done) {
-      lane.isBroken |= flight.transfer->state == Transfer::State::Failed;
+  for (; !state.inFlight.empty(); state.inFlight.pop_front()) {
+    const Pending &pending = state.inFlight.front();
+    if (pending.transfer->state != Transfer::State::Done) {
+      state.isBroken |= pending.transfer->state == Transfer::State::Failed;
       break;
     }
-    if (flight.work.verb == Verb::Atomic)
-      mlx5::writeResult(flight.work, flight.transfer->result);
-    lane.fetches -= isWrite(flight.work) ? 0 : 1;
-    completed = std::max(completed, flight.confirms);
-    pool.release(flight.transfer);
-    lane.stillSince = 0;
+    if (pending.work.verb == Verb::Atomic)
+      mlx5::writeResult(pending.work, pending.transfer->result);
+    state.fetches -= isWrite(pending.work) ? 0 : 1;
+    completed = std::max(completed, pending.confirms);
+    pool.release(pending.transfer);
+    state.stillSince = 0;
     moved = true;
   }
   if (completed != 0)
-    mlx5::complete(*lane.queue, completed);
+    mlx5::complete(*state.queue, completed);
   return moved;
 }
 
 // Only atomics and fenced entries follow the earlier ones. The rest may arrive in any order.
-bool Proxy::mayStart(const Lane &lane, const Work &work) const {
+bool Proxy::mayStart(const QueueState &state, const Work &work) const {
   if (work.fenced)
-    return traits.ordered ? lane.fetches == 0 : lane.flights.empty();
-  return work.verb != Verb::Atomic || traits.ordered || lane.flights.empty();
+    return traits.ordered ? state.fetches == 0 : state.inFlight.empty();
+  return work.verb != Verb::Atomic || traits.ordered || state.inFlight.empty();
 }
 
-// On an ordered fabric a later answer vouches for this write too.
-bool Proxy::wantsAnswer(const Lane &lane, const Work &work, uint64_t end) const {
+// On an ordered fabric a later ack confirms this write too, so most short writes need none.
+bool Proxy::wantsAck(const QueueState &state, const Work &work, uint64_t end) const {
   if (!isWrite(work) || !traits.ordered || work.bytes >= kLongWrite ||
-      end - lane.confirmed >= set.network().depth / 4)
+      end - state.confirmed >= set.network().depth / 4)
     return true;
-  return producers == Producers::Call ? lane.wasAwaited : !mlx5::isPosted(*lane.queue, end);
+  return producers == Producers::Call ? state.wasAwaited : !mlx5::isPosted(*state.queue, end);
 }
 
-bool Proxy::start(Lane &lane, const Work &work) {
-  const Region &window = windows[lane.queue->pe][work.remoteKey];
-  const Remote remote{lane.queue->pe, window.base + work.remote, window.key};
-  const uint64_t end = lane.next + device::Mlx5::blocksOf(work);
-  const bool answered = wantsAnswer(lane, work, end);
-  if (answered || work.bytes > traits.injectBytes ||
+bool Proxy::start(QueueState &state, const Work &work) {
+  const Region &window = windows[state.queue->pe][work.remoteKey];
+  const Remote remote{state.queue->pe, window.base + work.remote, window.key};
+  const uint64_t end = state.next + device::Mlx5::blocksOf(work);
+  const bool isAcked = wantsAck(state, work, end);
+  if (isAcked || work.bytes > traits.injectBytes ||
       !fabric.inject(remote, work.local, work.bytes)) {
     const std::span local(static_cast<char *>(work.local), work.bytes);
     void *descriptor = work.localKey == kHeapKey ? heapDescriptor : setDescriptor;
     Transfer *launched = pool.launch([&](Transfer &transfer) {
       if (isWrite(work))
-        return fabric.write(transfer, remote, local, descriptor, answered);
+        return fabric.write(transfer, remote, local, descriptor, isAcked);
       if (work.verb == Verb::Read)
         return fabric.read(transfer, remote, local, descriptor);
       transfer.operand = work.value;
@@ -167,46 +167,48 @@ bool Proxy::start(Lane &lane, const Work &work) {
     });
     if (launched == nullptr)
       return false;
-    record(lane, {launched, work, answered ? end : 0});
+    record(state, {launched, work, isAcked ? end : 0});
   }
-  lane.next = end;
-  lane.wasAwaited &= !isWrite(work);
-  if (lane.flights.empty())
-    lane.stillSince = 0;
+  state.next = end;
+  state.wasAwaited &= !isWrite(work);
+  if (state.inFlight.empty())
+    state.stillSince = 0;
   return true;
 }
 
-// A read follows the writes before it, so its answer confirms them.
-bool Proxy::flush(Lane &lane) {
-  const Region &heap = windows[lane.queue->pe][TILEWIRE_WINDOW_HEAP];
+// A read follows the writes before it, so its result confirms them.
+bool Proxy::flush(QueueState &state) {
+  const Region &heap = windows[state.queue->pe][TILEWIRE_WINDOW_HEAP];
   Transfer *launched = pool.launch([&](Transfer &transfer) {
-    return fabric.read(transfer, {lane.queue->pe, heap.base, heap.key}, resultOf(transfer),
+    return fabric.read(transfer, {state.queue->pe, heap.base, heap.key}, resultOf(transfer),
                        transfer.descriptor);
   });
   Work read{};
   read.verb = Verb::Read;
   if (launched != nullptr)
-    record(lane, {launched, read, lane.next});
+    record(state, {launched, read, state.next});
   return launched != nullptr;
 }
 
-void Proxy::record(Lane &lane, Flight flight) {
-  lane.flights.push_back(flight);
-  lane.fetches += isWrite(flight.work) ? 0 : 1;
-  lane.confirmed = std::max(lane.confirmed, flight.confirms);
+void Proxy::record(QueueState &state, Pending pending) {
+  state.inFlight.push_back(pending);
+  state.fetches += isWrite(pending.work) ? 0 : 1;
+  state.confirmed = std::max(state.confirmed, pending.confirms);
 }
 
-bool Proxy::isHeldUp() const { return !isStopped && std::ranges::any_of(active, &Lane::isHeldUp); }
+bool Proxy::isStalled() const {
+  return !isStopped && std::ranges::any_of(active, &QueueState::isStalled);
+}
 
-std::optional<Proxy::Loss> Proxy::findLoss(uint64_t now, uint64_t patience) {
-  for (Lane *lane : active) {
-    // A lane that others have starved of transfers says nothing about its own PE.
-    if (lane->flights.empty() && (!lane->isHeldUp || pool.isEmpty()))
-      lane->stillSince = 0;
-    else if (lane->stillSince == 0)
-      lane->stillSince = now;
-    if (lane->isBroken || (lane->stillSince != 0 && now - lane->stillSince >= patience))
-      return Loss{lane->queue->pe, lane->isBroken};
+std::optional<Proxy::Loss> Proxy::findLoss(uint64_t now, uint64_t peerTimeout) {
+  for (QueueState *state : active) {
+    // A queue that is stalled because others hold all the transfers says nothing about its PE.
+    if (state->inFlight.empty() && (!state->isStalled || pool.isEmpty()))
+      state->stillSince = 0;
+    else if (state->stillSince == 0)
+      state->stillSince = now;
+    if (state->isBroken || (state->stillSince != 0 && now - state->stillSince >= peerTimeout))
+      return Loss{state->queue->pe, state->isBroken};
   }
   return std::nullopt;
 }

@@ -20,7 +20,7 @@ class Proxy {
 public:
   // How the proxy learns of new entries.
   enum class Producers : uint8_t {
-    // They call `ring`, and again when they wait. So a write needs no answer until then.
+    // They call `ring` after posting, and again when they wait. Until then a write needs no ack.
     Call,
     // They only write to memory, which `advance` reads.
     AreWatched,
@@ -35,52 +35,54 @@ public:
   // Retires what has ended and starts what can. True if anything happened.
   bool advance();
 
-  // Whether an entry is waiting to start, which no sign from the fabric may announce.
-  [[nodiscard]] bool isHeldUp() const;
+  // Whether an entry could not start. The fabric's descriptor need not signal when it can.
+  [[nodiscard]] bool isStalled() const;
 
   struct Loss {
     int pe;
     // If not, the PE has only stopped answering.
     bool isBroken;
   };
-  // A PE to which a transfer has failed, or to which nothing has moved for `patience`.
-  std::optional<Loss> findLoss(uint64_t now, uint64_t patience);
+  // A PE to which a transfer has failed, or to which nothing has moved for `peerTimeout`.
+  std::optional<Loss> findLoss(uint64_t now, uint64_t peerTimeout);
 
   // Fails every queue, and carries out nothing more.
   void stop();
 
 private:
-  struct Flight {
+  struct Pending {
     Transfer *transfer;
     device::Work work;
-    // The position after the entry if its end proves that all up to there has arrived, or else 0.
+    // If its completion proves that all entries so far have arrived, the position after them, or 0.
     uint64_t confirms;
   };
 
   // The consumer's state of one queue.
-  struct Lane {
+  struct QueueState {
     const TilewireQueue *queue = nullptr;
-    // The next entry to start, how far the flights so far will confirm, and how far they must.
+    // Positions: of the next entry to start, up to which the transfers in flight will confirm
+    // delivery, and up to which a producer is waiting for that.
     uint64_t next = 0, confirmed = 0, wanted = 0;
-    std::deque<Flight> flights;
-    // How many of the flights are reads or atomics.
+    std::deque<Pending> inFlight;
+    // How many of the transfers in flight are reads or atomics.
     size_t fetches = 0;
-    bool isActive = false, isHeldUp = false, isBroken = false;
+    bool isActive = false, isStalled = false, isBroken = false;
     // Whether the producers have waited since their last write, and so probably will again.
     bool wasAwaited = false;
-    // When the lane was first seen not to have moved, or 0.
+    // Since when the queue has made no progress, or 0.
     uint64_t stillSince = 0;
   };
 
-  Lane &laneOf(const TilewireQueue &queue);
+  QueueState &stateOf(const TilewireQueue &queue);
   void watch();
-  bool advance(Lane &lane);
-  bool retire(Lane &lane);
-  [[nodiscard]] bool mayStart(const Lane &lane, const device::Work &work) const;
-  [[nodiscard]] bool wantsAnswer(const Lane &lane, const device::Work &work, uint64_t end) const;
-  bool start(Lane &lane, const device::Work &work);
-  bool flush(Lane &lane);
-  void record(Lane &lane, Flight flight);
+  bool advance(QueueState &state);
+  bool retire(QueueState &state);
+  [[nodiscard]] bool mayStart(const QueueState &state, const device::Work &work) const;
+  [[nodiscard]] bool wantsAck(const QueueState &state, const device::Work &work,
+                              uint64_t end) const;
+  bool start(QueueState &state, const device::Work &work);
+  bool flush(QueueState &state);
+  void record(QueueState &state, Pending pending);
 
   Fabric &fabric;
   const FabricTraits &traits;
@@ -90,9 +92,9 @@ private:
   TransferPool pool;
   void *heapDescriptor, *setDescriptor;
   // By the queue's index. Null until it is used.
-  std::vector<std::unique_ptr<Lane>> lanes;
+  std::vector<std::unique_ptr<QueueState>> states;
   // Those with something in flight or held up, and all of those that are watched.
-  std::vector<Lane *> active;
+  std::vector<QueueState *> active;
   bool isStopped = false;
 };
 

@@ -17,7 +17,7 @@ constexpr TilewireStage kSmall{nullptr, nullptr, 256, 2 << 10, 0};
 constexpr TilewireStage kLarge{nullptr, nullptr, 16, 64 << 10, 0};
 
 // Hands out consecutive parts of a range. With no range it only adds up their sizes.
-struct Carver {
+struct Layout {
   template <class T>
   T *take(size_t count) {
     const uintptr_t part = start + used;
@@ -29,9 +29,9 @@ struct Carver {
   size_t used = 0;
 };
 
-TilewireStage carve(Carver &carver, TilewireStage stage) {
-  stage.turns = carver.take<TilewireTurn>(stage.count);
-  stage.buffers = carver.take<char>(size_t{stage.count} * stage.bytes);
+TilewireStage layOutStage(Layout &parts, TilewireStage stage) {
+  stage.slots = parts.take<TilewireStageSlot>(stage.count);
+  stage.buffers = parts.take<char>(size_t{stage.count} * stage.bytes);
   return stage;
 }
 
@@ -44,16 +44,16 @@ QueueSet::QueueSet(QueueShape shape, std::span<const int64_t> mapped)
   TilewireNetwork layout{};
   int64_t *offsets = nullptr;
   char *rings = nullptr;
-  auto layOut = [&](Carver carver) {
-    carver.take<TilewireNetwork>(1);
-    layout.sink = carver.take<uint64_t>(1);
-    layout.mapped = offsets = carver.take<int64_t>(mapped.size());
-    layout.used = carver.take<uint32_t>(count);
-    layout.queues = carver.take<TilewireQueue>(count);
-    layout.small = carve(carver, kSmall);
-    layout.large = carve(carver, kLarge);
-    rings = carver.take<char>(count * queueBytes);
-    return carver.used;
+  auto layOut = [&](Layout parts) {
+    parts.take<TilewireNetwork>(1);
+    layout.sink = parts.take<uint64_t>(1);
+    layout.mapped = offsets = parts.take<int64_t>(mapped.size());
+    layout.used = parts.take<uint32_t>(count);
+    layout.queues = parts.take<TilewireQueue>(count);
+    layout.small = layOutStage(parts, kSmall);
+    layout.large = layOutStage(parts, kLarge);
+    rings = parts.take<char>(count * queueBytes);
+    return parts.used;
   };
   bytes = roundUp(layOut({}), sysconf(_SC_PAGESIZE));
   void *start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,

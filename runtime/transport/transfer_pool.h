@@ -10,9 +10,9 @@ namespace tilewire {
 class TransferPool {
 public:
   TransferPool(Fabric &fabric, size_t count) : transfers(count) {
-    const Region region =
-        fabric.expose({reinterpret_cast<char *>(transfers.data()), count * sizeof(Transfer)},
-                      Fabric::Access::Local);
+    const Region region = fabric.registerMemory(
+        {reinterpret_cast<char *>(transfers.data()), count * sizeof(Transfer)},
+        Fabric::Access::Local);
     for (Transfer &transfer : transfers) {
       transfer.descriptor = region.descriptor;
       spare.push_back(&transfer);

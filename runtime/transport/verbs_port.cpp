@@ -49,22 +49,24 @@ Verbs &verbs() {
   return functions;
 }
 
-VerbsPort choosePort(const FabricWish &wish) {
+VerbsPort choosePort(const FabricOptions &options) {
   int count = 0;
   const std::unique_ptr<ibv_device *, void (*)(ibv_device **)> devices(verbs().listDevices(&count),
                                                                        verbs().freeDevices);
   std::vector<VerbsPort> ports;
   for (ibv_device *device : std::span(devices.get(), devices ? count : 0)) {
-    if (!verbs().isMlx5(device) || (!wish.interface.empty() && wish.interface != device->name))
+    if (!verbs().isMlx5(device) ||
+        (!options.interface.empty() && options.interface != device->name))
       continue;
     if (std::optional<VerbsPort> port = openPort(device))
       ports.push_back(std::move(*port));
   }
   if (ports.empty())
-    throw std::runtime_error("there is no mlx5 NIC " +
-                             (wish.interface.empty() ? "" : "named '" + wish.interface + "' ") +
-                             "with atomics and an active port");
-  return std::move(ports[wish.localRank % ports.size()]);
+    throw std::runtime_error(
+        "there is no mlx5 NIC " +
+        (options.interface.empty() ? "" : "named '" + options.interface + "' ") +
+        "with atomics and an active port");
+  return std::move(ports[options.localRank % ports.size()]);
 }
 
 } // namespace tilewire

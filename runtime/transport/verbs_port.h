@@ -31,7 +31,7 @@ struct Verbs {
   decltype(&ibv_destroy_qp) destroyPair = TILEWIRE_FIND(core, ibv_destroy_qp);
   decltype(&mlx5dv_is_supported) isMlx5 = TILEWIRE_FIND(mlx5, mlx5dv_is_supported);
   decltype(&mlx5dv_create_qp) createPair = TILEWIRE_FIND(mlx5, mlx5dv_create_qp);
-  decltype(&mlx5dv_init_obj) reveal = TILEWIRE_FIND(mlx5, mlx5dv_init_obj);
+  decltype(&mlx5dv_init_obj) exportQueues = TILEWIRE_FIND(mlx5, mlx5dv_init_obj);
 };
 
 // A test puts a NIC of its own here.
@@ -61,7 +61,7 @@ struct VerbsPort {
   ibv_gid_entry gid;
 };
 
-VerbsPort choosePort(const FabricWish &wish);
+VerbsPort choosePort(const FabricOptions &options);
 
 } // namespace tilewire
 

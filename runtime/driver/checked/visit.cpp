@@ -39,7 +39,6 @@ void wakeHolder(std::atomic<int> &turn) {
 // Returns by `deadline`, or once the turn may have come to `pe`.
 void sleepUntilTurn(std::atomic<int> &turn, int pe, uint64_t deadline) {
   constexpr int kSpins = 100;
-  constexpr uint64_t kSecond = 1000 * kMillisecond;
   for (int spin = 0; spin < kSpins && turn != pe; ++spin)
     relaxCore();
   const timespec until{static_cast<time_t>(deadline / kSecond),

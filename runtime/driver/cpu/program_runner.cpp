@@ -56,8 +56,8 @@ bool isAnyonePosting(const TilewireState *state) {
   const TilewireNetwork &network = *state->network;
   for (const TilewireStage *stage : {&network.small, &network.large}) {
     uint64_t returned = 0;
-    for (const auto &turn : std::span(stage->turns, stage->count))
-      returned += load(turn.round);
+    for (const auto &slot : std::span(stage->slots, stage->count))
+      returned += load(slot.round);
     if (returned != load(stage->next))
       return true;
   }

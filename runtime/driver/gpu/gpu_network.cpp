@@ -79,7 +79,7 @@ std::shared_ptr<void> copyToGpu(const std::shared_ptr<Gpu> &gpu, TilewireNetwork
   block.mapped = move(block.mapped, nPes);
   block.neighbours = move(block.neighbours, block.n_neighbours);
   for (TilewireStage *stage : {&block.small, &block.large})
-    stage->turns = move(stage->turns, stage->count);
+    stage->slots = move(stage->slots, stage->count);
   void *start = move(&block, 1);
   return {std::make_shared<decltype(parts)>(std::move(parts)), start};
 }
@@ -148,7 +148,7 @@ void GpuNetwork::releaseClaims() const {
          [](TilewireQueue &queue) { queue.reserved = queue.published; });
     for (TilewireStage *stage : {&block.small, &block.large}) {
       stage->next = 0;
-      edit(*gpu, stage->turns, stage->count, [](TilewireTurn &turn) { turn.round = 0; });
+      edit(*gpu, stage->slots, stage->count, [](TilewireStageSlot &slot) { slot.round = 0; });
     }
   });
 }

@@ -22,7 +22,7 @@ protected:
   static void onEachPe(auto body) {
     Settings settings;
     settings.heapBytes = 1 << 20;
-    settings.timeout = 60 * Settings::kSecond;
+    settings.timeout = 60 * kSecond;
     settings.network = {Transport::Network, NetworkPath::Direct, "", 2, 16};
     const std::string job = makeUniqueId();
     std::vector<std::jthread> threads;

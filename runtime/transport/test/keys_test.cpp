@@ -14,19 +14,19 @@ TEST(Keys, AreRandomAndGuardTheMemory) {
   const std::unique_ptr<Fabric> sender = openFabric({});
   const std::unique_ptr<Fabric> owner = openFabric({});
   TransferPool pool(*sender, 2);
-  void *descriptor = sender->expose(bytesOf(value), Fabric::Access::Local).descriptor;
-  sender->meet({sender->address(), owner->address()});
-  owner->meet({sender->address(), owner->address()});
+  void *descriptor = sender->registerMemory(bytesOf(value), Fabric::Access::Local).descriptor;
+  sender->setPeers({sender->address(), owner->address()});
+  owner->setPeers({sender->address(), owner->address()});
 
-  const Region region = owner->expose(bytesOf(word), Fabric::Access::Remote);
+  const Region region = owner->registerMemory(bytesOf(word), Fabric::Access::Remote);
   // Counted keys would repeat in another endpoint, and agree in their high bits.
-  const uint64_t other = sender->expose(bytesOf(value), Fabric::Access::Remote).key;
+  const uint64_t other = sender->registerMemory(bytesOf(value), Fabric::Access::Remote).key;
   EXPECT_NE(region.key >> 24, other >> 24);
 
   auto write = [&](uint64_t key) {
     ++value;
     Transfer *transfer = nullptr;
-    while (transfer == nullptr || transfer->state == Transfer::State::Flying) {
+    while (transfer == nullptr || transfer->state == Transfer::State::InFlight) {
       if (transfer == nullptr)
         transfer = pool.launch([&](Transfer &spare) {
           return sender->write(spare, {1, region.base, key}, bytesOf(value), descriptor, true);

@@ -14,7 +14,7 @@ using device::AtomicOp;
 using device::Completion;
 
 constexpr int kThreads = 8, kPeer = 1;
-constexpr uint64_t kPatience = 100'000'000;
+constexpr uint64_t kPeerTimeout = 100'000'000;
 
 struct Heap {
   struct Slot {
@@ -39,15 +39,15 @@ struct Case {
 class Queue : public testing::TestWithParam<Case> {
 protected:
   Queue() {
-    auto expose = [&](Heap &heap) {
-      return Windows{fabric.expose({reinterpret_cast<char *>(&heap), sizeof(heap)}, {})};
+    auto registerMemory = [&](Heap &heap) {
+      return Windows{fabric.registerMemory({reinterpret_cast<char *>(&heap), sizeof(heap)}, {})};
     };
-    windows = {expose(*own), expose(*peer)};
+    windows = {registerMemory(*own), registerMemory(*peer)};
     state.n_pes = 2;
     state.heap = {reinterpret_cast<char *>(own.get()), sizeof(Heap), offsets.data()};
     state.network = &set.network();
     progress.serve(set, windows, 0, GetParam().producers);
-    progress.invite(set);
+    progress.installCallbacks(set);
     progress.start();
   }
 
@@ -63,8 +63,8 @@ protected:
   UnrulyFabric fabric{GetParam().traits};
   std::vector<Windows> windows;
   QueueSet set{{.nPes = 2, .queuesPerPe = 2, .depth = 16}, offsets};
-  Liveness liveness{fabric, 0, 1, kPatience};
-  Progress progress{fabric, liveness, 600 * kPatience};
+  Liveness liveness{fabric, 0, 1, kPeerTimeout};
+  Progress progress{fabric, liveness, 600 * kPeerTimeout};
   TilewireState state{};
   HostPlatform platform{state, "test"};
 };

@@ -144,7 +144,7 @@ private:
       make(self->regions) = {{domain->context, domain, address, bytes, 0, key, key + 1}, access};
       return &self->regions.back().verbs;
     };
-    table.reveal = [](mlx5dv_obj *objects, uint64_t) {
+    table.exportQueues = [](mlx5dv_obj *objects, uint64_t) {
       auto &pair = *reinterpret_cast<Pair *>(objects->qp.in);
       objects->qp.out->dbrec = pair.record.data();
       objects->qp.out->sq = {pair.blocks.data(), pair.depth, MLX5_SEND_WQE_BB};
@@ -156,8 +156,8 @@ private:
     };
   }
 
-  static ibv_cq_ex *createRing(ibv_context *, ibv_cq_init_attr_ex *wish) {
-    EXPECT_EQ(wish->flags, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
+  static ibv_cq_ex *createRing(ibv_context *, ibv_cq_init_attr_ex *options) {
+    EXPECT_EQ(options->flags, IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
     const std::scoped_lock lock(self->mutex);
     Ring &ring = make(self->rings);
     for (mlx5_cqe64 &entry : ring.entries)
@@ -165,15 +165,15 @@ private:
     return &ring.verbs;
   }
 
-  static ibv_qp *createPair(ibv_context *context, ibv_qp_init_attr_ex *wish,
+  static ibv_qp *createPair(ibv_context *context, ibv_qp_init_attr_ex *options,
                             mlx5dv_qp_init_attr *) {
     const std::scoped_lock lock(self->mutex);
     Pair &pair = make(self->pairs);
-    pair.depth = 4 * wish->cap.max_send_wr;
+    pair.depth = 4 * options->cap.max_send_wr;
     EXPECT_LE(pair.depth * MLX5_SEND_WQE_BB, pair.blocks.size());
     pair.verbs.context = context;
-    pair.verbs.pd = wish->pd;
-    pair.verbs.send_cq = wish->send_cq;
+    pair.verbs.pd = options->pd;
+    pair.verbs.send_cq = options->send_cq;
     pair.verbs.qp_num = kFirstNumber + self->pairs.size() - 1;
     return &pair.verbs;
   }

@@ -28,10 +28,10 @@ public:
 
   [[nodiscard]] const FabricTraits &traits() const override { return features; }
   [[nodiscard]] std::string address() const override { return ""; }
-  void meet(std::vector<std::string>) override {}
+  void setPeers(std::vector<std::string>) override {}
   int prepareToSleep() override { return -1; }
 
-  Region expose(std::span<char> memory, Access) override {
+  Region registerMemory(std::span<char> memory, Access) override {
     return {reinterpret_cast<uintptr_t>(memory.data()), 0, &regions.emplace_back(memory)};
   }
 
@@ -111,7 +111,7 @@ private:
   }
 
   bool start(Transfer &transfer, bool fetches, auto apply) {
-    transfer.state = Transfer::State::Flying;
+    transfer.state = Transfer::State::InFlight;
     return accept(fetches, [apply, &transfer] {
       apply();
       transfer.state = Transfer::State::Done;

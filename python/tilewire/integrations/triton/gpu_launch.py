@@ -7,7 +7,6 @@ of its methods are wrapped. A kernel that does not call the library keeps its ow
 import contextlib
 import contextvars
 import functools
-import re
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
