@@ -77,6 +77,23 @@ def back_to_back():
     assert_same(total.cpu().numpy(), 200 * ring.case.after[2][tilewire.my_pe()] + 200 * 201)
 
 
+def on_two_streams():
+    """Neither launch may clear the semaphore that the other is using."""
+    rings, streams = (
+        [Prepared("ring"), Prepared("ring")],
+        [torch.cuda.Stream(), torch.cuda.Stream()],
+    )
+
+    def launch():
+        for _ in range(20):
+            for ring, stream in zip(rings, streams, strict=True):
+                ring.kernel(*ring.tensors, stream=stream)
+        torch.cuda.synchronize()
+
+    for ring in rings:
+        ring.check(launch)
+
+
 def mistakes():
     copies = Prepared("copies")
     copies.tensors[1] = copies.tensors[1].clone()

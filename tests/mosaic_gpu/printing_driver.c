@@ -24,6 +24,14 @@ int cuPointerGetAttribute(int *device, int attribute, uintptr_t address) {
   return *device < 0;
 }
 
+int cuStreamIsCapturing(void *stream, int *status) {
+  *status = getenv("FAKE_CAPTURE") != NULL;
+  return 0;
+}
+
+int cuModuleLoadData(const void **module, const void *image) { return (*module = image) == NULL; }
+int cuModuleUnload(void) { return puts("unload") < 0; }
+
 int cuTensorMapEncodeTiled(void *map, int type, unsigned rank, void *address, const long *sizes,
                            const long *strides, const unsigned *box, const unsigned *steps,
                            int interleave, int swizzle) {

@@ -173,9 +173,9 @@ def launch(saved):
         [CLANG, HERE / "printed_launch.c", *runtime, "-ltilewire", "-o", program], check=True
     )
 
-    def run(capability=90, address=4096, element="f16", rows=64):
-        command = [program, saved, str(address), element, str(rows)]
-        variables = {"LD_LIBRARY_PATH": str(folder), "FAKE_CAPABILITY": str(capability)}
+    def run(capability=90, address=4096, element="f16", rows=64, kernel=saved, **variables):
+        command = [program, kernel, str(address), element, str(rows)]
+        variables |= {"LD_LIBRARY_PATH": str(folder), "FAKE_CAPABILITY": str(capability)}
         return subprocess.run(command, env=variables, capture_output=True, text=True).stdout
 
     return run
@@ -185,7 +185,20 @@ def test_a_launch(launch):
     assert launch().splitlines() == [
         "map of 0x1000: 64 x 64, rows 128 bytes apart, box 64 x 16, swizzle 3",
         "launch of 3 x 2 blocks of 128 threads, with 2064 bytes, on stream 0x7",
+        "unload",
     ]
+
+
+def test_a_launch_of_a_kernel_that_an_earlier_version_saved(launch):
+    assert launch(kernel=HERE.parent / "mosaic/stored/double.2.kernel").splitlines() == [
+        "map of 0x1000: 64 x 64, rows 128 bytes apart, box 64 x 16, swizzle 3",
+        "launch of 4 x 1 blocks of 128 threads, with 2064 bytes, on stream 0x7",
+        "unload",
+    ]
+
+
+def test_code_that_a_graph_has_captured_outlives_its_kernel(launch):
+    assert launch(FAKE_CAPTURE="1").splitlines()[-1].startswith("launch of 3 x 2 blocks")
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,7 @@ def test_a_graph_captures_even_a_first_launch(torch):
     with torch.cuda.graph(graph):
         add(x, y, added)
         triple(added, out)
+    del add, triple
     for factor in (1, 2, 3):
         x.copy_(torch.from_numpy(factor * ROWS))
         y.copy_(torch.from_numpy(factor * (ROWS + 1)))
@@ -189,7 +190,7 @@ def test_peers_as_threads(run_on_pes, count):
 
 
 def test_peers_as_processes(run_on_pes):
-    run_on_pes(2, [], ["mistakes", "cases"])
+    run_on_pes(2, [], ["mistakes", "cases", "on_two_streams"])
 
 
 def test_a_peer_that_is_not_mapped(run_on_pes):

@@ -11,6 +11,7 @@ import numpy as np
 
 import tilewire
 from tilewire import _runtime, pe_locals
+from tilewire.gpu.stream_order import StreamOrder
 from tilewire.mosaic.arrays import NARROW_BITS, element_named
 from tilewire.mosaic.signature import CallableFromJax, Signature
 
@@ -39,11 +40,15 @@ def _unpacked(described: Any, element: str, shape: list[int]) -> Any:
 
 
 def _symmetric_words(count: int) -> Any:
-    """One buffer serves all of a PE's kernels. An outgrown one is kept for graphs that use it."""
-    words = pe_locals.semaphores.get(_runtime.pe_key())
+    """One buffer serves all of a PE's kernels, so their launches follow each other on any stream.
+
+    An outgrown buffer is kept for graphs that use it.
+    """
+    words, order = pe_locals.semaphores.get(_runtime.pe_key(), (None, StreamOrder()))
     if words is None or len(words) < count:
         words = tilewire.zeros(max(2 * count, _MIN_WORDS), np.int32)
-        pe_locals.semaphores[_runtime.pe_key()] = words
+        pe_locals.semaphores[_runtime.pe_key()] = words, order
+    order.follow()
     return words[:count]
 
 

@@ -144,7 +144,7 @@ int encodeMap(EncodedMap &encoded, const TensorMap &map, void *array, const Peer
 
 SavedKernel::~SavedKernel() {
   for (const auto &[context, each] : loaded)
-    if (each.module != nullptr)
+    if (each.module != nullptr && !isInGraph)
       launchCalls().driver.unload(each.module);
 }
 
@@ -220,6 +220,8 @@ void SavedKernel::run(const Launch &launch) const {
     pointers[input] = pointers[output];
   const Peers peers = findPeers(*this, pointers);
   const Loaded code = loadOn(enterDevice(arrays), peers.gpu);
+  if (int capturing = 0; driver.isCapturing(launch.stream, &capturing) == 0 && capturing != 0)
+    isInGraph = true;
 
   std::vector<EncodedMap> maps(tensorMaps.size());
   std::array<int64_t, kGivens> givens{

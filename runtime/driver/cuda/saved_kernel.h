@@ -8,6 +8,7 @@
 #include "runtime/executable/executable.h"
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -44,6 +45,8 @@ private:
   std::vector<std::string> traps;
   std::vector<TensorMap> tensorMaps;
 
+  // A graph may be replayed after the kernel is gone, so its code then stays on the GPU.
+  mutable std::atomic<bool> isInGraph = false;
   mutable std::mutex mutex;
   // The key is the identifier of a context, which unlike its address is never used again.
   mutable std::map<unsigned long long, Loaded> loaded;
