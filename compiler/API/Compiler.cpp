@@ -13,6 +13,7 @@
 
 #include <dlfcn.h>
 #include <filesystem>
+#include <iostream>
 
 using namespace llvm;
 
@@ -39,8 +40,14 @@ Expected<Strings> answer(ArrayRef<std::string> request) {
     return single(tilewire::compile(source, name, CodeGenerator(*target, options.drop_front(6)),
                                     {options[3], options[4] == "1", options[5] == "1"}));
   }
-  if (job == "mosaic")
-    return single(mosaic::compile(source, name, options[0], {options[1], options[2]}));
+  if (job == "mosaic") {
+    std::string printed;
+    auto reply =
+        single(mosaic::compile(source, name, options[0], {options[1], options[2]}, printed));
+    if (reply)
+      reply->push_back(printed);
+    return reply;
+  }
   if (job == "architecture")
     return single(tilewire::readArchitecture(source, name));
 
@@ -90,7 +97,10 @@ std::string compile(const std::string &source, const std::string &name, const Ta
 std::string compileMosaic(const std::string &source, const std::string &name,
                           const std::string &target, const std::string &ptxas,
                           const std::string &libdevice) {
-  return ask("mosaic", source, name, {target, ptxas, libdevice})[0];
+  const Strings reply = ask("mosaic", source, name, {target, ptxas, libdevice});
+  // The worker's own output does not reach the user.
+  std::cout << reply[1] << std::flush;
+  return reply[0];
 }
 
 void registerMosaicDialect(void *registry) {

@@ -63,7 +63,7 @@ void registerPasses() {
 void registerDialect(DialectRegistry &registry) { registry.insert<MosaicGPUDialect>(); }
 
 llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef target,
-                                    const Toolkit &toolkit) {
+                                    const Toolkit &toolkit, std::string &printed) {
   if (target != "cpu" && Architecture::named(target) == nullptr)
     return llvm::createStringError("error: Mosaic GPU kernels cannot be compiled for `" + target +
                                    "`. The targets are cpu, sm_80, sm_90a and sm_100a.");
@@ -77,6 +77,10 @@ llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef ta
 
   std::string errors;
   const ScopedDiagnosticHandler handler(&context, [&](Diagnostic &diagnostic) {
+    if (diagnostic.getSeverity() == DiagnosticSeverity::Remark) {
+      printed += diagnostic.str() + "\n";
+      return;
+    }
     const std::string place = placeOf(diagnostic.getLocation());
     errors += (place.empty() ? name.str() : place) + ": error: " + diagnostic.str() + "\n";
     for (const Diagnostic &note : diagnostic.getNotes())
@@ -91,7 +95,7 @@ llvm::Expected<std::string> compile(StringRef text, StringRef name, StringRef ta
     addMosaicToGpu(passes, target.str(), toolkit);
   const OwningOpRef<ModuleOp> module = parseSourceFile<ModuleOp>(sources, &context);
   if (!module || failed(passes.run(*module)))
-    return llvm::createStringError(StringRef(errors).rtrim());
+    return llvm::createStringError(printed + StringRef(errors).rtrim());
   return module.get()->getAttrOfType<StringAttr>(kProgramAttr).str();
 }
 

@@ -22,9 +22,10 @@ struct Toolkit {
 };
 
 // For "cpu", a program in the form of abi/mosaic_program.h, and for a GPU in that of
-// abi/mosaic_gpu_kernel.h. Errors call the text `name`.
+// abi/mosaic_gpu_kernel.h. Errors call the text `name`. `printed` gets the lines of `print_layout`.
 llvm::Expected<std::string> compile(llvm::StringRef text, llvm::StringRef name,
-                                    llvm::StringRef target, const Toolkit &toolkit = {});
+                                    llvm::StringRef target, const Toolkit &toolkit,
+                                    std::string &printed);
 
 } // namespace tilewire::mosaic
 

@@ -85,28 +85,6 @@ Values ThreadBuilder::resizeAll(Values values, Type type) {
   return values;
 }
 
-Value ThreadBuilder::reinterpret(Value value, Type type) {
-  return value.getType() == type ? value : make<LLVM::BitcastOp>(type, value);
-}
-
-Value ThreadBuilder::times(Value a, int64_t b) {
-  return b == 1 ? a : make<LLVM::MulOp>(a, integer(a.getType(), b));
-}
-
-Value ThreadBuilder::masked(Value a, int64_t bits) {
-  return make<LLVM::AndOp>(a, integer(a.getType(), bits));
-}
-
-Value ThreadBuilder::shiftedRight(Value a, int64_t places) {
-  return places == 0 ? a : make<LLVM::LShrOp>(a, integer(a.getType(), places));
-}
-
-Value ThreadBuilder::equals(Value a, int64_t b) {
-  return make<LLVM::ICmpOp>(LLVM::ICmpPredicate::eq, a, integer(a.getType(), b));
-}
-
-Value ThreadBuilder::both(Value a, Value b) { return b ? make<LLVM::AndOp>(a, b) : a; }
-
 Value ThreadBuilder::evaluate(const IndexMap &map, Value index) {
   Value sum = integer(index.getType(), 0);
   if (map.digits.empty())
@@ -129,18 +107,6 @@ Value ThreadBuilder::weighBits(Value bits, ArrayRef<int64_t> weights, Type type)
                            weights[low]));
   }
   return sum;
-}
-
-Value ThreadBuilder::advance(Value pointer, Value bytes) {
-  return make<LLVM::GEPOp>(pointer.getType(), getI8Type(), pointer, ValueRange(bytes));
-}
-
-Value ThreadBuilder::addressOf(Value sharedPointer) {
-  return make<LLVM::PtrToIntOp>(getI32Type(), sharedPointer);
-}
-
-Value ThreadBuilder::pointerTo(Value address, unsigned space) {
-  return make<LLVM::IntToPtrOp>(LLVM::LLVMPointerType::get(getContext(), space), address);
 }
 
 Value ThreadBuilder::pack(ValueRange elements, Type type) {

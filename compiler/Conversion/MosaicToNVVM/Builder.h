@@ -26,25 +26,46 @@ public:
 
   mlir::Value integer(mlir::Type type, int64_t value);
   mlir::Value i32(int64_t value) { return integer(getI32Type(), value); }
+  mlir::Value real(mlir::Type type, double value) {
+    return make<mlir::LLVM::ConstantOp>(getFloatAttr(type, value));
+  }
   // With the operand's sign, and also from `index`.
   mlir::Value resize(mlir::Value value, mlir::Type type);
   Values resizeAll(Values values, mlir::Type type);
-  mlir::Value reinterpret(mlir::Value value, mlir::Type type);
+  mlir::Value reinterpret(mlir::Value value, mlir::Type type) {
+    return value.getType() == type ? value : make<mlir::LLVM::BitcastOp>(type, value);
+  }
   mlir::Value add(mlir::Value a, mlir::Value b) { return make<mlir::LLVM::AddOp>(a, b); }
   mlir::Value add(mlir::Value a, int64_t b) { return b == 0 ? a : add(a, integer(a.getType(), b)); }
-  mlir::Value times(mlir::Value a, int64_t b);
-  mlir::Value masked(mlir::Value a, int64_t bits);
-  mlir::Value shiftedRight(mlir::Value a, int64_t places);
-  mlir::Value equals(mlir::Value a, int64_t b);
+  mlir::Value times(mlir::Value a, int64_t b) {
+    return b == 1 ? a : make<mlir::LLVM::MulOp>(a, integer(a.getType(), b));
+  }
+  mlir::Value masked(mlir::Value a, int64_t bits) {
+    return make<mlir::LLVM::AndOp>(a, integer(a.getType(), bits));
+  }
+  mlir::Value shiftedRight(mlir::Value a, int64_t places) {
+    return places == 0 ? a : make<mlir::LLVM::LShrOp>(a, integer(a.getType(), places));
+  }
+  mlir::Value equals(mlir::Value a, int64_t b) {
+    return make<mlir::LLVM::ICmpOp>(mlir::LLVM::ICmpPredicate::eq, a, integer(a.getType(), b));
+  }
   // The second may be null.
-  mlir::Value both(mlir::Value a, mlir::Value b);
+  mlir::Value both(mlir::Value a, mlir::Value b) { return b ? make<mlir::LLVM::AndOp>(a, b) : a; }
   mlir::Value evaluate(const IndexMap &map, mlir::Value index);
   // The sum of the weights whose bits are set.
   mlir::Value weighBits(mlir::Value bits, llvm::ArrayRef<int64_t> weights, mlir::Type type);
 
-  mlir::Value advance(mlir::Value pointer, mlir::Value bytes);
-  mlir::Value addressOf(mlir::Value sharedPointer);
-  mlir::Value pointerTo(mlir::Value address, unsigned space);
+  mlir::Value advance(mlir::Value pointer, mlir::Value bytes) {
+    return make<mlir::LLVM::GEPOp>(pointer.getType(), getI8Type(), pointer,
+                                   mlir::ValueRange(bytes));
+  }
+  mlir::Value addressOf(mlir::Value sharedPointer) {
+    return make<mlir::LLVM::PtrToIntOp>(getI32Type(), sharedPointer);
+  }
+  mlir::Value pointerTo(mlir::Value address, unsigned space) {
+    return make<mlir::LLVM::IntToPtrOp>(mlir::LLVM::LLVMPointerType::get(getContext(), space),
+                                        address);
+  }
 
   // Puts equal scalars side by side in one value of `type`, and takes them out again.
   mlir::Value pack(mlir::ValueRange elements, mlir::Type type);

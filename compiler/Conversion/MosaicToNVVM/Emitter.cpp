@@ -116,10 +116,7 @@ void Emitter::syncWarpgroup() {
 }
 
 Reference Emitter::scratch(int64_t elements, Type element) {
-  View view;
-  view.bufferAlignment = 16;
-  view.elementBytes = storageBits(element) / 8;
-  view.axes = {{{elements, 1}}};
+  const View view = View::plain(elements, element, 16);
   if (const int64_t bytes = llvm::alignTo(elements * view.elementBytes, 16); bytes > scratchBytes) {
     scratchBytes = bytes;
     neediest = current;
@@ -247,8 +244,8 @@ FailureOr<InterfaceAttr> Emitter::run(ModuleOp module) {
     return failure();
   return getAttr<InterfaceAttr>(
       SymbolTable::getSymbolName(kernel.function), getStringAttr(architecture.name),
-      kernel.launch(), getFunctionType(kernel.body->getArgumentTypes(), {}), job.leastPes,
-      containsOp(kernel.function, mayPoll), getDenseI64ArrayAttr(llvm::to_vector(job.symmetric)),
+      kernel.launch(), getFunctionType(kernel.body->getArgumentTypes(), {}), leastPes,
+      containsOp(kernel.function, mayPoll), getDenseI64ArrayAttr(llvm::to_vector(symmetric)),
       getArrayAttr(traps), getArrayAttr(tensorMaps.getArrayRef()));
 }
 

@@ -36,15 +36,6 @@ struct Reference {
   mlir::Value base, start;
 };
 
-// What a launch has to check of the job.
-struct JobNeeds {
-  void needPes(int64_t count) { leastPes = std::max(leastPes, count); }
-
-  int64_t leastPes = 0;
-  // The parameters of which the kernel reaches other PEs' copies.
-  std::set<int64_t> symmetric;
-};
-
 // Builds the thread's function, and remembers what each value of the kernel has become.
 class Emitter : public ThreadBuilder {
 public:
@@ -93,7 +84,9 @@ public:
   const Architecture &architecture;
   // Within the block.
   mlir::Value thread, warp, sharedMemory;
-  JobNeeds job;
+  // What a launch has to check: the size of the job, and the parameters that must be symmetric.
+  int64_t leastPes = 0;
+  std::set<int64_t> symmetric;
   llvm::SmallVector<mlir::Attribute> traps;
 
 private:
@@ -193,6 +186,8 @@ storeOnEveryPe(Emitter &emit, VectorStoreOp op, const Reference &ref, const Tile
 
 // ".cta_group::1" or ".cta_group::2".
 llvm::StringRef tensorGroup(const Emitter &emit);
+// Integers are signed in products, `min` and `max`, unless the operation says otherwise.
+inline bool isUnsigned(mlir::Operation *op) { return op->hasAttr("tilewire.unsigned"); }
 // Checks the type that `op` sums its products in.
 mlir::LogicalResult verifySum(mlir::Operation *op);
 // Only with these does a barrier order the work on tensor memory.

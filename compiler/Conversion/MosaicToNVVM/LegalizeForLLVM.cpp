@@ -20,39 +20,35 @@ using namespace mlir;
 
 namespace tilewire::mosaic {
 
-static LogicalResult legalize(ModuleOp module) {
-  MLIRContext *context = module.getContext();
-  const LLVMTypeConverter types(context);
-  RewritePatternSet patterns(context);
-  populateSCFToControlFlowConversionPatterns(patterns);
-  cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
-  arith::populateCeilFloorDivExpandOpsPatterns(patterns);
-  arith::populateArithToLLVMConversionPatterns(types, patterns);
-  populateMathToLLVMConversionPatterns(types, patterns);
-  populateVectorToLLVMConversionPatterns(types, patterns);
-  ub::populateUBToLLVMConversionPatterns(types, patterns);
-  populateNVVMToLLVMConversionPatterns(patterns);
-  ConversionTarget target(*context);
-  target.addLegalDialect<LLVM::LLVMDialect>();
-  if (failed(applyPartialConversion(module, target, std::move(patterns))))
-    return failure();
-  SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
-  reconcileUnrealizedCasts(casts);
-  const WalkResult left = module.getBody()->walk([](Operation *op) -> WalkResult {
-    const bool isLegal =
-        isa<BuiltinDialect, LLVM::LLVMDialect, NVVM::NVVMDialect>(op->getDialect());
-    return isLegal ? success() : notLowered(op);
-  });
-  return left.wasInterrupted() ? failure() : verify(module);
-}
-
 #define GEN_PASS_DEF_LEGALIZEFORLLVM
 #include "compiler/Conversion/MosaicToNVVM/Passes.h.inc"
 
 struct LegalizeForLLVM : impl::LegalizeForLLVMBase<LegalizeForLLVM> {
   void runOnOperation() override {
-    if (failed(legalize(getOperation())))
+    ModuleOp module = getOperation();
+    const LLVMTypeConverter types(&getContext());
+    RewritePatternSet patterns(&getContext());
+    populateSCFToControlFlowConversionPatterns(patterns);
+    cf::populateControlFlowToLLVMConversionPatterns(types, patterns);
+    arith::populateCeilFloorDivExpandOpsPatterns(patterns);
+    arith::populateArithToLLVMConversionPatterns(types, patterns);
+    populateMathToLLVMConversionPatterns(types, patterns);
+    populateVectorToLLVMConversionPatterns(types, patterns);
+    ub::populateUBToLLVMConversionPatterns(types, patterns);
+    populateNVVMToLLVMConversionPatterns(patterns);
+    ConversionTarget target(getContext());
+    target.addLegalDialect<LLVM::LLVMDialect>();
+    if (failed(applyPartialConversion(module, target, std::move(patterns))))
+      return signalPassFailure();
+    SmallVector<UnrealizedConversionCastOp> casts;
+    module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+    reconcileUnrealizedCasts(casts);
+    const WalkResult left = module.getBody()->walk([](Operation *op) -> WalkResult {
+      const bool isLegal =
+          isa<BuiltinDialect, LLVM::LLVMDialect, NVVM::NVVMDialect>(op->getDialect());
+      return isLegal ? success() : notLowered(op);
+    });
+    if (left.wasInterrupted() || failed(verify(module)))
       signalPassFailure();
   }
 };

@@ -41,14 +41,15 @@ LogicalResult storeAtomically(Emitter &emit, VectorStoreOp op, const Reference &
   const Type element = getElementTypeOrSelf(op.getValueToStore());
   const bool isFloat = isa<FloatType>(element);
   // LLVM makes a loop of compare-and-swap for those that the GPU lacks.
-  constexpr std::array kKinds{add, min, max, _and, _or, _xor};
+  const std::array kinds{add, isUnsigned(op) ? umin : min, isUnsigned(op) ? umax : max, _and, _or,
+                         _xor};
   constexpr std::array kFloatKinds{fadd, fmin, fmax};
   const auto number = static_cast<size_t>(*op.getAtomicType());
   if (element.getIntOrFloatBitWidth() < (isFloat ? 16 : 8) ||
       (isFloat && number >= kFloatKinds.size()))
     return op.emitOpError() << "has no atomic `" << stringifyAtomicKind(*op.getAtomicType())
                             << "` for " << element;
-  const auto kind = isFloat ? kFloatKinds[number] : kKinds[number];
+  const auto kind = isFloat ? kFloatKinds[number] : kinds[number];
   emit.when(isOriginal(emit, tile.layout), [&] {
     Addresses addresses(emit, ref, tile.layout);
     for (const auto [index, value] : llvm::enumerate(tile.values))
@@ -106,7 +107,10 @@ LogicalResult lowerStoreToBlock(Emitter &emit, AsyncStoreSmemOp op) {
     if (!getElementTypeOrSelf(op.getValueToStore()).isInteger(32))
       return op.emitOpError("has an `atomic_type`, which the hardware has only for i32");
     instruction = "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes." +
-                  stringifyAtomicKind(*kind).lower() + (*kind < AtomicKind::And ? ".s32" : ".b32");
+                  stringifyAtomicKind(*kind).lower() +
+                  (*kind >= AtomicKind::And ? ".b32"
+                   : isUnsigned(op)         ? ".u32"
+                                            : ".s32");
   }
   if (failed(verifyAccess(emit, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();

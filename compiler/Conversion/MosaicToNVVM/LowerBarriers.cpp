@@ -36,8 +36,7 @@ LogicalResult lowerArrival(Emitter &emit, ArriveOp op) {
     fenceBeforeSync(emit);
     if (emit.isInWarpMap())
       emit.assemble("bar.warp.sync -1;", {});
-    else
-      emit.syncWarpgroup();
+    emit.syncWarpgroup();
     arrives = emit.both(arrives, emit.leader());
   }
   const int64_t count = emit.isInWarpMap() && !op.getOrdersTensorCore() ? kWarps : 1;

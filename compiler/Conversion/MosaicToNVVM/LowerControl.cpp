@@ -87,10 +87,8 @@ LogicalResult lowerInPlace(Emitter &emit, Operation *op) {
     return failure();
   if (isa<WarpMapOp>(op))
     emit.syncWarpgroup();
-  for (const Value result : op->getResults()) {
-    const Value returned = body.back().getOperand(cast<OpResult>(result).getResultNumber());
-    emit.define(result, emit.handOn(returned, result));
-  }
+  for (const OpResult result : op->getResults())
+    emit.define(result, emit.handOn(body.back().getOperand(result.getResultNumber()), result));
   return success();
 }
 

@@ -32,13 +32,9 @@ std::optional<SmallFloat> describeSmallFloat(Type type) {
       .Default(std::nullopt);
 }
 
-Value floatConstant(Emitter &emit, Type type, double value) {
-  return emit.make<LLVM::ConstantOp>(emit.getFloatAttr(type, value));
-}
-
 Value unlessEqual(Emitter &emit, Value code, int64_t special, double value, Value otherwise) {
   return emit.make<LLVM::SelectOp>(emit.equals(code, special),
-                                   floatConstant(emit, otherwise.getType(), value), otherwise);
+                                   emit.real(otherwise.getType(), value), otherwise);
 }
 
 // With the fields moved into place, only the bias is wrong. That holds for subnormals too.
@@ -48,7 +44,7 @@ Value decodeOne(Emitter &emit, const SmallFloat &format, Value carried) {
   const Value code = emit.masked(word, format.allOnes());
   Value size =
       emit.make<LLVM::FMulOp>(emit.reinterpret(emit.times(code, 1 << (23 - format.mantissa)), f32),
-                              floatConstant(emit, f32, std::ldexp(1.0, 127 - format.bias())));
+                              emit.real(f32, std::ldexp(1.0, 127 - format.bias())));
   if (format.infinity != 0)
     size = unlessEqual(emit, code, format.infinity, HUGE_VAL, size);
   for (int64_t nan = format.nan; nan != 0 && nan <= format.allOnes(); ++nan)
@@ -68,7 +64,7 @@ Value encodeOne(Emitter &emit, const SmallFloat &format, Value value, Type carri
   const int64_t mantissa = type.isF64() ? 52 : 23;
   const int64_t dropped = mantissa - format.mantissa;
   const auto compare = [&](LLVM::FCmpPredicate order, Value left, double right) {
-    return emit.make<LLVM::FCmpOp>(order, left, floatConstant(emit, type, right));
+    return emit.make<LLVM::FCmpOp>(order, left, emit.real(type, right));
   };
   const Value size = emit.make<LLVM::FAbsOp>(value);
   const Value bits = emit.reinterpret(size, word);
@@ -80,7 +76,7 @@ Value encodeOne(Emitter &emit, const SmallFloat &format, Value value, Type carri
       emit.add(rounded, (format.bias() - (type.isF64() ? 1023 : 127)) * (1 << format.mantissa));
 
   // A sum with this has the last place of a subnormal, so the adder rounds it.
-  const Value large = floatConstant(emit, type, std::ldexp(1.0, 1 - format.bias() + dropped));
+  const Value large = emit.real(type, std::ldexp(1.0, 1 - format.bias() + dropped));
   const Value subnormal = emit.make<LLVM::SubOp>(
       emit.reinterpret(emit.make<LLVM::FAddOp>(size, large), word), emit.reinterpret(large, word));
   code = format.isScale() ? emit.make<LLVM::SMaxOp>(code, emit.integer(word, 0))
@@ -110,7 +106,7 @@ Values encodePair(Emitter &emit, const SmallFloat &format, ValueRange pair) {
   for (const auto [index, value] : llvm::enumerate(pair)) {
     const Value overflows = emit.make<LLVM::FCmpOp>(
         last % 2 == 0 ? LLVM::FCmpPredicate::ogt : LLVM::FCmpPredicate::oge,
-        emit.make<LLVM::FAbsOp>(value), floatConstant(emit, value.getType(), halfway));
+        emit.make<LLVM::FAbsOp>(value), emit.real(value.getType(), halfway));
     codes = emit.make<LLVM::SelectOp>(overflows, emit.add(codes, 1 << 8 * index), codes);
   }
   return emit.unpack(codes, emit.getI8Type(), 2);

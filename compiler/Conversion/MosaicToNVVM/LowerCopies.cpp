@@ -352,10 +352,8 @@ LogicalResult lowerAsyncStore(Emitter &emit, AsyncStoreOp op) {
 LogicalResult lowerPrefetch(Emitter &emit, AsyncPrefetchOp op) {
   SmallVector<int64_t> shape(op.getSliceLengths());
   llvm::erase(shape, -1);
-  Reference nowhere{{}, emit.sharedMemory, emit.i32(0)};
-  nowhere.view.bufferAlignment = kCopyAlignment;
-  nowhere.view.setElement(getElementTypeOrSelf(op.getSource()));
-  nowhere.view.axes = IndexMap::rowMajor(shape);
+  const Reference nowhere{View::plain(shape, getElementTypeOrSelf(op.getSource()), kCopyAlignment),
+                          emit.sharedMemory, emit.i32(0)};
   if (nowhere.view.axes.size() > kMaxSharedBytes)
     return op.emitOpError("is not a copy that TMA can make: it is larger than shared memory");
   return forEachBox(

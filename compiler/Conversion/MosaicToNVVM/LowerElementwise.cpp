@@ -56,10 +56,7 @@ Value applyFunction(Emitter &emit, Operation *op, Values operands) {
   for (Value &operand : operands)
     operand = isNarrow ? emit.make<LLVM::FPExtOp>(emit.getF32Type(), operand) : operand;
   const auto scaled = [&](Value value, float factor) {
-    if (factor == 1)
-      return value;
-    return emit.make<LLVM::FMulOp>(value,
-                                   emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(factor)));
+    return factor == 1 ? value : emit.make<LLVM::FMulOp>(value, emit.real(value.getType(), factor));
   };
   const auto flags = op->getAttrOfType<arith::FastMathFlagsAttr>("fastmath");
   const std::optional<Approximation> fast = approximationOf(op);
@@ -134,9 +131,7 @@ bool sharesDivisors(Operation *op, const SmallVector<Values> &inputs) {
 // quotient (Brisebarre, Muller and Raina, 2004). That needs numbers far from both ends of the
 // range.
 Values divideByFew(Emitter &emit, const Values &dividends, const Values &divisors) {
-  const auto number = [&](float value) {
-    return emit.make<LLVM::ConstantOp>(emit.getF32FloatAttr(value));
-  };
+  const auto number = [&](float value) { return emit.real(emit.getF32Type(), value); };
   llvm::MapVector<Value, Value> reciprocals;
   for (const Value divisor : divisors)
     if (Value &reciprocal = reciprocals[divisor]; !reciprocal)

@@ -217,10 +217,8 @@ LogicalResult lowerTable(Emitter &emit, arith::ConstantOp op) {
   if (!numbers || numbers.getElementType().isTF32())
     return notLowered(op, "with this value");
   const Type element = carrier(numbers.getElementType());
-  Reference table{{}, {}, emit.integer(emit.getI64Type(), 0)};
-  table.view.bufferAlignment = 16;
-  table.view.setElement(inMemory(element));
-  table.view.axes = {{{numbers.size(), 1}}};
+  Reference table{
+      View::plain(numbers.size(), inMemory(element), 16), {}, emit.integer(emit.getI64Type(), 0)};
   std::string bytes;
   const auto append = [&](const APInt &bits) {
     for (int64_t byte = 0; byte < table.view.elementBytes; ++byte)

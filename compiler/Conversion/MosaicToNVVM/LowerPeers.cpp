@@ -29,7 +29,7 @@ LogicalResult lowerPeerCall(Emitter &emit, Operation *op) {
   const StringRef callee = calleeOf(op);
   Value result;
   if ((callee == "nvshmem_my_pe" || callee == "nvshmem_n_pes") && hasType(op, {}, number)) {
-    emit.job.needPes(1);
+    emit.leastPes = std::max<int64_t>(emit.leastPes, 1);
     result = emit.given(callee == "nvshmem_my_pe" ? Given::Pe : Given::Pes);
   } else if (callee == kPeerPointerCall && hasType(op, {pointer, number}, pointer)) {
     if (failed(requireSymmetric(emit, op, op->getOperand(0))) ||
@@ -226,14 +226,14 @@ LogicalResult requireSymmetric(Emitter &emit, Operation *op, Value pointer) {
     return op->emitOpError("reaches other PEs, and so needs a place in a parameter of the kernel");
   if (origin.isOnPeer || (origin.isMulticast && !isMultimem(op)))
     return op->emitOpError("reaches other PEs, and so needs a place in this PE's own memory");
-  emit.job.symmetric.insert(origin.parameters.begin(), origin.parameters.end());
-  emit.job.needPes(1);
+  emit.symmetric.insert(origin.parameters.begin(), origin.parameters.end());
+  emit.leastPes = std::max<int64_t>(emit.leastPes, 1);
   return success();
 }
 
 LogicalResult verifyPe(Emitter &emit, Operation *op, Value pe, Value predicate) {
   if (op->getBlock() == emit.kernel.body && !predicate)
-    emit.job.needPes(getConstantIntValue(pe).value_or(0) + 1);
+    emit.leastPes = std::max<int64_t>(emit.leastPes, getConstantIntValue(pe).value_or(0) + 1);
   return verifyLimits(op, Limit{pe, kNoSuchPe, 0});
 }
 
@@ -280,7 +280,7 @@ LogicalResult storeOnEveryPe(Emitter &emit, VectorStoreOp op, const Reference &r
   const Type element = getElementTypeOrSelf(op.getValueToStore());
   const std::optional<AtomicKind> kind = op.getAtomicType();
   const std::optional<SwitchForm> form =
-      SwitchForm::of(kind ? stringifyEnum(*kind) : "", true, element, addresses.run);
+      SwitchForm::of(kind ? stringifyEnum(*kind) : "", !isUnsigned(op), element, addresses.run);
   const bool isLacking = kind && (llvm::is_contained(tile.layout.strides, 0) ||
                                   (isa<FloatType>(element) && kind != AtomicKind::Add));
   const auto bySwitch = [&] {

@@ -101,7 +101,7 @@ LogicalResult lowerDebugPrint(Emitter &emit, DebugPrintOp op) {
   return success();
 }
 
-// This one prints while the kernel compiles.
+// This one is a remark, which the compiler's caller prints.
 LogicalResult printLayout(Emitter &emit, PrintLayoutOp op) {
   const Value value = op.getValue();
   std::string layout = "splat";
@@ -112,8 +112,7 @@ LogicalResult printLayout(Emitter &emit, PrintLayoutOp op) {
   else if (isSpread(value))
     layout = layoutOf(value).describe(shapeOf(value));
   const auto [before, after] = op.getFormat().split("{}");
-  llvm::outs() << before << layout << after << "\n";
-  llvm::outs().flush();
+  emitRemark(op.getLoc(), before + layout + after);
   return success();
 }
 

@@ -10,15 +10,16 @@ namespace {
 
 constexpr int64_t kProductRows = 64, kMaxProductColumns = 256;
 
-std::string nameInPtx(Type element) {
+std::string nameInPtx(Type element, bool hasNoSign = false) {
   return llvm::TypeSwitch<Type, std::string>(element)
       .Case([](BFloat16Type) { return "bf16"; })
       .Case([](FloatTF32Type) { return "tf32"; })
       .Case([](Float8E4M3FNType) { return "e4m3"; })
       .Case([](Float8E5M2Type) { return "e5m2"; })
-      .Default([](Type type) {
-        return (isa<FloatType>(type) ? "f" : "s") + std::to_string(type.getIntOrFloatBitWidth());
-      });
+      .Default((isa<FloatType>(element) ? "f"
+                : hasNoSign             ? "u"
+                                        : "s") +
+               std::to_string(element.getIntOrFloatBitWidth()));
 }
 
 // The register with the elements that start at `position`, `stride` apart.
@@ -136,7 +137,7 @@ LogicalResult lowerWgmma(Emitter &emit, WgmmaOp op) {
   emit.assemble("wgmma.fence.sync.aligned;", {});
 
   const size_t count = sum.part(0, 0, sum.columns).size();
-  const std::string name = factor.isF32() ? "tf32" : nameInPtx(factor);
+  const std::string name = factor.isF32() ? "tf32" : nameInPtx(factor, isUnsigned(op));
   std::string text = "wgmma.mma_async.sync.aligned.m64n" + std::to_string(sum.columns) + "k" +
                      std::to_string(sum.step) + "." + nameInPtx(sum.type.getElementType()) + "." +
                      name + "." + name + " " + operandList(0, count) + ", ";
@@ -176,10 +177,11 @@ LogicalResult lowerMma(Emitter &emit, MmaOp op) {
   const Tile b = emit.tile(op.getB(), ThreadLayout::matrixColumns(sum.columns, sum.step / 8));
   const size_t count = sum.part(0, 0, 8).size();
   const std::string total = "." + nameInPtx(sum.type.getElementType());
+  const std::string name = "." + nameInPtx(factor, isUnsigned(op));
   const std::string text = "mma.sync.aligned.m16n8k" + std::to_string(sum.step) + ".row.col" +
-                           total + "." + nameInPtx(factor) + "." + nameInPtx(factor) + total + " " +
-                           operandList(0, count) + ", " + operandList(count, 4) + ", " +
-                           operandList(count + 4, 2) + ", " + operandList(0, count) + ";";
+                           total + name + name + total + " " + operandList(0, count) + ", " +
+                           operandList(count, 4) + ", " + operandList(count + 4, 2) + ", " +
+                           operandList(0, count) + ";";
   for (int64_t start = 0; start < sum.depth; start += sum.step) {
     for (int64_t row = 0; row < sum.rows; row += kProductRows) {
       const Values left = sum.left(a, row, start);

@@ -9,8 +9,8 @@ using namespace mlir;
 namespace tilewire::mosaic {
 namespace {
 
-void defineAtPointer(Emitter &emit, Value ref, Value pointer) {
-  emit.define(ref, {pointer, emit.integer(partTypesOfReference(ref)[1], 0)});
+LogicalResult replaceByPointer(Emitter &emit, Operation *op, Value pointer) {
+  return emit.replace(op, {pointer, emit.integer(partTypesOfReference(op->getResult(0))[1], 0)});
 }
 
 LogicalResult lowerSharedBuffer(Emitter &emit, Operation *op) {
@@ -22,16 +22,15 @@ LogicalResult lowerSharedBuffer(Emitter &emit, Operation *op) {
     return op->emitOpError() << "starts at byte " << placement.address << ", but its "
                              << (placement.swizzle != 16 ? "swizzle needs" : "elements need")
                              << " a multiple of " << alignment;
-  defineAtPointer(emit, buffer, emit.advance(emit.sharedMemory, emit.i32(placement.address)));
-  return success();
+  return replaceByPointer(emit, op, emit.advance(emit.sharedMemory, emit.i32(placement.address)));
 }
 
 LogicalResult lowerPrivateBuffer(Emitter &emit, memref::AllocaOp op) {
   const MemRefType type = op.getType();
   if (spaceOf(type) != Space::Global || !type.getLayout().isIdentity())
     return notLowered(op, "with a memory space or a layout");
-  defineAtPointer(emit, op, emit.privateMemory(emit.getIntegerType(bitsOf(op)), elementsOf(op)));
-  return success();
+  return replaceByPointer(emit, op,
+                          emit.privateMemory(emit.getIntegerType(bitsOf(op)), elementsOf(op)));
 }
 
 Value indexOf(Emitter &emit, OpFoldResult index, Type type) {
@@ -84,9 +83,8 @@ LogicalResult lowerScalarAccess(Emitter &emit, Operation *op) {
   if (!element.isIntOrIndexOrFloat())
     return notLowered(op, "of this element type");
   if (first == 0)
-    emit.define(op->getResult(0), {loadElement(emit, ref, position, element)});
-  else
-    storeElement(emit, ref, position, emit.scalar(op->getOperand(0)));
+    return emit.replace(op, {loadElement(emit, ref, position, element)});
+  storeElement(emit, ref, position, emit.scalar(op->getOperand(0)));
   return success();
 }
 
@@ -101,8 +99,7 @@ LogicalResult lowerRegisterCast(Emitter &emit, UnrealizedConversionCastOp op) {
   if (op->hasAttrOfType<SplatFragmentsAttr>("layout")) {
     if (isSpread(value) || registers.size() != 1 || registers[0].getType() != type.getElementType())
       return op.emitOpError("has a layout or registers that are not those of its vector");
-    emit.define(op.getResult(0), emit.partsOf(op.getOperand(0)));
-    return success();
+    return emit.replace(op, emit.partsOf(op.getOperand(0)));
   }
   llvm::Expected<Fragments> fragments = applyLayout(op->getAttr("layout"), type.getShape());
   if (!fragments)
@@ -188,17 +185,14 @@ LogicalResult lowerCast(Emitter &emit, UnrealizedConversionCastOp op) {
           emit.make<LLVM::ExtractValueOp>(pointer, ArrayRef<int64_t>{1}),
           emit.shiftedRight(emit.times(offset, storageBits(target.getElementType())), 3));
     }
-    if (pointer.getType() != wanted)
-      return notLowered(op, "between these types");
-    defineAtPointer(emit, to, pointer);
+    if (pointer.getType() == wanted)
+      return replaceByPointer(emit, op, pointer);
   } else if (to.getType() == pointer.getType()) {
-    emit.define(to, {pointer});
+    return emit.replace(op, {pointer});
   } else if (source && isDescriptor(to.getType(), pointer.getType(), source.getRank())) {
-    emit.define(to, {descriptorOf(emit, emit.reference(from).view, pointer, to.getType())});
-  } else {
-    return notLowered(op, "between these types");
+    return emit.replace(op, {descriptorOf(emit, View::of(from), pointer, to.getType())});
   }
-  return success();
+  return notLowered(op, "between these types");
 }
 
 } // namespace

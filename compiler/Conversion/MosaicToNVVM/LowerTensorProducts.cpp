@@ -59,7 +59,7 @@ FailureOr<ProductKind> kindOf(Tcgen05MmaOp op, int64_t steps) {
     return failure();
   const uint32_t sumField = (sum.isF16() ? 0 : sum.isF32() ? 1 : 2) << 4;
   if (factor.isInteger())
-    return ProductKind{"i8", sumField | factorFields(1)};
+    return ProductKind{"i8", sumField | factorFields(isUnsigned(op) ? 0 : 1)};
   if (bits == 32)
     return ProductKind{"tf32", sumField | factorFields(2)};
   return ProductKind{bits == 16 ? "f16" : "f8f6f4",
@@ -77,21 +77,22 @@ public:
   LogicalResult lower() {
     if (depth % step != 0)
       return op.emitOpError("needs rows of `a` that are a multiple of 32 bytes");
-    if (!take(kindOf(op, depth / step), kind) ||
-        (!isInTensorMemory(op.getA()) && !take(SharedOperand::of(emit, op.getAMutable()), a)) ||
-        !take(SharedOperand::of(emit, op.getBMutable()), b))
+    if (failed(kind = kindOf(op, depth / step)) ||
+        (!isInTensorMemory(op.getA()) && failed(a = SharedOperand::of(emit, op.getAMutable()))) ||
+        failed(b = SharedOperand::of(emit, op.getBMutable())))
       return failure();
     // By the manual or by CUTLASS, these have fewer shapes.
     const bool isCoarse = isSparse || isInTensorMemory(op.getA()) ||
                           op.getB().getType().getElementType().isInteger() ||
-                          (bits == 8 && b.plan.isTransposed);
-    if (const int64_t unit = isCoarse ? 16 : 8; b.plan.width % unit != 0)
-      return op.emitOpError() << "has no instruction for " << b.plan.width
+                          (bits == 8 && b->plan.isTransposed);
+    if (const int64_t unit = isCoarse ? 16 : 8; b->plan.width % unit != 0)
+      return op.emitOpError() << "has no instruction for " << b->plan.width
                               << " columns of `b`, which is not a multiple of " << unit;
     emit.when(emit.leader(), [&] {
       fenceAfterSync(emit);
       for (int64_t row = 0; row < rows; row += kThreads)
-        for (int64_t column = 0; column < op.getB().getType().getDimSize(1); column += b.plan.width)
+        for (int64_t column = 0; column < op.getB().getType().getDimSize(1);
+             column += b->plan.width)
           for (int64_t start = 0; start < depth; start += step)
             issue(row, column, start);
     });
@@ -99,13 +100,6 @@ public:
   }
 
 private:
-  template <typename T>
-  static bool take(FailureOr<T> from, T &into) {
-    if (succeeded(from))
-      into = std::move(*from);
-    return succeeded(from);
-  }
-
   static int64_t offsetIn(Value ref, int64_t row, int64_t column) {
     return tensorLayoutOf(ref).addressOf(row, column);
   }
@@ -114,7 +108,7 @@ private:
   void issue(int64_t row, int64_t column, int64_t start) {
     Values operands;
     std::string text =
-        ("tcgen05.mma" + Twine(isSparse ? ".sp" : "") + tensorGroup(emit) + ".kind::" + kind.name)
+        ("tcgen05.mma" + Twine(isSparse ? ".sp" : "") + tensorGroup(emit) + ".kind::" + kind->name)
             .str();
     const auto append = [&](Value value, bool isAddress = false) {
       const std::string name = "$" + std::to_string(operands.size());
@@ -124,9 +118,9 @@ private:
     const auto appendAddress = [&](Value ref, int64_t offset) {
       append(emit.add(emit.scalar(ref), offset), true);
     };
-    uint32_t descriptor = kind.types | (isSparse ? 1 << 2 : 0) |
-                          (a.plan.isTransposed ? 1 << 15 : 0) |
-                          (b.plan.isTransposed ? 1 << 16 : 0) | b.plan.width * blocks / 8 << 17 |
+    uint32_t descriptor = kind->types | (isSparse ? 1 << 2 : 0) |
+                          (a->plan.isTransposed ? 1 << 15 : 0) |
+                          (b->plan.isTransposed ? 1 << 16 : 0) | b->plan.width * blocks / 8 << 17 |
                           std::min(rows, kThreads) * blocks / 16 << 24;
 
     const int64_t inSum = offsetIn(op.getAccumulator(), row, column);
@@ -135,8 +129,8 @@ private:
     if (isInTensorMemory(op.getA()))
       appendAddress(op.getA(), offsetIn(op.getA(), row, start) + inSum / kNextLane * kNextLane);
     else
-      append(a.at(emit, row, start));
-    append(b.at(emit, isSparse ? 2 * start : start, column));
+      append(a->at(emit, row, start));
+    append(b->at(emit, isSparse ? 2 * start : start, column));
     if (isSparse) {
       // The address is that of a pair of columns, and the descriptor selects one.
       const int64_t offset = offsetIn(op.getASparseMetadata(), row, start);
@@ -144,10 +138,10 @@ private:
       descriptor |= offset & 1;
     }
     // The descriptor also selects the first byte of the cells of scales.
-    const int64_t scale = start / step * kind.scales;
+    const int64_t scale = start / step * kind->scales;
     descriptor |= scale % 4 << 4 | scale % 4 << 29;
     append(emit.i32(descriptor));
-    if (kind.scales != 0) {
+    if (kind->scales != 0) {
       appendAddress(op.getAScale(), offsetIn(op.getAScale(), row, scale));
       appendAddress(op.getBScale(), offsetIn(op.getBScale(), column, scale));
     }
@@ -159,8 +153,8 @@ private:
   Tcgen05MmaOp op;
   const int64_t blocks, rows, depth, bits, step;
   const bool isSparse;
-  ProductKind kind;
-  SharedOperand a, b;
+  FailureOr<ProductKind> kind;
+  FailureOr<SharedOperand> a = SharedOperand(), b;
 };
 
 } // namespace

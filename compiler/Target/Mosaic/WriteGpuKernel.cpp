@@ -70,13 +70,6 @@ bool hasOneWayFence(const llvm::CallInst &call) {
   return text.contains("fence.acquire") || text.contains("fence.release");
 }
 
-llvm::Expected<std::string> contentsOf(const Twine &path) {
-  auto buffer = llvm::MemoryBuffer::getFile(path);
-  if (!buffer)
-    return llvm::createFileError(path, buffer.getError());
-  return (*buffer)->getBuffer().str();
-}
-
 llvm::Expected<std::string> emitPtx(llvm::Module &module, const Architecture &architecture,
                                     const std::string &libdevice) {
   StringRef ptxVersion = architecture.ptxVersion;
@@ -132,12 +125,11 @@ llvm::Expected<std::string> runPtxas(StringRef ptx, const Architecture &architec
   const int status = llvm::sys::ExecuteAndWait(
       ptxas, {ptxas, "--gpu-name", architecture.name, source, "-o", cubin}, std::nullopt,
       {StringRef(), log.str(), log.str()}, 0, 0, &problem);
-  if (status == 0)
-    return contentsOf(cubin);
-  llvm::Expected<std::string> complaint = contentsOf(log);
-  if (!complaint)
-    return complaint.takeError();
-  return llvm::createStringError(ptxas + " failed: " + problem + StringRef(*complaint).rtrim());
+  const auto output = llvm::MemoryBuffer::getFile(status == 0 ? cubin : log);
+  const StringRef contents = output ? (*output)->getBuffer() : "";
+  if (status == 0 && output)
+    return contents.str();
+  return llvm::createStringError(ptxas + " failed: " + problem + contents.rtrim());
 }
 
 // `from_pallas` adds these.

@@ -11,13 +11,14 @@ namespace {
 struct Matrix {
   Matrix(int64_t rows, int64_t columns) : rows(rows), columns(columns), values(rows * columns) {}
 
-  // Of an f32 factor, a tensor core reads only the bits of a tf32.
-  Matrix(const Type &type, const Word *words, bool isFactor = true)
+  // `product` is null for an accumulator. Of an f32 factor, a tensor core reads only a tf32's bits.
+  Matrix(const Type &type, const Word *words, const Op *product)
       : Matrix(type.shape[0], type.shape[1]) {
     const Number &number = *type.element;
-    const Word kept = isFactor && number.isFloat() && number.bits == 32 ? ~Word{0x1fff} : ~Word{0};
+    const Word kept = product && number.isFloat() && number.bits == 32 ? ~Word{0x1fff} : ~Word{0};
+    const bool isUnsigned = product && !number.isFloat() && product->isUnsigned();
     for (double &value : values)
-      value = number.decode(*words++ & kept);
+      value = isUnsigned ? number.wrap(*words++) : number.decode(*words++ & kept);
   }
 
   double &at(int64_t row, int64_t column) { return values[row * columns + column]; }
@@ -28,7 +29,7 @@ struct Matrix {
 
 // `sum` has the type `type`.
 void accumulate(const Type &type, Words &sum, const Matrix &a, const Matrix &b) {
-  Matrix total(type, sum.data(), false);
+  Matrix total(type, sum.data(), nullptr);
   for (int64_t row = 0; row < a.rows; ++row) {
     double *__restrict out = &total.at(row, 0);
     for (int64_t inner = 0; inner < a.columns; ++inner) {
@@ -46,19 +47,21 @@ void multiplyAtOnce(Step &step) {
   const int thread = step.leader();
   Words &sum = step.tile(step.op.results[0])->words;
   std::copy_n(step.in(0, thread), sum.size(), sum.begin());
-  accumulate(step.type(0), sum, {step.type(1), step.in(1, thread)},
-             {step.type(2), step.in(2, thread)});
+  accumulate(step.type(0), sum, {step.type(1), step.in(1, thread), &step.op},
+             {step.type(2), step.in(2, thread), &step.op});
 }
 
 // A matrix in memory, which is read when the product is carried out.
 struct Stored {
   Stored(const Step &step, Block &home, Value value, const Flow &flow)
-      : type(value.type), elements(locate(home, step.reference(value, step.leader()))) {
+      : product(&step.op), type(value.type),
+        elements(locate(home, step.reference(value, step.leader()))) {
     elements.noteRead(flow, step.op);
   }
 
-  [[nodiscard]] Matrix read() const { return {*type, elements.read().data()}; }
+  [[nodiscard]] Matrix read() const { return {*type, elements.read().data(), product}; }
 
+  const Op *product;
   const Type *type;
   Elements elements;
 };
@@ -70,7 +73,7 @@ void startWarpgroupProduct(Step &step) {
   const auto factors = std::make_shared<std::vector<Matrix>>();
   for (const size_t index : {1, 2}) {
     if (step.type(index).kind == ValueKind::Tile)
-      factors->emplace_back(step.type(index), step.in(index, step.leader()));
+      factors->emplace_back(step.type(index), step.in(index, step.leader()), &op);
     else
       reads.add([factors, stored = Stored(step, step.block, op.operands[index], reads.flow)] {
         factors->push_back(stored.read());

@@ -89,6 +89,8 @@ struct Op {
   [[nodiscard]] int64_t number(std::string_view attribute, int64_t otherwise = 0) const;
   [[nodiscard]] const Integers &numbers(std::string_view attribute) const;
   [[nodiscard]] const std::string &text(std::string_view attribute) const;
+  // Integers are signed in products, `min` and `max`, unless the operation says otherwise.
+  [[nodiscard]] bool isUnsigned() const { return find("tilewire.unsigned") != nullptr; }
   // One of the groups of operands that `operandSegmentSizes` counts.
   [[nodiscard]] std::span<const Value> group(size_t index) const;
 

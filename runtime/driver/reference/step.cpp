@@ -228,7 +228,9 @@ void Step::store(const Elements &elements, const Word *words, Combiner combiner)
 
 Combiner atomicCombiner(const Op &op) {
   using enum Combiner;
-  return std::array{Replace, Add, Min, Max, And, Or, Xor}[op.number("atomic_type", -1) + 1];
+  const auto [min, max] =
+      op.isUnsigned() ? std::pair(UnsignedMin, UnsignedMax) : std::pair(Min, Max);
+  return std::array{Replace, Add, min, max, And, Or, Xor}[op.number("atomic_type", -1) + 1];
 }
 
 void requireCombiner(Combiner combiner, const Number &number) {

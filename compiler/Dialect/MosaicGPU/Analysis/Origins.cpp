@@ -93,16 +93,10 @@ Origin Origin::of(Value pointer) {
   llvm::SetVector<Value> reached;
   reached.insert(pointer);
   for (size_t next = 0; next < reached.size(); ++next) {
-    const Value value = reached[next];
-    Operation *op = value.getDefiningOp();
-    if (const auto argument = dyn_cast<BlockArgument>(value)) {
-      Operation *owner = ownerOf(value);
-      if (owner->hasAttr(kLaunchAttr))
-        origin.parameters.insert(argument.getArgNumber());
-      else if (isa<CustomPrimitiveOp, WarpMapOp>(owner))
-        reached.insert(owner->getOperand(argument.getArgNumber()));
-      else
-        addHandedOn(reached, owner, value.getType());
+    const Value value = outerValueOf(reached[next]);
+    Operation *op = ownerOf(value);
+    if (op->hasAttr(kLaunchAttr)) {
+      origin.parameters.insert(cast<BlockArgument>(value).getArgNumber());
     } else if (op->getNumRegions() != 0) {
       addHandedOn(reached, op, value.getType());
     } else if (!isMemoryEffectFree(op) && calleeOf(op).empty() && !keepsStart(op)) {

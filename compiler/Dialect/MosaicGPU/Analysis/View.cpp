@@ -24,16 +24,11 @@ unsigned lowZeros(Value integer, unsigned depth) {
     return constant.isZero() ? kMaxZeros : std::min(constant.countr_zero(), kMaxZeros);
   if (depth == kMaxDepth)
     return 0;
-  if (const auto argument = dyn_cast<BlockArgument>(integer)) {
-    Operation *owner = argument.getOwner()->getParentOp();
-    if (isa<WarpMapOp, CustomPrimitiveOp>(owner))
-      return lowZeros(owner->getOperand(argument.getArgNumber()), depth + 1);
-    auto loop = dyn_cast<scf::ForOp>(owner);
-    if (!loop || loop.getInductionVar() != integer)
-      return 0;
+  if (const Value outer = outerValueOf(integer); outer != integer)
+    return lowZeros(outer, depth + 1);
+  Operation *op = ownerOf(integer);
+  if (auto loop = dyn_cast<scf::ForOp>(op); loop && loop.getInductionVar() == integer)
     return std::min(lowZeros(loop.getLowerBound(), depth + 1), lowZeros(loop.getStep(), depth + 1));
-  }
-  Operation *op = integer.getDefiningOp();
   const auto of = [&](unsigned index) { return lowZeros(op->getOperand(index), depth + 1); };
   if (auto promise = dyn_cast<AssumeMultipleOp>(op))
     return std::max<unsigned>(of(0), std::countr_zero(promise.getMultiple()));
@@ -73,6 +68,12 @@ void addSubview(View &view, memref::SubViewOp subview) {
 
 } // namespace
 
+Value outerValueOf(Value value) {
+  while (isa<BlockArgument>(value) && isa<WarpMapOp, CustomPrimitiveOp>(ownerOf(value)))
+    value = ownerOf(value)->getOperand(cast<BlockArgument>(value).getArgNumber());
+  return value;
+}
+
 int64_t knownMultiple(Value integer) { return int64_t{1} << lowZeros(integer, 0); }
 
 SmallVector<int64_t> stridesOf(Value ref) {
@@ -93,27 +94,20 @@ bool isSameBuffer(Value first, Value second) {
 }
 
 View View::of(Value ref) {
-  View view;
-  const auto type = cast<MemRefType>(ref.getType());
-  view.setElement(type.getElementType());
-  view.bufferAlignment = view.elementBytes;
-  for (const auto [size, stride] : llvm::zip(type.getShape(), stridesOf(ref)))
-    view.axes.digits.push_back({size, stride});
+  View view = plain(shapeOf(ref), getElementTypeOrSelf(ref), llvm::divideCeil(bitsOf(ref), 8));
+  for (auto [axis, stride] : llvm::zip(view.axes.digits, stridesOf(ref)))
+    axis.stride = stride;
 
+  Operation *owner = nullptr;
   while (true) {
-    Operation *owner = ownerOf(ref);
-    const auto argument = dyn_cast<BlockArgument>(ref);
-    if (argument && isa<WarpMapOp, CustomPrimitiveOp>(owner)) {
-      ref = owner->getOperand(argument.getArgNumber());
-      continue;
-    }
+    ref = outerValueOf(ref);
+    owner = ownerOf(ref);
     if (auto subview = dyn_cast<memref::SubViewOp>(owner))
       addSubview(view, subview);
     else if (!keepsStart(owner) && !isa<GetClusterRefOp>(owner))
       break;
     ref = owner->getOperand(0);
   }
-  Operation *owner = ownerOf(ref);
   // A `run_scoped` cannot return a reference, so this is one of its arguments.
   if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp>(owner)) {
     view.buffer = ref;
@@ -130,10 +124,13 @@ View View::of(Value ref) {
   return view;
 }
 
-void View::setElement(Type element) {
-  const int64_t bits = storageBits(element);
-  elementBytes = llvm::divideCeil(bits, 8);
-  packing = 8 * elementBytes / bits;
+View View::plain(ArrayRef<int64_t> shape, Type element, int64_t alignment) {
+  View view;
+  view.bufferAlignment = alignment;
+  view.elementBytes = llvm::divideCeil(storageBits(element), 8);
+  view.packing = 8 * view.elementBytes / storageBits(element);
+  view.axes = IndexMap::rowMajor(shape);
+  return view;
 }
 
 int64_t View::bytesTo(int64_t position) const {

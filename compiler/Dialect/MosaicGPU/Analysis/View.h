@@ -12,6 +12,8 @@ namespace tilewire::mosaic {
 // What the copy engine needs of shared memory. It swizzles by address, so it can start at any row.
 inline constexpr int64_t kCopyAlignment = 128;
 
+// For an argument of `warp_map` or `custom_primitive` what was passed in, and otherwise the value.
+mlir::Value outerValueOf(mlir::Value value);
 // A power of two that surely divides the integer.
 int64_t knownMultiple(mlir::Value integer);
 
@@ -20,8 +22,8 @@ int64_t knownMultiple(mlir::Value integer);
 struct View {
   // The reference needs a static shape and static strides.
   static View of(mlir::Value ref);
-
-  void setElement(mlir::Type element);
+  // Of all of a row-major buffer that is not in the kernel.
+  static View plain(llvm::ArrayRef<int64_t> shape, mlir::Type element, int64_t alignment);
 
   [[nodiscard]] int64_t bytesTo(int64_t position) const;
   // Whether `bytesTo` of an element is that of the view's start plus that of each of its indices,

@@ -15,24 +15,6 @@ using namespace mlir;
 namespace tilewire::mosaic {
 namespace {
 
-ParseResult parseByteCount(OpAsmParser &parser,
-                           std::optional<OpAsmParser::UnresolvedOperand> &value,
-                           IntegerAttr &constant) {
-  OpAsmParser::UnresolvedOperand operand;
-  if (const OptionalParseResult parsed = parser.parseOptionalOperand(operand); parsed.has_value()) {
-    value = operand;
-    return *parsed;
-  }
-  return parser.parseAttribute(constant, parser.getBuilder().getI32Type());
-}
-
-void printByteCount(OpAsmPrinter &printer, Operation *, Value value, IntegerAttr constant) {
-  if (value)
-    printer << value;
-  else
-    printer.printAttributeWithoutType(constant);
-}
-
 // An entry that is neither an integer nor, where allowed, a replication becomes 0, which no layout
 // accepts.
 std::vector<int64_t> numbersIn(Attribute list, bool areDimensions) {

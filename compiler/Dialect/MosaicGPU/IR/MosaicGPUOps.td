@@ -74,7 +74,7 @@ def ArriveExpectTxOp : VerifiedOp<"arrive_expect_tx", "Arrives, and expects a nu
   let details = "The count is either an attribute, as in JAX 0.10, or an operand.";
   let arguments = (ins BarrierRef:$barrier, Optional<I32>:$bytes, OptionalAttr<Offset>:$expect_tx);
   let assemblyFormat = [{
-    `barrier` `(` $barrier `:` type($barrier) `)` custom<ByteCount>($bytes, $expect_tx) attr-dict
+    `barrier` `(` $barrier `:` type($barrier) `)` ($bytes^):($expect_tx)? attr-dict
   }];
 }
 

@@ -3,7 +3,7 @@
 #ifndef TILEWIRE_COMPILER_DIALECT_MOSAICGPU_IR_TENSORLAYOUT_H
 #define TILEWIRE_COMPILER_DIALECT_MOSAICGPU_IR_TENSORLAYOUT_H
 
-#include "compiler/Dialect/MosaicGPU/IR/ThreadLayout.h"
+#include "compiler/Dialect/MosaicGPU/IR/Layout.h"
 
 namespace tilewire::mosaic {
 

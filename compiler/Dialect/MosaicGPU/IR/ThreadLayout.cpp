@@ -1,4 +1,4 @@
-#include "compiler/Dialect/MosaicGPU/IR/ThreadLayout.h"
+#include "compiler/Dialect/MosaicGPU/IR/Layout.h"
 
 #include "llvm/ADT/StringExtras.h"
 

@@ -97,10 +97,10 @@ LogicalResult verifyAnswer(Operation *op, Value answer) {
                  succeeded(verifySpace(op, "cancellation_result", answer, Space::Shared)));
 }
 
-LogicalResult verifyStore(Operation *op, TypedValue<VectorType> value, Ref destination) {
-  return success(
-      succeeded(verifySameElements(op, value, destination)) &&
-      succeeded(verifyShape(op, "destination", destination, value.getType().getShape())));
+LogicalResult verifyStore(Operation *op, Value value, Ref destination, std::optional<Space> space) {
+  return success(succeeded(verifySameElements(op, value, destination)) &&
+                 succeeded(verifyShape(op, "destination", destination, shapeOf(value))) &&
+                 (!space || succeeded(verifySpace(op, "destination", destination, *space))));
 }
 
 LogicalResult verifyCopyToTmem(Operation *op, Ref source, Ref destination,
@@ -238,15 +238,12 @@ LogicalResult AsyncStoreOp::verify() {
 }
 
 LogicalResult AsyncStoreSmemOp::verify() {
-  if (failed(verifyStore(*this, getValueToStore(), getDestination())))
-    return failure();
-  return verifySpace(*this, "destination", getDestination(), Space::Shared);
+  return verifyStore(*this, getValueToStore(), getDestination(), Space::Shared);
 }
 
 LogicalResult VectorStoreOp::verify() {
-  if (getMultimem() && failed(verifySpace(*this, "destination", getDestination(), Space::Global)))
-    return failure();
-  return verifyStore(*this, getValueToStore(), getDestination());
+  return verifyStore(*this, getValueToStore(), getDestination(),
+                     getMultimem() ? std::optional(Space::Global) : std::nullopt);
 }
 
 LogicalResult MultimemLoadReduceOp::verify() {
@@ -318,14 +315,11 @@ LogicalResult AsyncLoadTmemOp::verify() {
 }
 
 LogicalResult AsyncStoreTmemOp::verify() {
-  if (failed(verifyStore(*this, getSource(), getDestination())))
-    return failure();
-  return verifySpace(*this, "destination", getDestination(), Space::Tensor);
+  return verifyStore(*this, getSource(), getDestination(), Space::Tensor);
 }
 
 LogicalResult AsyncStoreSmemToTmemOp::verify() {
-  return verifyCopyToTmem(*this, getSource(), getDestination(),
-                          getDestination().getType().getShape());
+  return verifyCopyToTmem(*this, getSource(), getDestination(), shapeOf(getDestination()));
 }
 
 LogicalResult AsyncStoreScalesSmemToTmemOp::verify() {

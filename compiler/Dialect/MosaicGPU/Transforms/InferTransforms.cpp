@@ -36,10 +36,36 @@ bool allows(const BufferUse &use) {
          !op->hasTrait<OpTrait::Elementwise>() && !isa<scf::SCFDialect>(op->getDialect());
 }
 
-bool isStated(ArrayRef<BufferUse> uses) {
-  return llvm::any_of(uses, [](const BufferUse &use) {
-    return isa<WithTransformsOp, CustomPrimitiveOp>(use.operand->getOwner());
+template <typename... Ops>
+bool isUsedBy(ArrayRef<BufferUse> uses) {
+  return llvm::any_of(uses,
+                      [](const BufferUse &use) { return isa<Ops...>(use.operand->getOwner()); });
+}
+
+// Whether its only users are views and these operations.
+template <typename... Ops>
+bool isUsedOnlyBy(ArrayRef<BufferUse> uses) {
+  return llvm::all_of(uses, [](const BufferUse &use) {
+    return keepsStart(use.operand->getOwner()) ||
+           isa<memref::SubViewOp, Ops...>(use.operand->getOwner());
   });
+}
+
+bool isStated(ArrayRef<BufferUse> uses) {
+  return isUsedBy<WithTransformsOp, CustomPrimitiveOp>(uses);
+}
+
+// A kernel that writes through one slice and reads through another relies on row-major order.
+bool isSelfContained(ArrayRef<BufferUse> uses) {
+  return uses[0].view.packing == 1 && isUsedBy<VectorStoreOp, AsyncLoadOp>(uses) &&
+         isUsedBy<VectorLoadOp, AsyncStoreOp>(uses) &&
+         isUsedOnlyBy<VectorStoreOp, AsyncLoadOp, VectorLoadOp, AsyncStoreOp, memref::LoadOp,
+                      memref::StoreOp>(uses);
+}
+
+bool isOnlyRead(ArrayRef<BufferUse> uses) {
+  return !isUsedOnlyBy<>(uses) && isUsedOnlyBy<WgmmaOp, Tcgen05MmaOp, AsyncStoreSmemToTmemOp,
+                                               VectorLoadOp, AsyncStoreOp, memref::LoadOp>(uses);
 }
 
 // Tiles of 8 rows, each as long as the swizzle. Null if the buffer is not whole ones.
@@ -121,40 +147,12 @@ std::optional<int64_t> sumOfConflicts(ArrayRef<BufferUse> uses) {
   return sum;
 }
 
-// A kernel that writes through one slice and reads through another relies on row-major order.
-bool isSelfContained(ArrayRef<BufferUse> uses) {
-  bool isWritten = false, isRead = false;
-  for (const BufferUse &use : uses) {
-    Operation *op = use.operand->getOwner();
-    const bool writes = isa<VectorStoreOp, AsyncLoadOp>(op);
-    const bool reads = isa<VectorLoadOp, AsyncStoreOp>(op);
-    if (use.view.packing != 1 ||
-        (!writes && !reads && !keepsStart(op) && !isa<memref::MemRefDialect>(op->getDialect())))
-      return false;
-    isWritten |= writes;
-    isRead |= reads;
-  }
-  return isWritten && isRead;
-}
-
 bool overlap(ArrayRef<BufferUse> first, ArrayRef<BufferUse> second) {
   auto endOf = [](const View &view) {
     return view.placement.address + elementsOf(view.buffer) * view.elementBytes / view.packing;
   };
   return first[0].view.placement.address < endOf(second[0].view) &&
          second[0].view.placement.address < endOf(first[0].view);
-}
-
-bool isOnlyRead(ArrayRef<BufferUse> uses) {
-  bool isRead = false;
-  for (const BufferUse &use : uses) {
-    Operation *op = use.operand->getOwner();
-    if (readsTiles(op) || isa<VectorLoadOp, AsyncStoreOp, memref::LoadOp>(op))
-      isRead = true;
-    else if (!keepsStart(op) && !isa<memref::SubViewOp>(op))
-      return false;
-  }
-  return isRead;
 }
 
 void spreadOverBanks(Value buffer, MutableArrayRef<BufferUse> uses) {

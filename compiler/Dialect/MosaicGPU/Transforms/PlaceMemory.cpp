@@ -27,10 +27,8 @@ int64_t bytesOf(Value buffer) {
 
 // The buffer that `ref` views, or null if that shows only at run time.
 Value bufferOf(Value ref) {
+  ref = outerValueOf(ref);
   Operation *op = ownerOf(ref);
-  if (const auto argument = dyn_cast<BlockArgument>(ref);
-      argument && isa<WarpMapOp, CustomPrimitiveOp>(op))
-    return bufferOf(op->getOperand(argument.getArgNumber()));
   if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp, TmemAllocOp, SliceTmemOp, memref::ViewOp>(op))
     return ref;
   const bool isView =

@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
+from tilewire.integrations.jax.signs import marking_unsigned
+
 TESTED_JAX = "0.10 and 0.11"
 
 _ARCHITECTURES = {"sm_90a": (9, 0), "sm_100a": (10, 0)}
@@ -133,6 +135,7 @@ def _lower(traced: Any, architecture: tuple[int, int]) -> list[str]:
     # JAX 0.11 has moved these three.
     is_new = hasattr(gpu.core, "lower_mgpu_module")
     with (
+        marking_unsigned(lowering),
         _replaced(lowering, lower_jaxpr_to_module=lower_for_warpgroups),
         _replaced(gpu.layout_inference if is_new else gpu, infer_layout=skip),
         _replaced(gpu.dialect_lowering if is_new else gpu, lower_mgpu_dialect=skip),
