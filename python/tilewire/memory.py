@@ -42,12 +42,6 @@ def extent_of(array: Any) -> tuple[int, int]:
     return begin, begin + sum(map(abs, reaches)) + array.itemsize
 
 
-def _view(function: str, address: int, size: int, pe: int) -> Any:
-    """Bytes of a PE's heap: a tensor on a GPU, and an array on a CPU."""
-    on_gpu = _runtime.gpu.describe() is not None
-    return (_runtime.gpu.view if on_gpu else _runtime.view)(function, address, size, pe)
-
-
 def _tensor_over(raw: Any, dtype: Any) -> Any:
     return (sys.modules["torch"].from_numpy(raw) if isinstance(raw, np.ndarray) else raw).view(
         dtype
@@ -95,7 +89,7 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
     count = math.prod(dimensions)
     # Even an empty array needs an address, by which to free it.
     size = max(count, 1) * dtype.itemsize
-    raw = _view("zeros", allocate("zeros", size), size, _runtime.my_pe())
+    raw = _runtime.view("zeros", allocate("zeros", size), size, _runtime.my_pe())
     if _is_torch(dtype):
         return _checked(_tensor_over(raw, dtype)[:count].view(dimensions))
     return _checked(np.ndarray(dimensions, dtype, raw))
@@ -116,7 +110,7 @@ def peer_view(array: Any, pe: int) -> Any:
     _runtime.require_memory("peer_view: `array`", array)
     address = address_of(array)
     begin, end = extent_of(array)
-    raw = _view("peer_view", begin, end - begin, pe)
+    raw = _runtime.view("peer_view", begin, end - begin, pe)
     if isinstance(array, np.ndarray):
         return _checked(np.ndarray(array.shape, array.dtype, raw, address - begin, array.strides))
     return _checked(_tensor_over(raw, array.dtype).as_strided(array.shape, array.stride()))

@@ -1,1 +1,1 @@
-target_sources(tilewire PRIVATE gpu.cpp mosaic.cpp xla.cpp)
+target_sources(tilewire PRIVATE gpu.cpp launch.cpp mosaic.cpp xla.cpp)

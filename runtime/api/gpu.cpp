@@ -2,7 +2,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/driver/gpu/gpu_pe.h"
-#include "runtime/pe/current.h"
+#include "runtime/driver/select.h"
 
 #include <tilewire/gpu.h>
 
@@ -20,9 +20,9 @@ int statusOf(Body body) {
 
 int tilewire_gpu_init(const char *device) {
   return statusOf([&] {
-    if (device == nullptr || !gpu::parseDevice(device))
+    if (device == nullptr || !isGpu(device))
       throw Error(Error::Invalid, "tilewire_gpu_init: the device must be a GPU");
-    gpu::attachDevice(initialize(), device, 0);
+    attachDevice(initialize(), device, 0);
   });
 }
 

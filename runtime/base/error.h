@@ -24,6 +24,10 @@ public:
     Mismatch,
     HeapFull,
     OutOfResources,
+    // These three end a launch on a CPU, and are described in <tilewire/launch.h>.
+    ProgramFailed,
+    JobFailed,
+    Interrupted,
   };
 
   // The message is the parts, joined by `concat`.

@@ -83,7 +83,7 @@ struct Settings {
   size_t heapBytes = 0;
   // The longest that one wait may last, in nanoseconds.
   uint64_t timeout = 1800 * kSecond;
-  // When `tilewire run --timeout` ends the job, on tilewire_program_clock().
+  // When `tilewire run --timeout` ends the job, on monotonicNanoseconds().
   uint64_t deadline = UINT64_MAX;
   // The process of `tilewire run`, or 0.
   int supervisor = 0;

@@ -14,8 +14,8 @@ std::string concat(const Parts &...parts) {
   const auto append = [&]<class Part>(const Part &part) {
     if constexpr (std::is_same_v<Part, char>)
       text += part;
-    else if constexpr (std::is_integral_v<Part>)
-      text += std::to_string(part);
+    else if constexpr (std::is_integral_v<Part> || std::is_enum_v<Part>)
+      text += std::to_string(+part);
     else
       text += std::string_view(part);
   };

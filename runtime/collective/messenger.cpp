@@ -1,7 +1,6 @@
 #include "runtime/collective/messenger.h"
 
 #include "abi/kernel_abi.h"
-#include "runtime/driver/checked/host.h"
 #include "runtime/pe/host_platform.h"
 
 #include <algorithm>
@@ -175,15 +174,12 @@ bool Messenger::await(const std::string &what, const std::function<bool()> &isOv
     return (hasEnded = isOver()) ||
            (patience != UINT64_MAX && monotonicNanoseconds() - start >= patience);
   };
-  if (check::isEnabled && patience == UINT64_MAX) {
-    check::hostAwait(state, what, mayReturn);
-  } else {
-    // A long message keeps its waiter busy, however old the wait is.
-    for (Backoff backoff(Backoff::Scope::ManyWaits); !mayReturn();) {
-      if (backoff.pause())
-        checkHostInterrupt();
-    }
-  }
+  // A wait with a time limit always ends, so the host's driver must not take it for a deadlock.
+  Device &host = *pe().host;
+  if (patience == UINT64_MAX)
+    host.await(what, mayReturn);
+  else
+    host.Device::await(what, mayReturn);
   device::noteProgress(state);
   return hasEnded;
 }

@@ -14,7 +14,8 @@ std::string_view storedAs(std::string_view element) {
   return element == "tf32" ? "f32" : element;
 }
 
-void checkArrays(const Executable &executable, std::span<const TilewireMosaicArray> arrays) {
+[[gnu::noinline]] void checkArrays(const Executable &executable,
+                                   std::span<const TilewireMosaicArray> arrays) {
   const Signature &signature = executable.signature;
   const size_t wanted = signature.parameters.size();
   if (arrays.size() < wanted || (arrays.size() > wanted && !signature.isOpenEnded))
@@ -36,7 +37,15 @@ void checkArrays(const Executable &executable, std::span<const TilewireMosaicArr
   }
 }
 
-void checkJobSize(const Executable &executable) {
+void checkGrid(const std::array<int32_t, 3> &grid) {
+  const auto [x, y, z] = grid;
+  const bool isNegative = (x | y | z) < 0;
+  if (isNegative || static_cast<__int128>(int64_t{x} * y) * z > int64_t{1} << 62) [[unlikely]]
+    throw Error(Error::Invalid, "the grid (", x, ", ", y, ", ", z, ") ",
+                isNegative ? "has a negative size" : "has more than 2^62 programs");
+}
+
+[[gnu::noinline]] void checkJobSize(const Executable &executable) {
   const Needs &needs = executable.needs;
   const int count = currentPe() != nullptr ? currentPe()->nPes() : 1;
   if (count < needs.leastPes || count > needs.mostPes)
@@ -52,7 +61,9 @@ std::string Executable::describeArgument(size_t index) const {
 }
 
 void dispatch(const Executable &executable, const Launch &launch) {
-  checkArrays(executable, launch.arrays);
+  checkGrid(launch.grid);
+  if (!launch.arrays.empty() || !executable.signature.parameters.empty())
+    checkArrays(executable, launch.arrays);
   if (executable.needs.leastPes != 0)
     checkJobSize(executable);
   executable.run(launch);

@@ -1,7 +1,6 @@
 #include "runtime/pe/current.h"
 
 #include "device/platform/cpu_memory.h"
-#include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/transport/network.h"
 
 #include <algorithm>
@@ -17,8 +16,6 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::list<std::unique_ptr<Pe>> pes;
-  // Held while joining from the environment, which only one thread may do.
-  std::mutex joining;
 };
 
 Registry &registry() {
@@ -33,26 +30,6 @@ thread_local Pe *ownPe = nullptr;
 // The PE that this thread last made, for comparison only.
 thread_local const Pe *madePe = nullptr;
 std::atomic<bool> everFinalized = false;
-
-TilewireState *stateForLaunch() {
-  Pe *pe = currentPe();
-  if (pe == nullptr)
-    return nullptr;
-  device::noteProgress(pe->state());
-  return &pe->state();
-}
-
-std::string reasonToStop(TilewireState *state) {
-  return state != nullptr ? static_cast<Pe *>(state->owner)->watchdog().checkPolling() : "";
-}
-
-// The programs that were inside a grid's barrier are gone, and must not count in the next one.
-void forgetPrograms(TilewireState *state) {
-  if (state == nullptr)
-    return;
-  for (TilewireTeamSync &counters : state->reserved->sync)
-    counters.grid_arrived = 0;
-}
 
 // Mapped memory outlives its process, but the network reaches only a live one. So a process that
 // succeeds stays until every PE has left, and one that fails says so.
@@ -79,8 +56,6 @@ void leaveNetworks(int status, void *process) {
   forEach([](Pe &pe) { pe.network()->stop(); });
 }
 
-constexpr JobHooks kHooks{stateForLaunch, reasonToStop, forgetPrograms};
-
 } // namespace
 
 Pe *currentPe() { return hasOwnPe ? ownPe : firstPe.load(std::memory_order_acquire); }
@@ -98,14 +73,19 @@ Pe &requirePe(const char *function) {
                            " Call tilewire.init() first.");
 }
 
-Pe &initialize(size_t heapBytes) {
-  const std::scoped_lock lock(registry().joining);
-  if (Pe *pe = currentPe())
-    return *pe;
-  return initialize(identityFromEnvironment(), Settings::fromEnvironment(heapBytes));
+TilewireState *stateForLaunch() {
+  Pe *pe = currentPe();
+  if (pe == nullptr)
+    return nullptr;
+  device::noteProgress(pe->state());
+  return &pe->state();
 }
 
-Pe &initialize(const Identity &identity, const Settings &settings) {
+std::string jobFailure(const TilewireState *state) {
+  return state != nullptr ? static_cast<Pe *>(state->owner)->watchdog().checkPolling() : "";
+}
+
+Pe &joinJob(const Identity &identity, const Settings &settings, void (*attach)(Pe &)) {
   if (Pe *pe = currentPe(); pe != nullptr && pe == madePe) {
     if (pe->myPe() != identity.pe || pe->nPes() != identity.nPes)
       throw std::runtime_error("init: this thread is already PE " + std::to_string(pe->myPe()) +
@@ -114,9 +94,9 @@ Pe &initialize(const Identity &identity, const Settings &settings) {
   }
   auto owned = std::make_unique<Pe>(identity, settings);
   Pe *pe = owned.get();
+  attach(*pe);
   const std::scoped_lock lock(registry().mutex);
   registry().pes.push_back(std::move(owned));
-  setJobHooks(&kHooks);
   if (static intptr_t leaver = 0; leaver != getpid())
     on_exit(leaveNetworks, reinterpret_cast<void *>(leaver = getpid()));
   Pe *none = nullptr;

@@ -7,12 +7,9 @@
 
 namespace tilewire {
 
-// Joins the job that the environment describes, unless there is a current PE already.
-Pe &initialize(size_t heapBytes = 0);
-
-// Joins as a new PE, which becomes the calling thread's own. A thread that has joined already keeps
-// its PE if the numbers are the same, and otherwise gets an error.
-Pe &initialize(const Identity &identity, const Settings &settings);
+// Joins as a new PE, which `attach` completes and which becomes the calling thread's own. A thread
+// that has joined already keeps its PE if the numbers are the same, and otherwise gets an error.
+Pe &joinJob(const Identity &identity, const Settings &settings, void (*attach)(Pe &));
 
 // Finalizes and forgets the current PE, if there is one. No other thread may be using it.
 void finalize();
@@ -25,6 +22,13 @@ Pe *currentPe();
 
 // Throws an error that names `function` if there is none.
 Pe &requirePe(const char *function);
+
+// The state that a kernel on the CPU sees, or null outside a job. A call counts as progress.
+TilewireState *stateForLaunch();
+
+// Why a kernel on this PE should stop polling, such as a dead peer or a passed deadline, or else an
+// empty string. `state` may be null.
+std::string jobFailure(const TilewireState *state);
 
 } // namespace tilewire
 

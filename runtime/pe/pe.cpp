@@ -1,9 +1,7 @@
 #include "runtime/pe/pe.h"
 
-#include "abi/kernel_abi.h"
 #include "device/core/ordering.h"
-#include "runtime/driver/checked/checker.h"
-#include "runtime/driver/checked/options.h"
+#include "runtime/base/backoff.h"
 #include "runtime/memory/routed_memory.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
@@ -48,7 +46,7 @@ std::shared_ptr<HeapMemory> routed(std::shared_ptr<HeapMemory> local, const Netw
 
 void checkPatience(const Settings &settings, int pe, uint64_t waited) {
   checkHostInterrupt();
-  if (waited >= settings.timeout || tilewire_program_clock() >= settings.deadline)
+  if (waited >= settings.timeout || monotonicNanoseconds() >= settings.deadline)
     throw std::runtime_error("timed out waiting for " +
                              (pe >= 0 ? "PE " + std::to_string(pe) : "the other PEs"));
 }
@@ -80,15 +78,7 @@ Pe::Pe(const Identity &identity, const Settings &settings)
             .check_wait = checkWait,
             .owner = this},
       watcher(block, roster, this->settings), teamTable(block, placement.neighbours()),
-      symmetricHeap(memory, teamTable) {
-  if (!check::isEnabled)
-    return;
-  if (block.network != nullptr)
-    throw std::runtime_error("--check needs every PE on one machine, and no network transport");
-  checker = std::make_shared<check::Checker>(block, bootstrap(),
-                                             [this](int pe) { return roster.hasLeft(pe); });
-  symmetricHeap.checker = checker.get();
-}
+      symmetricHeap(memory, teamTable) {}
 
 Pe::~Pe() = default;
 
@@ -126,20 +116,19 @@ void Pe::leave() {
   // A PE that has been lost would never answer.
   if (roster.failure() == nullptr)
     device::quiet(HostPlatform(block, "finalize"));
-  if (checker)
-    checker->leave();
+  host->leave();
   roster.leave();
   if (transport)
     transport->leave();
 }
 
 void Pe::awaitOthers() {
-  const uint64_t start = tilewire_program_clock();
+  const uint64_t start = monotonicNanoseconds();
   Backoff backoff;
   auto await = [&](int pe, auto isOver) {
     while (!isOver() && !roster.aborted()) {
       if (backoff.pause())
-        checkPatience(settings, pe, tilewire_program_clock() - start);
+        checkPatience(settings, pe, monotonicNanoseconds() - start);
     }
   };
   if (transport)

@@ -3,6 +3,7 @@
 #ifndef TILEWIRE_RUNTIME_PE_PE_H
 #define TILEWIRE_RUNTIME_PE_PE_H
 
+#include "runtime/pe/device.h"
 #include "runtime/pe/symmetric_heap.h"
 #include "runtime/pe/watchdog.h"
 
@@ -12,9 +13,6 @@
 namespace tilewire {
 
 class Network;
-namespace gpu {
-class GpuPe;
-}
 
 // Errors are exceptions. Destroying a PE leaves the job without waiting: its heap lasts for as long
 // as any peer maps it.
@@ -35,6 +33,9 @@ public:
   // Null if every PE is reached through memory.
   Network *network() { return transport.get(); }
   Watchdog &watchdog() { return watcher; }
+  [[nodiscard]] bool hasLeft(int pe) const { return roster.hasLeft(pe); }
+  // The device whose heap the program allocates from.
+  [[nodiscard]] Device &device() const { return gpu ? *gpu : *host; }
 
   // Collective: gives a job on one machine a network, for GPUs that cannot update each other's
   // memory. The host goes on reaching its peers through memory.
@@ -68,13 +69,14 @@ private:
   std::vector<int64_t> globalRoutes;
   TilewireState block;
   Watchdog watcher;
-  std::shared_ptr<check::Checker> checker;
   Teams teamTable;
   SymmetricHeap symmetricHeap;
 
 public:
-  // Null on a CPU. It comes last, since it uses the rest until it is destroyed.
-  std::shared_ptr<gpu::GpuPe> gpu;
+  // The devices come last, since they use the rest until they are destroyed. A driver may replace
+  // the host's before the PE is first used. The GPU's is null unless one has been attached.
+  std::unique_ptr<Device> host = std::make_unique<Device>(*this);
+  std::shared_ptr<Device> gpu;
 };
 
 } // namespace tilewire

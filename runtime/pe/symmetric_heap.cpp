@@ -1,8 +1,6 @@
 #include "runtime/pe/symmetric_heap.h"
 
 #include "runtime/base/error.h"
-#include "runtime/driver/checked/checker.h"
-#include "runtime/driver/checked/options.h"
 
 #include <algorithm>
 #include <bit>
@@ -28,31 +26,26 @@ struct Request {
   }
 };
 
-struct Vote {
+} // namespace
+
+struct SymmetricHeap::Vote {
   Request request;
   // Whether this PE's backing store had the memory.
   bool able;
 };
 
-std::string heading() {
-  return check::isEnabled ? "tilewire check: collective mismatch\n  at " + check::hostPlace() + ": "
-                          : "";
-}
-
 // Returns the first PE that is not able, or -1.
-int agreeOn(Teams &teams, const Vote &mine, const char *function) {
+int SymmetricHeap::agreeOn(const Vote &mine, const char *function) {
   const std::vector<Vote> votes = teams.allGather(device::kTeamWorld, mine, function);
   for (size_t pe = 1; pe < votes.size(); ++pe) {
     if (votes[pe].request != votes[0].request)
-      throw Error(Error::Invalid, heading(), function,
+      throw Error(Error::Invalid, observer != nullptr ? observer->mismatchHeading() : "", function,
                   ": sizes and order must be the same on every PE, but they differ: PE 0 ",
                   votes[0].request.describe(), " and PE ", pe, " ", votes[pe].request.describe());
   }
   const auto unable = std::ranges::find(votes, false, &Vote::able);
   return unable == votes.end() ? -1 : static_cast<int>(unable - votes.begin());
 }
-
-} // namespace
 
 SymmetricHeap::SymmetricHeap(std::shared_ptr<HeapMemory> memory, Teams &teams)
     : store(std::move(memory)), teams(teams),
@@ -72,10 +65,10 @@ void *SymmetricHeap::allocate(size_t bytes, size_t alignment) {
   try {
     // Zeroing comes before the vote, since a peer may write here as soon as that is over.
     const bool able = offset && store->acquire(*offset, bytes);
-    if (able && checker != nullptr)
-      checker->allocated(*offset, bytes);
+    if (able && observer != nullptr)
+      observer->allocated(*offset, bytes);
     const int unable =
-        agreeOn(teams, {{Request::Kind::Allocate, bytes, alignment}, able}, "symmetric allocation");
+        agreeOn({{Request::Kind::Allocate, bytes, alignment}, able}, "symmetric allocation");
     if (!valid)
       throw Error(Error::Invalid, "the alignment must be a power of two up to ",
                   HeapMemory::kAlignment, ", not ", alignment);
@@ -99,21 +92,21 @@ void *SymmetricHeap::allocate(size_t bytes, size_t alignment) {
 void SymmetricHeap::free(void *address) {
   const std::optional<size_t> bytes = sizeOf(address);
   const size_t offset = bytes ? offsetOf(address) : SIZE_MAX;
-  agreeOn(teams, {{Request::Kind::Free, offset, 0}, true}, "symmetric free");
+  agreeOn({{Request::Kind::Free, offset, 0}, true}, "symmetric free");
   if (!bytes)
     throw Error(Error::Invalid,
                 "symmetric free: the address is not the start of a live symmetric allocation");
   store->release(offset, *bytes);
-  if (checker == nullptr)
+  if (observer == nullptr)
     return freeList.free(offset);
-  checker->freed(offset);
+  observer->freed(offset);
   quarantine.insert(offset);
 }
 
 void SymmetricHeap::renew(const void *address, size_t bytes) {
   store->acquire(offsetOf(address), bytes);
-  if (checker != nullptr)
-    checker->renewed(offsetOf(address), bytes);
+  if (observer != nullptr)
+    observer->renewed(offsetOf(address), bytes);
 }
 
 std::optional<size_t> SymmetricHeap::sizeOf(const void *address) const {

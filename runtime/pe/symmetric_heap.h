@@ -12,9 +12,20 @@
 
 namespace tilewire {
 
-namespace check {
-class Checker;
-} // namespace check
+// Follows the blocks of a heap, to find their misuse. Offsets are from the heap's start.
+class HeapObserver {
+public:
+  virtual ~HeapObserver() = default;
+
+  // Called before any peer can use the block.
+  virtual void allocated(uint64_t offset, uint64_t bytes) = 0;
+  // Called once no peer is using the block.
+  virtual void freed(uint64_t offset) = 0;
+  // Called when part of a block has been zeroed on this PE, for a new use.
+  virtual void renewed(uint64_t offset, uint64_t bytes) const = 0;
+  // The start of the error when the PEs' calls differ.
+  [[nodiscard]] virtual std::string mismatchHeading() const = 0;
+};
 
 // Every PE allocates and frees together, with the same arguments. If they differ, or the request
 // cannot be met, every PE throws and the heap is as it was.
@@ -38,17 +49,19 @@ public:
   // Whoever holds this keeps the heap's addresses valid, even after the PE has gone.
   [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const { return store; }
 
-  // Null unless the job is checked.
-  check::Checker *checker = nullptr;
+  HeapObserver *observer = nullptr;
 
 private:
+  struct Vote;
+
+  int agreeOn(const Vote &mine, const char *function);
   [[nodiscard]] std::optional<size_t> reserve(size_t bytes, size_t alignment);
   [[nodiscard]] size_t offsetOf(const void *address) const;
 
   std::shared_ptr<HeapMemory> store;
   Teams &teams;
   FreeList freeList;
-  // Under the checker, freed blocks are used again only when the heap is full, so that a stale
+  // With an observer, freed blocks are used again only when the heap is full, so that a stale
   // pointer shows.
   std::set<size_t> quarantine;
 };

@@ -2,7 +2,6 @@
 
 #include "device/core/barrier.h"
 #include "device/core/rma.h"
-#include "runtime/driver/checked/host.h"
 #include "runtime/pe/host_platform.h"
 
 #include <algorithm>
@@ -21,13 +20,6 @@ struct Offer {
   std::bitset<TILEWIRE_MAX_TEAMS> used;
   int start, stride, size;
 };
-
-void meet(const TilewireState &state, int team, const char *function) {
-  if (check::isEnabled)
-    check::hostBarrier(state, team, function);
-  else
-    device::barrier(HostPlatform(state, function), team);
-}
 
 TilewireTeam subset(const TilewireTeam &parent, int start, int stride, int size) {
   if (size == 1)
@@ -147,7 +139,7 @@ void Teams::destroy(int team) {
   if (team >= 0 && team < device::kPredefinedTeams)
     throw std::invalid_argument("team destroy: a predefined team cannot be destroyed");
   // After this no peer reads or writes the team's counters here.
-  meet(state, team, "team destroy");
+  meet(team, "team destroy");
   const std::scoped_lock lock(mutex);
   state.reserved->sync[team] = {};
   if (state.network != nullptr)
@@ -155,7 +147,21 @@ void Teams::destroy(int team) {
   state.reserved->teams[team] = {};
 }
 
-void Teams::barrier(int team) const { meet(state, team, "barrier"); }
+// Mapped values are read where they lie. Over a network they ride on the barrier's messages, from
+// `relay` to the peers' copies of it.
+void Teams::meet(int team, const char *function, TilewireExchange *relay) const {
+  if (driverBarrier != nullptr)
+    return driverBarrier(state, team, function);
+  const HostPlatform platform(state, function);
+  device::drain(platform);
+  device::disseminate(platform, team, [&](int pe, int distance, int count) {
+    if (relay != nullptr)
+      put(platform, relay + distance, relay, count * sizeof(*relay), {pe},
+          device::Completion::AtQuiet);
+  });
+}
+
+void Teams::barrier(int team) const { meet(team, "barrier"); }
 
 void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
                       const char *function) const {
@@ -167,17 +173,7 @@ void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
   TilewireExchange &slot = relay != nullptr ? relay[0] : counters.exchange[epoch % 2];
   slot.epoch = epoch;
   std::memcpy(slot.payload, mine, bytes);
-  if (check::isEnabled) {
-    check::hostBarrier(state, team, function);
-  } else {
-    // Mapped values are read where they lie. Over a network they ride on the barrier's messages.
-    device::drain(platform);
-    device::disseminate(platform, team, [&](int pe, int distance, int count) {
-      if (relay != nullptr)
-        put(platform, relay + distance, relay, count * sizeof(slot), {pe},
-            device::Completion::AtQuiet);
-    });
-  }
+  meet(team, function, relay);
 
   const TilewireTeam members = find(team);
   for (int index = 0; index < members.size; ++index) {

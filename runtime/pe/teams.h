@@ -50,7 +50,11 @@ public:
     return values;
   }
 
+  // A driver that orders the PEs itself puts its barrier here, in place of the device library's.
+  void (*driverBarrier)(const TilewireState &state, int team, std::string_view function) = nullptr;
+
 private:
+  void meet(int team, const char *function, TilewireExchange *relay = nullptr) const;
   void allGather(int team, const void *mine, void *all, size_t bytes, const char *function) const;
   [[nodiscard]] TilewireExchange *relayOf(int team, uint64_t epoch) const;
 

@@ -1,9 +1,8 @@
 #include "runtime/pe/watchdog.h"
 
-#include "abi/kernel_abi.h"
 #include "runtime/base/backoff.h"
 #include "runtime/base/text.h"
-#include "runtime/driver/cpu/job_hooks.h"
+#include "runtime/pe/kernel_thread.h"
 
 #include <array>
 #include <sstream>
@@ -39,18 +38,18 @@ Watchdog::ThreadLimit::~ThreadLimit() { threadLimit = outer; }
 
 std::string Watchdog::check(TilewireWait &wait) {
   if (wait.since == 0)
-    wait.since = tilewire_program_clock();
+    wait.since = monotonicNanoseconds();
   std::string reason = reasonToEnd(wait.since, wait.sender);
   // The waiter polls once more before it fails, and so sees a barrier that the other program
   // passed.
-  if (reason.empty() && wait.sender == state.pe && launchHasEndedProgram())
+  if (reason.empty() && wait.sender == state.pe && KernelThread::launchHasEndedProgram())
     reason = "one of them has ended without calling it.\n  If only one program of a PE calls a "
              "barrier, write callers=\"pe\", or the `_block` form of libshmem_device.";
   return reason.empty() ? reason : describe(wait) + ", but " + reason;
 }
 
 std::string Watchdog::reasonToEnd(uint64_t since, int sender) {
-  const uint64_t now = tilewire_program_clock(), waited = now - since;
+  const uint64_t now = monotonicNanoseconds(), waited = now - since;
   const uint64_t own = threadLimit != nullptr ? threadLimit->load() : kNoLimit;
   if (own == kAborted)
     return "its group was aborted";
@@ -70,12 +69,12 @@ std::string Watchdog::timedOut() const {
 std::string Watchdog::obstacle(int sender) {
   // The grid's other programs may be computing, so the PE never counts as stuck.
   __atomic_store_n(&state.reserved->progressed, 1, __ATOMIC_RELAXED);
-  const std::string reason = hopeless(tilewire_program_clock(), 0);
+  const std::string reason = hopeless(monotonicNanoseconds(), 0);
   return reason.empty() && sender >= 0 && roster.hasLeft(sender) ? whoHasLeft() : reason;
 }
 
 std::string Watchdog::checkPolling() {
-  const std::string reason = hopeless(tilewire_program_clock(), kPollingDelay);
+  const std::string reason = hopeless(monotonicNanoseconds(), kPollingDelay);
   return reason.empty() ? reason : concat("PE ", state.pe, " is waiting, but ", reason);
 }
 
@@ -114,7 +113,7 @@ std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
 
 uint64_t Watchdog::stuckFor(uint64_t now) {
   if (__atomic_exchange_n(&state.reserved->progressed, 0, __ATOMIC_RELAXED) != 0 ||
-      now > lastLook + kSilence || !launchesAreIdle())
+      now > lastLook + kSilence || !KernelThread::allArePolling())
     stuckSince = now;
   lastLook = now;
   return now - stuckSince;

@@ -1,7 +1,7 @@
 // Starting and ending, queries about the job, and errors.
 
 #include "device/core/address.h"
-#include "runtime/driver/checked/options.h"
+#include "runtime/driver/select.h"
 #include "runtime/pe/current.h"
 #include "runtime/shmem/call.h"
 #include "runtime/shmem/globals.h"
@@ -66,9 +66,7 @@ void start(const char *function) noexcept {
     shareStaticData(pe);
     processState = &pe.state();
     describeOnRequest(pe.state());
-    // Silence would pass for a clean result.
-    if (check::isEnabled && processState->pe == 0)
-      std::fputs("tilewire: note: --check does not see OpenSHMEM calls\n", stderr);
+    pe.host->noteBypass("OpenSHMEM calls");
   } catch (const std::exception &error) {
     fatal(function, error);
   }

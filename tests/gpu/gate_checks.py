@@ -46,10 +46,12 @@ class Gpu:
 
     def launch(self, name, team, is_known=True):
         kernel = _runtime.gpu.Kernel(name, b"", name, 32, 0, True, False)
-        kernel.begin_launch(1, tilewire.my_pe(), team if is_known else ())
-        time.sleep(random.random() * 1e-4)
-        self.queue(team)
-        kernel.end_launch(tilewire.my_pe())
+
+        def enqueue(_):
+            time.sleep(random.random() * 1e-4)
+            self.queue(team)
+
+        kernel.launch((1, 1, 1), tilewire.my_pe(), team if is_known else (), enqueue)
 
     def load(self):
         """As PyTorch does on a kernel's first use, unseen by the runtime."""
@@ -125,8 +127,7 @@ def one_captures():
     if tilewire.my_pe() == 0:
         capturing.value = 1
         kernel = _runtime.gpu.Kernel("captured", b"", "captured", 32, 0, True, False)
-        kernel.begin_launch(1, 0, ALL)
-        kernel.end_launch(0)
+        kernel.launch((1, 1, 1), 0, ALL, lambda _: None)
         capturing.value = 0
     on_the_host.wait(60)
 

@@ -3,13 +3,13 @@ tilewire_python_extension(_runtime
     channels.cpp
     check.cpp
     gpu.cpp
-    host_streams.cpp
     job.cpp
     kernel_arguments.cpp
     launcher.cpp
     module.cpp
     mosaic.cpp
     repeats.cpp
+    streams.cpp
     tensors.cpp
     warm_launch.cpp
   DEPENDS tilewire

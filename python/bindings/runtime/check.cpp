@@ -1,6 +1,6 @@
-#include "python/bindings/runtime/check.h"
+#include "python/bindings/runtime/bindings.h"
 
-#include "runtime/driver/checked/checked_runner.h"
+#include "runtime/driver/checked/checked_driver.h"
 #include "runtime/driver/checked/checker.h"
 #include "runtime/driver/checked/events.h"
 #include "runtime/driver/checked/host.h"
@@ -15,8 +15,6 @@ namespace nb = nanobind;
 
 namespace tilewire::python {
 namespace {
-
-using Waits = nb::call_guard<nb::gil_scoped_release>;
 
 // The innermost line of the calling thread that is the user's own.
 std::string userLine() {
@@ -74,8 +72,8 @@ template <class... Arguments>
 void bindEvent(nb::module_ &module, const char *name,
                void (*function)(check::Checker &, Arguments...)) {
   module.def(name, [function](Arguments... arguments) {
-    if (Pe *pe = currentPe(); pe != nullptr && check::isEnabled)
-      function(check::Checker::of(&pe->state()), arguments...);
+    if (auto *checker = currentPe() ? check::Checker::find(&currentPe()->state()) : nullptr)
+      function(*checker, arguments...);
   });
 }
 

@@ -1,8 +1,8 @@
-#include "python/bindings/runtime/job.h"
+#include "python/bindings/runtime/bindings.h"
 
 #include "device/core/address.h"
 #include "runtime/driver/gpu/gpu_pe.h"
-#include "runtime/pe/current.h"
+#include "runtime/driver/select.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
 
@@ -16,11 +16,6 @@ namespace nb = nanobind;
 namespace tilewire::python {
 namespace {
 
-// Another thread may be the PE that this one waits for.
-using Waits = nb::call_guard<nb::gil_scoped_release>;
-
-char *toPointer(uintptr_t address) { return reinterpret_cast<char *>(address); }
-
 void raisePendingSignals() {
   if (!nb::is_alive() || PyGILState_GetThisThreadState() == nullptr)
     return;
@@ -31,8 +26,7 @@ void raisePendingSignals() {
 
 // The state whose heap the PE's kernels use.
 const TilewireState &kernelState(const char *function) {
-  Pe &pe = requirePe(function);
-  return pe.gpu ? pe.gpu->state() : pe.state();
+  return requirePe(function).device().state();
 }
 
 uintptr_t remoteAddress(const char *function, uintptr_t address, size_t bytes, int pe) {
@@ -41,16 +35,22 @@ uintptr_t remoteAddress(const char *function, uintptr_t address, size_t bytes, i
   return offset == TILEWIRE_UNMAPPED ? 0 : address + offset;
 }
 
-// The array keeps every PE's heap mapped, so it stays safe to read after finalize.
-nb::ndarray<nb::numpy, uint8_t> view(const char *function, uintptr_t address, size_t bytes,
-                                     int pe) {
+// Gives an array on a CPU and a tensor on a GPU. It keeps every PE's heap mapped, so it stays safe
+// to read after finalize.
+nb::object view(const char *function, uintptr_t address, size_t bytes, int pe) {
   using Memory = std::shared_ptr<HeapMemory>;
   const uintptr_t remote = remoteAddress(function, address, bytes, pe);
   if (remote == 0)
     throw std::invalid_argument(function + (": PE " + std::to_string(pe)) + " is not mapped");
-  const nb::capsule owner(new Memory(requirePe(function).heap().memory()),
+  const nb::capsule owner(new Memory(requirePe(function).device().memory()),
                           [](void *memory) noexcept { delete static_cast<Memory *>(memory); });
-  return {toPointer(remote), {bytes}, owner};
+  const gpu::GpuPe *own = gpu::currentGpu();
+  if (own == nullptr)
+    return nb::cast(nb::ndarray<nb::numpy, uint8_t>(toPointer(remote), {bytes}, owner));
+  const bool isCuda = own->gpu().driver.vendor == gpu::Vendor::Cuda;
+  return nb::cast(nb::ndarray<nb::pytorch, uint8_t>(
+      toPointer(remote), {bytes}, owner, {}, nb::dtype<uint8_t>(),
+      isCuda ? nb::device::cuda::value : nb::device::rocm::value, own->gpu().ordinal));
 }
 
 // Before init, whether the job that the environment describes may.
@@ -61,7 +61,8 @@ bool usesNetwork() {
 }
 
 void bindLifetime(nb::module_ &module) {
-  module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
+  module.def(
+      "init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {
@@ -92,17 +93,11 @@ void bindHeap(nb::module_ &module) {
   module.def(
       "allocate",
       [](const char *function, size_t bytes, size_t alignment) {
-        Pe &pe = requirePe(function);
-        return reinterpret_cast<uintptr_t>(pe.gpu ? pe.gpu->allocate(bytes, alignment)
-                                                  : pe.heap().allocate(bytes, alignment));
+        return reinterpret_cast<uintptr_t>(requirePe(function).device().allocate(bytes, alignment));
       },
       Waits());
   module.def(
-      "free",
-      [](uintptr_t address) {
-        Pe &pe = requirePe("free");
-        pe.gpu ? pe.gpu->free(toPointer(address)) : pe.heap().free(toPointer(address));
-      },
+      "free", [](uintptr_t address) { requirePe("free").device().free(toPointer(address)); },
       Waits());
   module.def("is_symmetric", [](uintptr_t address) {
     return device::contains(kernelState("is_symmetric").heap, toPointer(address), 0);
@@ -114,12 +109,7 @@ void bindHeap(nb::module_ &module) {
 
 void bindTeams(nb::module_ &module) {
   module.def(
-      "barrier",
-      [](int team) {
-        Pe &pe = requirePe("barrier");
-        pe.gpu ? pe.gpu->barrier(team) : pe.teams().barrier(team);
-      },
-      Waits());
+      "barrier", [](int team) { requirePe("barrier").device().barrier(team); }, Waits());
   module.def("team_my_pe", [](int team) {
     return device::teamMyPe(HostPlatform(requirePe("team_my_pe").state(), ""), team);
   });
@@ -132,17 +122,11 @@ void bindTeams(nb::module_ &module) {
   module.def(
       "team_split_strided",
       [](int parent, int start, int stride, int size) {
-        Pe &pe = requirePe("team_split_strided");
-        return pe.gpu ? pe.gpu->splitStrided(parent, start, stride, size)
-                      : pe.teams().splitStrided(parent, start, stride, size);
+        return requirePe("team_split_strided").device().splitStrided(parent, start, stride, size);
       },
       Waits());
   module.def(
-      "team_destroy",
-      [](int team) {
-        Pe &pe = requirePe("team_destroy");
-        pe.gpu ? pe.gpu->destroyTeam(team) : pe.teams().destroy(team);
-      },
+      "team_destroy", [](int team) { requirePe("team_destroy").device().destroyTeam(team); },
       Waits());
   module.def(
       "all_gather",

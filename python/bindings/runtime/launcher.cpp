@@ -1,8 +1,8 @@
 #include "python/bindings/runtime/launcher.h"
 
 #include "python/bindings/runtime/tensors.h"
-#include "runtime/driver/cpu/launch_request.h"
 #include "runtime/driver/cpu/signals.h"
+#include "runtime/driver/select.h"
 
 #include <nanobind/stl/string.h>
 
@@ -16,14 +16,6 @@ namespace nb = nanobind;
 
 namespace tilewire::python {
 namespace {
-
-// It reads the environment, which only the interpreter lock keeps still.
-int threadCount() {
-  const int threads = tilewire_launch_threads();
-  if (threads == 0)
-    throw nb::value_error(tilewire_launch_error());
-  return threads;
-}
 
 // Visits the parameters that have a slot, in the order of their slots.
 void markWritten(std::vector<Parameter> &parameters, const nb::set &written, size_t &slot) {
@@ -58,10 +50,12 @@ bool signalHandlerRaised() {
 }
 
 Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb::object &names,
-                   const nb::iterable &writtenSlots)
-    : kernel(reinterpret_cast<const TilewireKernel *>(descriptor)) {
-  if (kernel == nullptr)
+                   const nb::iterable &writtenSlots) {
+  const auto *address = reinterpret_cast<const TilewireKernel *>(descriptor);
+  if (address == nullptr)
     throw nb::value_error("the kernel's address is null");
+  kernel = std::make_shared<CpuKernel>(hostDriver, address,
+                                       mappingOf(reinterpret_cast<const void *>(address->run)));
   for (const nb::handle type : signature) {
     const size_t index = parameters.size();
     const std::string name = names.is_none()
@@ -71,7 +65,6 @@ Launcher::Launcher(uintptr_t descriptor, const nb::iterable &signature, const nb
   }
   size_t slot = 0;
   markWritten(parameters, nb::set(writtenSlots), slot);
-  code = mappingOf(reinterpret_cast<const void *>(kernel->run));
 }
 
 void Launcher::call(nb::handle x, nb::handle y, nb::handle z, const nb::args &values) const {
@@ -85,34 +78,23 @@ void Launcher::call(nb::handle x, nb::handle y, nb::handle z, const nb::args &va
 void Launcher::launch(std::array<int32_t, 3> grid, std::span<const nb::handle> values,
                       std::span<const KnownTensor> known) const {
   if (values.size() != parameters.size())
-    nb::raise_type_error("kernel `%s` takes %zu arguments, but got %zu", kernel->name,
+    nb::raise_type_error("kernel `%s` takes %zu arguments, but got %zu", kernel->descriptor.name,
                          parameters.size(), values.size());
   KernelArguments arguments(known);
   for (size_t index = 0; index < parameters.size(); ++index)
     arguments.append(parameters[index], values[index]);
-  run(grid, threadCount(), arguments);
+  run(grid, launchThreads(), arguments);
 }
 
+// The caller finds `threads` in the environment, which only the interpreter's lock keeps still.
 void Launcher::run(std::array<int32_t, 3> grid, int threads,
                    const KernelArguments &arguments) const {
-  const LaunchRequest request{.kernel = kernel,
-                              .grid = grid,
-                              .arguments = arguments.slots(),
-                              .threads = threads,
-                              .workload = arguments.workload(),
-                              .interrupted = signalHandlerRaised,
-                              .code = code};
-  const TilewireLaunchStatus status = [&] {
-    const nb::gil_scoped_release unlocked;
-    return tilewire::launch(request);
-  }();
-  if (status == TILEWIRE_LAUNCH_OK)
-    return;
-  if (PyErr_Occurred() != nullptr)
-    throw nb::python_error();
-  if (status == TILEWIRE_LAUNCH_INVALID)
-    throw nb::value_error(tilewire_launch_error());
-  throw std::runtime_error(tilewire_launch_error());
+  const nb::gil_scoped_release unlocked;
+  dispatch(*kernel, {.grid = grid,
+                     .arguments = arguments.slots(),
+                     .threads = threads,
+                     .workload = arguments.workload(),
+                     .interrupted = signalHandlerRaised});
 }
 
 BoundLaunch::BoundLaunch(Launcher whole, nb::handle programs, nb::tuple values)
@@ -141,7 +123,7 @@ void BoundLaunch::finish(KernelArguments &arguments, size_t given) const {
   if (given != open)
     nb::raise_type_error("the launch lacks %zu arguments, but got %zu", open, given);
   arguments.append(packed);
-  launcher.run({programs, 1, 1}, programs > 1 ? threadCount() : 1, arguments);
+  launcher.run({programs, 1, 1}, programs > 1 ? launchThreads() : 1, arguments);
 }
 
 void bindLauncher(nb::module_ &module) {
@@ -160,7 +142,7 @@ void bindLauncher(nb::module_ &module) {
       .def("__call__", &BoundLaunch::call, "Takes the first arguments.");
   module.def("require_memory", requireMemory, nb::arg("subject"), nb::arg("value").none(),
              "Raises ValueError for a tensor whose memory does not hold its values.");
-  module.def("num_threads", threadCount, "The most threads that a launch from this thread uses.");
+  module.def("num_threads", launchThreads, "The most threads that a launch from this thread uses.");
 }
 
 } // namespace tilewire::python

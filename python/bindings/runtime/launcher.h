@@ -1,9 +1,10 @@
 #ifndef TILEWIRE_PYTHON_BINDINGS_RUNTIME_LAUNCHER_H
 #define TILEWIRE_PYTHON_BINDINGS_RUNTIME_LAUNCHER_H
 
-#include "abi/kernel_abi.h"
 #include "python/bindings/runtime/kernel_arguments.h"
+#include "runtime/driver/cpu/cpu_driver.h"
 
+#include <memory>
 #include <nanobind/nanobind.h>
 
 namespace tilewire::python {
@@ -23,8 +24,7 @@ private:
 
   void run(std::array<int32_t, 3> grid, int threads, const KernelArguments &arguments) const;
 
-  const TilewireKernel *kernel;
-  std::span<const std::byte> code;
+  std::shared_ptr<const CpuKernel> kernel;
   std::vector<Parameter> parameters;
 };
 

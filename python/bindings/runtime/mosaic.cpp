@@ -1,4 +1,4 @@
-#include "python/bindings/runtime/mosaic.h"
+#include "python/bindings/runtime/bindings.h"
 
 #include "python/bindings/runtime/launcher.h"
 #include "runtime/driver/cuda/saved_kernel.h"
@@ -27,9 +27,8 @@ void launchOn(const Executable &kernel, const std::vector<Array> &given, uintptr
     arrays.push_back({reinterpret_cast<void *>(address), element.c_str(), shape.data(),
                       static_cast<int32_t>(shape.size()), isWritable ? 1 : 0});
   const nb::gil_scoped_release unlocked;
-  dispatch(kernel, {.arrays = arrays,
-                    .stream = reinterpret_cast<void *>(stream),
-                    .interrupted = signalHandlerRaised});
+  dispatch(kernel,
+           {.arrays = arrays, .interrupted = signalHandlerRaised, .stream = toPointer(stream)});
 }
 
 // The fields of the Python class `Signature`.

@@ -16,10 +16,6 @@ from tilewire.memory import address_of
 _COMPARISONS, _OPERATIONS = comparison_codes(), signal_codes()
 
 
-def _streams() -> Any:
-    return _runtime.host if current_gpu() is None else _runtime.gpu
-
-
 def _handle(stream: Any) -> int:
     if stream is None and current_gpu() is not None:
         import torch
@@ -70,28 +66,28 @@ def barrier_on_stream(team: int = teams.TEAM_WORLD, stream: Any = None) -> None:
     if current_gpu() is None:
         teams.barrier(team)
     else:
-        _runtime.gpu.barrier(_handle(stream), team)
+        _runtime.gpu.barrier_on_stream(_handle(stream), team)
 
 
 def put_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a tensor to a PE's copy of the symmetric tensor `dest`."""
-    _streams().put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
+    _runtime.streams.put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
 
 
 def get_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a PE's copy of the symmetric tensor `source` to a tensor."""
-    _streams().get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
+    _runtime.streams.get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
 
 
 def signal_on_stream(signal: Any, value: int, pe: int, op: str = "set", stream: Any = None) -> None:
     """Sets a signal on a PE, or adds to it. Whoever sees it also sees the stream's earlier work."""
     code = _choose("signal_on_stream", "op", op, _OPERATIONS)
     word = _word("signal_on_stream", signal)
-    _streams().signal(_handle(stream), *word, value % 2**64, code, pe)
+    _runtime.streams.signal(_handle(stream), *word, value % 2**64, code, pe)
 
 
 def wait_on_stream(signal: Any, compare: str, value: int, stream: Any = None) -> None:
     """Holds the stream until `signal <compare> value` holds on this PE."""
     code = _choose("wait_on_stream", "compare", compare, _COMPARISONS)
     word = _word("wait_on_stream", signal)
-    _streams().wait(_handle(stream), *word, _kind(signal) == "i", code, value % 2**64)
+    _runtime.streams.wait(_handle(stream), *word, _kind(signal) == "i", code, value % 2**64)

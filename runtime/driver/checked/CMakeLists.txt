@@ -1,6 +1,7 @@
 target_sources(tilewire PRIVATE
   actor.cpp
   agent.cpp
+  checked_driver.cpp
   checked_runner.cpp
   checker.cpp
   clock.cpp
@@ -12,7 +13,6 @@ target_sources(tilewire PRIVATE
   hooks.cpp
   host.cpp
   memory_map.cpp
-  options.cpp
   pool.cpp
   program.cpp
   session.cpp

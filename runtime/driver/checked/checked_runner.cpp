@@ -1,4 +1,4 @@
-#include "runtime/driver/checked/checked_runner.h"
+#include "runtime/driver/checked/checked_driver.h"
 
 #include "runtime/driver/checked/program.h"
 #include "runtime/driver/checked/visit.h"
@@ -17,7 +17,8 @@ class CheckedRunner final : public ProgramRunner {
 public:
   explicit CheckedRunner(ActiveLaunch &active)
       : ProgramRunner(active, true), checker(Checker::of(active.state)), session(checker.session),
-        visit(checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
+        visit(
+            checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
     facts.arguments = std::exchange(nextArguments, {});
   }
 
@@ -94,7 +95,7 @@ private:
 
   static void runProgram(void *argument) {
     auto &self = *static_cast<CheckedRunner *>(argument);
-    self.launch.request.kernel->run(self.launch.request.arguments, &runningProgram->abi);
+    self.launch.kernel.descriptor.run(self.launch.request.arguments, &runningProgram->abi);
     self.abandon();
   }
 
@@ -169,7 +170,7 @@ private:
     if (live == programs.size()) {
       auto program = std::make_unique<Program>(checker, facts);
       if (program->stack.memory().empty() ||
-          !program->arena.reserve(launch.request.kernel->arena_bytes)) {
+          !program->arena.reserve(launch.kernel.descriptor.arena_bytes)) {
         if (live == 0)
           launch.failForLackOfArena();
         return nullptr;
@@ -183,7 +184,7 @@ private:
   bool isInterrupted() {
     if (const std::string reason = checker.reasonToStop(); !reason.empty()) {
       const auto guard = checker.lock();
-      launch.fail(TILEWIRE_LAUNCH_JOB_FAILED, nullptr, reason + "\n" + describeWaits());
+      launch.fail(Error::JobFailed, nullptr, reason + "\n" + describeWaits());
     }
     launch.checkWhileWaiting(nullptr, true);
     return launch.failed();
@@ -246,6 +247,6 @@ void describeNextLaunch(std::vector<Argument> arguments) {
   nextArguments = std::move(arguments);
 }
 
-void runChecked(ActiveLaunch &launch) { CheckedRunner(launch).run(); }
+void CheckedDriver::run(ActiveLaunch &launch) const { CheckedRunner(launch).run(); }
 
 } // namespace tilewire::check

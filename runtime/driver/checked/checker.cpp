@@ -2,7 +2,7 @@
 
 #include "device/platform/cpu_memory.h"
 #include "runtime/base/settings.h"
-#include "runtime/driver/cpu/job_hooks.h"
+#include "runtime/pe/current.h"
 
 #include <cstdio>
 #include <cstdlib>
@@ -66,8 +66,15 @@ Checker &Checker::of(const TilewireState *state) {
     static auto *alone = new Checker(Session::alone(), nullptr, [](int) { return false; });
     return *alone;
   }
+  if (Checker *checker = find(state))
+    return *checker;
+  throw Error("this kernel was compiled for the checker. Use `tilewire run --check`.");
+}
+
+Checker *Checker::find(const TilewireState *state) {
   const std::scoped_lock guard(registry().mutex);
-  return *registry().checkers.at(state);
+  const auto found = registry().checkers.find(state);
+  return found != registry().checkers.end() ? found->second : nullptr;
 }
 
 bool Checker::hasLeft(int other) const {
@@ -97,7 +104,7 @@ std::string Checker::reasonToStop() const {
     return "";
   // Keeps the job's own watchdog from guessing at a deadlock.
   device::noteProgress(*state);
-  return jobFailure(const_cast<TilewireState *>(state));
+  return jobFailure(state);
 }
 
 void Checker::allocated(uint64_t offset, uint64_t bytes) {
@@ -117,6 +124,10 @@ void Checker::freed(uint64_t offset) {
   const auto guard = lock();
   const uint64_t end = memory.freed(offset, std::move(place));
   forget(heapLocation(pe, offset), heapLocation(pe, end));
+}
+
+std::string Checker::mismatchHeading() const {
+  return "tilewire check: collective mismatch\n  at " + hostPlace() + ": ";
 }
 
 void Checker::leave() {

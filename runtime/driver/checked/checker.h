@@ -6,13 +6,14 @@
 #include "runtime/driver/checked/deliveries.h"
 #include "runtime/driver/checked/memory_map.h"
 #include "runtime/driver/checked/timeline.h"
+#include "runtime/pe/symmetric_heap.h"
 
 #include <list>
 #include <mutex>
 
 namespace tilewire::check {
 
-class Checker {
+class Checker final : public HeapObserver {
 public:
   using HasLeft = std::function<bool(int pe)>;
 
@@ -20,10 +21,12 @@ public:
   Checker(const TilewireState &state, Bootstrap &bootstrap, HasLeft hasLeft);
   Checker(const Checker &) = delete;
   Checker &operator=(const Checker &) = delete;
-  ~Checker();
+  ~Checker() override;
 
   // `state` is null outside a job.
   static Checker &of(const TilewireState *state);
+  // Null unless this PE has the checked driver's device.
+  static Checker *find(const TilewireState *state);
 
   [[nodiscard]] std::unique_lock<Session> lock() const { return std::unique_lock(session); }
   [[nodiscard]] Member &member() const { return session.members[pe]; }
@@ -43,12 +46,10 @@ public:
 
   // Why waiting is pointless, other than a deadlock, or an empty string.
   [[nodiscard]] std::string reasonToStop() const;
-  // Before any peer can use the block.
-  void allocated(uint64_t offset, uint64_t bytes);
-  // When part of a block starts a new life on this PE.
-  void renewed(uint64_t offset, uint64_t bytes) const;
-  // Once no peer is using the block.
-  void freed(uint64_t offset);
+  void allocated(uint64_t offset, uint64_t bytes) override;
+  void freed(uint64_t offset) override;
+  void renewed(uint64_t offset, uint64_t bytes) const override;
+  [[nodiscard]] std::string mismatchHeading() const override;
   void leave();
 
 private:

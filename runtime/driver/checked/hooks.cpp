@@ -2,8 +2,7 @@
 
 #include "device/core/barrier.h"
 #include "device/platform/cpu_memory.h"
-#include "runtime/driver/checked/host_actor.h"
-#include "runtime/driver/checked/options.h"
+#include "runtime/driver/checked/host.h"
 #include "runtime/driver/checked/program.h"
 
 #include <cstdio>
@@ -56,8 +55,7 @@ auto act(const char *function, Action action) {
       running->giveWay();
     return action(*running, call);
   }
-  if (!isEnabled)
-    program();
+
   try {
     HostActor host(tilewire_current_program()->state, function);
     host.beginVisit();

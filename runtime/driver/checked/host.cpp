@@ -1,7 +1,5 @@
 #include "runtime/driver/checked/host.h"
 
-#include "device/core/barrier.h"
-#include "runtime/driver/checked/host_actor.h"
 #include "runtime/pe/host_platform.h"
 
 #include <cstring>
@@ -35,27 +33,6 @@ void HostActor::block() {
   visit->idle(1);
 }
 
-void hostBarrier(const TilewireState &state, int team, std::string_view kind) {
-  device::syncOf(HostPlatform(state, std::string(kind).c_str()), team);
-  HostActor host(&state, kind);
-  host.beginVisit();
-  host.settle({Fact::Complete});
-  {
-    const auto guard = host.checker.lock();
-    host.agent.clock.promoteToAll({Fact::Complete}, state.pe);
-  }
-  host.meet(host.call, team, kind, 1);
-  const auto guard = host.checker.lock();
-  host.checker.hasPrivateCopies = false;
-}
-
-void hostAwait(const TilewireState &state, const std::string &what,
-               const std::function<bool()> &isOver) {
-  HostActor host(&state, "wait");
-  host.beginVisit(true);
-  host.await(host.call.site, isOver, [&] { return "waits for " + what; });
-}
-
 void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,
                 uint64_t elementBytes, std::span<Axis> axes, bool writes) {
   const HostActor host(&state, name);
@@ -63,20 +40,6 @@ void hostAccess(const TilewireState &state, std::string_view name, uint64_t firs
   if (isInHeap(host.checker.memory.locate(first)))
     host.recordTile(host.stamp(host.call.site, writes ? Use::Write : Use::Read),
                     Tile(first, elementBytes, axes), nullptr);
-}
-
-void hostSignal(const TilewireState &state, std::string_view name,
-                const TilewireCheckUpdate &update, int pe) {
-  HostActor host(&state, name);
-  host.beginVisit();
-  host.post(host.call, update, pe, TILEWIRE_CHECK_SIGNALS);
-}
-
-void hostWait(const TilewireState &state, std::string_view name, TilewireWait wait, size_t bytes) {
-  HostActor host(&state, name);
-  host.beginVisit();
-  host.call.flags = TILEWIRE_CHECK_BLIND;
-  host.wait(host.call, wait, bytes);
 }
 
 // A host may poll, so under a seed it takes its turn as a kernel does.

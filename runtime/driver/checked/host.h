@@ -3,34 +3,34 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_HOST_H
 #define TILEWIRE_RUNTIME_DRIVER_CHECKED_HOST_H
 
-#include "abi/check_abi.h"
-#include "abi/state.h"
-#include "runtime/driver/checked/options.h"
-#include "runtime/driver/checked/tile.h"
+#include "runtime/driver/checked/actor.h"
+#include "runtime/driver/checked/visit.h"
 
-#include <cstddef>
-#include <functional>
-#include <span>
-#include <string>
-#include <string_view>
+#include <optional>
 
 namespace tilewire::check {
 
-// In place of the device library's barrier. Every member must give the same `kind`.
-void hostBarrier(const TilewireState &state, int team, std::string_view kind);
+// The actor of a PE's host code, for the length of one call.
+class HostActor final : public Actor {
+public:
+  // `name` must outlive this.
+  HostActor(const TilewireState *state, std::string_view name);
 
-// Returns once `isOver` holds, which a thread that the checker does not see may bring about.
-void hostAwait(const TilewireState &state, const std::string &what,
-               const std::function<bool()> &isOver);
+  // Under a seed, waits for this PE's turn.
+  void beginVisit(bool mayBeHelped = false);
+  using Actor::await;
+
+  Call call;
+
+private:
+  void block() override;
+
+  std::optional<Visit> visit;
+};
 
 // A read or a write of an array. `name` is what a report calls it.
 void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,
                 uint64_t elementBytes, std::span<Axis> axes, bool writes);
-
-// These two do the operation as well.
-void hostSignal(const TilewireState &state, std::string_view name,
-                const TilewireCheckUpdate &update, int pe);
-void hostWait(const TilewireState &state, std::string_view name, TilewireWait wait, size_t bytes);
 
 // Follows a read of one aligned integer. It may be a flag, so this acquires.
 void hostReadFlag(const TilewireState &state, uint64_t address, uint8_t bytes);

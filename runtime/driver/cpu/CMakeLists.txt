@@ -3,13 +3,11 @@ option(TILEWIRE_USE_BOOST_CONTEXT "Switch fibers with Boost.Context where it is 
 target_sources(tilewire PRIVATE
   active_launch.cpp
   arena.cpp
-  census.cpp
+  cpu_driver.cpp
   direct_runner.cpp
   fiber_runner.cpp
   fiber_stack.cpp
   grid_schedule.cpp
-  job_hooks.cpp
-  launch.cpp
   program_runner.cpp
   signals.cpp
   sleeping_pool.cpp

@@ -1,7 +1,7 @@
 #include "runtime/driver/cpu/active_launch.h"
 
 #include "runtime/base/backoff.h"
-#include "runtime/driver/cpu/job_hooks.h"
+#include "runtime/pe/current.h"
 
 #include <array>
 #include <cinttypes>
@@ -26,11 +26,11 @@ TilewireProgram ActiveLaunch::programAt(uint64_t position, void *arena) const {
   return program;
 }
 
-void ActiveLaunch::fail(TilewireLaunchStatus status, const TilewireProgram *program,
+void ActiveLaunch::fail(Error::Kind kind, const TilewireProgram *program,
                         std::string_view reason) noexcept {
-  TilewireLaunchStatus expected = TILEWIRE_LAUNCH_OK;
-  if (!outcome.compare_exchange_strong(expected, status))
+  if (hasFailed.exchange(true))
     return;
+  failure = kind;
   try {
     message = reason.substr(0, reason.find_last_not_of('\n') + 1);
     message += "\n  in kernel `";
@@ -40,7 +40,7 @@ void ActiveLaunch::fail(TilewireLaunchStatus status, const TilewireProgram *prog
       message += ", program (" + std::to_string(program->id[0]) + ", " +
                  std::to_string(program->id[1]) + ", " + std::to_string(program->id[2]) + ")";
   } catch (const std::exception &) {
-    // The status alone still reports the failure.
+    // The kind alone still reports the failure.
     return;
   }
 }
@@ -49,17 +49,17 @@ void ActiveLaunch::failForLackOfArena() noexcept {
   std::array<char, 128> reason{};
   std::snprintf(reason.data(), reason.size(),
                 "cannot allocate %" PRIu64 " bytes for a program's tensors. Use smaller blocks.",
-                request.kernel->arena_bytes);
-  fail(TILEWIRE_LAUNCH_OUT_OF_RESOURCES, nullptr, reason.data());
+                kernel.descriptor.arena_bytes);
+  fail(Error::OutOfResources, nullptr, reason.data());
 }
 
 void ActiveLaunch::checkWhileWaiting(const TilewireProgram *waiter,
                                      bool isLaunchingThread) noexcept {
   try {
     if (const std::string reason = jobFailure(state); !reason.empty())
-      fail(TILEWIRE_LAUNCH_JOB_FAILED, waiter, reason);
+      fail(Error::JobFailed, waiter, reason);
   } catch (const std::exception &error) {
-    fail(TILEWIRE_LAUNCH_JOB_FAILED, waiter, error.what());
+    fail(Error::JobFailed, waiter, error.what());
   }
 
   if (!isLaunchingThread)
@@ -75,7 +75,7 @@ void ActiveLaunch::checkInterrupt(const TilewireProgram *program) noexcept {
     return;
   nextInterruptCheck = now + kInterruptInterval;
   if (request.interrupted())
-    fail(TILEWIRE_LAUNCH_INTERRUPTED, program, "interrupted");
+    fail(Error::Interrupted, program, "interrupted");
 }
 
 } // namespace tilewire

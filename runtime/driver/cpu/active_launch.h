@@ -1,7 +1,7 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CPU_ACTIVE_LAUNCH_H
 #define TILEWIRE_RUNTIME_DRIVER_CPU_ACTIVE_LAUNCH_H
 
-#include "runtime/driver/cpu/launch_request.h"
+#include "runtime/driver/cpu/cpu_driver.h"
 
 #include <atomic>
 #include <cstdint>
@@ -14,23 +14,20 @@ namespace tilewire {
 // What the threads of one launch share.
 class ActiveLaunch {
 public:
-  ActiveLaunch(const LaunchRequest &request, uint64_t programs, TilewireState *state)
-      : request(request), programs(programs), state(state) {}
+  ActiveLaunch(const CpuKernel &kernel, const Launch &request, TilewireState *state)
+      : kernel(kernel), request(request), programs(request.programs()), state(state) {}
 
   // The program at `position` in grid order.
   [[nodiscard]] TilewireProgram programAt(uint64_t position, void *arena) const;
 
-  [[nodiscard]] bool failed() const {
-    return outcome.load(std::memory_order_relaxed) != TILEWIRE_LAUNCH_OK;
-  }
+  [[nodiscard]] bool failed() const { return hasFailed.load(std::memory_order_relaxed); }
 
   [[nodiscard]] const char *kernelName() const {
-    return request.kernel->name != nullptr ? request.kernel->name : "?";
+    return kernel.descriptor.name != nullptr ? kernel.descriptor.name : "?";
   }
 
   // Only the first failure is kept. `program` is the one at fault, if there is one.
-  void fail(TilewireLaunchStatus status, const TilewireProgram *program,
-            std::string_view reason) noexcept;
+  void fail(Error::Kind kind, const TilewireProgram *program, std::string_view reason) noexcept;
   void failForLackOfArena() noexcept;
 
   // Fails the launch if the job has failed or the user has interrupted it. `waiter` is a program
@@ -41,10 +38,10 @@ public:
   void checkInterrupt(const TilewireProgram *program) noexcept;
 
   // Valid once every thread has left the launch.
-  [[nodiscard]] TilewireLaunchStatus status() const { return outcome.load(); }
-  std::string takeMessage() { return std::move(message); }
+  [[nodiscard]] Error error() const { return Error(failure, message); }
 
-  const LaunchRequest &request;
+  const CpuKernel &kernel;
+  const Launch &request;
   const uint64_t programs;
   TilewireState *const state;
   const pthread_t launchingThread = pthread_self();
@@ -54,10 +51,20 @@ public:
   std::atomic<bool> hasEndedProgram{false};
 
 private:
-  std::atomic<TilewireLaunchStatus> outcome{TILEWIRE_LAUNCH_OK};
+  std::atomic<bool> hasFailed{false};
+  Error::Kind failure = Error::Failed;
   std::string message;
   uint64_t nextInterruptCheck = 0;
 };
+
+// Runs each program to its end on a thread's own stack. This suits a kernel whose programs never
+// wait for each other, or a grid of one program.
+void runDirectly(ActiveLaunch &launch);
+
+// Runs programs as fibers, so that one can wait for any other whatever the number of threads.
+// Programs start in grid order. A thread starts another only when all of its own are waiting, so a
+// kernel that seldom waits uses one fiber for each thread.
+void runOnFibers(ActiveLaunch &launch);
 
 } // namespace tilewire
 

@@ -1,5 +1,3 @@
-#include "runtime/driver/cpu/direct_runner.h"
-
 #include "runtime/base/backoff.h"
 #include "runtime/driver/cpu/arena.h"
 #include "runtime/driver/cpu/grid_schedule.h"
@@ -53,7 +51,7 @@ private:
   [[gnu::noinline]] void runRanges(Next &next) {
     thread_local Arena arena;
     for (ProgramRange range = next(); range.size() != 0 && !launch.failed(); range = next()) {
-      if (!arena.reserve(launch.request.kernel->arena_bytes))
+      if (!arena.reserve(launch.kernel.descriptor.arena_bytes))
         return launch.failForLackOfArena();
       current = launch.programAt(range.begin, arena.data());
       program = &current;
@@ -64,7 +62,7 @@ private:
   }
 
   void runFromCurrent(uint64_t programs) {
-    const auto body = launch.request.kernel->run;
+    const auto body = launch.kernel.descriptor.run;
     const uint64_t *arguments = launch.request.arguments;
     const ActiveLaunch &shared = launch;
     const int32_t width = current.count[0];
@@ -89,8 +87,9 @@ private:
 // Remembers which of a thread's recent launches were short.
 class ShortLaunches {
 public:
-  static uint64_t keyOf(const LaunchRequest &request) {
-    uint64_t key = reinterpret_cast<uintptr_t>(request.kernel) * kMixer;
+  static uint64_t keyOf(const ActiveLaunch &launch) {
+    const Launch &request = launch.request;
+    uint64_t key = reinterpret_cast<uintptr_t>(&launch.kernel.descriptor) * kMixer;
     for (const int32_t extent : request.grid)
       key = (key + static_cast<uint64_t>(extent)) * kMixer;
     return ((key + request.workload) * kMixer) | 1;
@@ -176,7 +175,7 @@ void runDirectly(ActiveLaunch &launch) {
   }
 
   thread_local ShortLaunches shortLaunches;
-  const uint64_t key = ShortLaunches::keyOf(launch.request);
+  const uint64_t key = ShortLaunches::keyOf(launch);
   bool wasShort = false;
   const uint64_t done = shortLaunches.contains(key) ? runWhileShort(launch, wasShort) : 0;
   if (done < launch.programs && !launch.failed())

@@ -1,12 +1,10 @@
-#include "runtime/driver/cpu/fiber_runner.h"
-
 #include "runtime/base/backoff.h"
 #include "runtime/driver/cpu/arena.h"
-#include "runtime/driver/cpu/census.h"
 #include "runtime/driver/cpu/fiber_context.h"
 #include "runtime/driver/cpu/fiber_stack.h"
 #include "runtime/driver/cpu/program_runner.h"
 #include "runtime/driver/cpu/thread_team.h"
+#include "runtime/pe/kernel_thread.h"
 
 #include <algorithm>
 #include <exception>
@@ -107,7 +105,7 @@ private:
         break;
       fiber.program = launch.programAt(position, fiber.arena.data());
       fiber.patience = kPatientPolls;
-      launch.request.kernel->run(launch.request.arguments, &fiber.program);
+      launch.kernel.descriptor.run(launch.request.arguments, &fiber.program);
       // Release: whoever sees this also sees every barrier that the program passed as complete.
       if (!launch.hasEndedProgram.load(std::memory_order_relaxed))
         launch.hasEndedProgram.store(true, std::memory_order_release);
@@ -173,7 +171,7 @@ private:
         return nullptr;
       fibers.push_back(std::move(fiber));
     }
-    if (fibers[live]->arena.reserve(launch.request.kernel->arena_bytes))
+    if (fibers[live]->arena.reserve(launch.kernel.descriptor.arena_bytes))
       return fibers[live].get();
     if (live == 0)
       launch.failForLackOfArena();
@@ -191,7 +189,7 @@ private:
     }
     const std::chrono::nanoseconds stalled(now - stallStart);
     if (stalled > kSettlingTime)
-      census.notePolling();
+      thread.notePolling();
     launch.checkWhileWaiting(live != 0 ? &fibers.front()->program : nullptr, isLaunchingThread);
     if (!std::exchange(isExhausted, false) || grid.unstarted() == 0)
       return;
@@ -199,7 +197,7 @@ private:
     const std::chrono::nanoseconds limit = launch.request.stallLimit.value_or(
         launch.state != nullptr ? kStallLimitInJob : kStallLimitAlone);
     if (stalled > limit)
-      launch.fail(TILEWIRE_LAUNCH_OUT_OF_RESOURCES, nullptr,
+      launch.fail(Error::OutOfResources, nullptr,
                   std::to_string(grid.live()) + " programs are waiting, and there is no room to " +
                       "start the other " + std::to_string(grid.unstarted()) +
                       ". Each needs memory for its tensors and a stack, of which " +
@@ -214,7 +212,7 @@ private:
   Fiber *running = nullptr;
   bool isPreempted = false;
   Backoff backoff{Backoff::Scope::ManyWaits};
-  CensusEntry census;
+  KernelThread thread{launch.hasEndedProgram};
   // Set when a new fiber was refused, and cleared once a millisecond to try again.
   bool isExhausted = false;
   uint64_t stallStart = 0;
@@ -236,7 +234,7 @@ void runMember(void *context, int member, int members) noexcept {
     releaseSurplus(fibers);
   } catch (const std::exception &error) {
     fibers.clear();
-    grid.launch.fail(TILEWIRE_LAUNCH_OUT_OF_RESOURCES, nullptr, error.what());
+    grid.launch.fail(Error::OutOfResources, nullptr, error.what());
   }
 }
 

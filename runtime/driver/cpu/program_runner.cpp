@@ -5,8 +5,8 @@
 #include "abi/network_state.h"
 #include "abi/state.h"
 #include "runtime/base/backoff.h"
-#include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/driver/cpu/signals.h"
+#include "runtime/pe/current.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -72,7 +72,7 @@ void yieldOutsideLaunch() {
   thread_local Backoff backoff(Backoff::Scope::ManyWaits);
   if (!backoff.pause())
     return;
-  if (const std::string reason = jobFailure(currentJobState()); !reason.empty())
+  if (const std::string reason = jobFailure(stateForLaunch()); !reason.empty())
     exitWith(reason);
 }
 
@@ -114,7 +114,7 @@ bool ProgramRunner::tick(uintptr_t address) {
     return true;
   }
   // Anywhere but in the kernel's own code, the thread may hold a lock, as `malloc` does.
-  const std::span<const std::byte> code = launch.request.code;
+  const std::span<const std::byte> code = launch.kernel.code;
   if (address - reinterpret_cast<uintptr_t>(code.data()) >= code.size())
     return code.empty();
   if (isLaunchingThread && !preempt())
@@ -143,7 +143,7 @@ const TilewireProgram *tilewire_current_program() {
   if (threadRunner != nullptr)
     return threadRunner->program;
   thread_local TilewireProgram only{.id = {}, .count = {1, 1, 1}, .arena = nullptr, .state = {}};
-  only.state = tilewire::currentJobState();
+  only.state = tilewire::stateForLaunch();
   return &only;
 }
 
@@ -164,7 +164,7 @@ void tilewire_program_fail(const char *format, ...) {
     va_end(arguments);
     if (runner == nullptr)
       tilewire::exitWith(reason.view);
-    runner->launch.fail(TILEWIRE_LAUNCH_PROGRAM_FAILED, runner->program, reason.view);
+    runner->launch.fail(tilewire::Error::ProgramFailed, runner->program, reason.view);
   }
   runner->abandon();
   __builtin_unreachable();

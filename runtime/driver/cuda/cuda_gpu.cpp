@@ -1,7 +1,7 @@
 // NVIDIA's GPUs. The whole is the primary context, which PyTorch uses too, and a share is a green
 // context: its kernels cannot crowd out another PE's, and a device synchronize in it ignores them.
 
-#include "runtime/driver/gpu/gpu.h"
+#include "runtime/driver/cuda/cuda_gpu.h"
 
 #include <array>
 #include <map>

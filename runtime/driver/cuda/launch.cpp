@@ -1,6 +1,7 @@
 // Loads and launches a saved kernel.
 
 #include "runtime/base/error.h"
+#include "runtime/driver/cuda/cuda_gpu.h"
 #include "runtime/driver/cuda/saved_kernel.h"
 #include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"

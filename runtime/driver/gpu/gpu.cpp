@@ -1,41 +1,10 @@
 #include "runtime/driver/gpu/gpu.h"
 
 #include <array>
-#include <charconv>
 #include <map>
 #include <mutex>
-#include <stdexcept>
 
 namespace tilewire::gpu {
-
-std::optional<DeviceName> parseDevice(std::string_view text) {
-  if (text == "cpu")
-    return std::nullopt;
-  const size_t colon = text.find(':');
-  for (const Vendor vendor : {Vendor::Cuda, Vendor::Hip}) {
-    if (text.substr(0, colon) != nameOf(vendor))
-      continue;
-    if (colon == std::string_view::npos)
-      return DeviceName{vendor, std::nullopt};
-    int ordinal = 0;
-    const char *end = text.data() + text.size();
-    const auto [stop, error] = std::from_chars(text.data() + colon + 1, end, ordinal);
-    if (error == std::errc() && stop == end && ordinal >= 0)
-      return DeviceName{vendor, ordinal};
-  }
-  throw std::invalid_argument("the device must be cpu, cuda, hip, cuda:N or hip:N, not '" +
-                              std::string(text) + "'");
-}
-
-std::shared_ptr<Gpu> openGpu(const DeviceName &name, int pe) {
-  const bool isCuda = name.vendor == Vendor::Cuda;
-  const int devices = (isCuda ? cudaDriver() : hipDriver()).devices;
-  const int ordinal = name.ordinal.value_or(pe % devices);
-  if (ordinal >= devices)
-    throw std::invalid_argument("there is no GPU " + std::to_string(ordinal) +
-                                ": the driver sees " + std::to_string(devices));
-  return isCuda ? openCuda(ordinal) : openHip(ordinal);
-}
 
 Gpu::Gpu(const Driver &driver, int ordinal) : driver(driver), ordinal(ordinal) {
   memory.location.ordinal = ordinal;

@@ -6,19 +6,8 @@
 #include "runtime/driver/gpu/driver.h"
 
 #include <memory>
-#include <optional>
-#include <string_view>
 
 namespace tilewire::gpu {
-
-struct DeviceName {
-  Vendor vendor;
-  // Without one, the PEs take the GPUs in turn.
-  std::optional<int> ordinal;
-};
-
-// Reads "cuda", "hip", or either with ":N". Nothing for "cpu".
-std::optional<DeviceName> parseDevice(std::string_view text);
 
 class Gpu {
 public:
@@ -62,14 +51,6 @@ public:
 private:
   [[nodiscard]] Stream serviceStream() const;
 };
-
-const Driver &cudaDriver();
-const Driver &hipDriver();
-std::shared_ptr<Gpu> openCuda(int ordinal);
-std::shared_ptr<Gpu> openHip(int ordinal);
-
-// The whole GPU, entered.
-std::shared_ptr<Gpu> openGpu(const DeviceName &name, int pe);
 
 } // namespace tilewire::gpu
 

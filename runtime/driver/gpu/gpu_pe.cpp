@@ -16,13 +16,6 @@ std::string thisProcess() {
   return salt + std::to_string(getpid());
 }
 
-void checkWord(const HostPlatform &platform, const void *address, size_t bytes) {
-  const auto width = static_cast<int64_t>(bytes);
-  device::check(platform, bytes == 4 || bytes == 8, device::Fault::InvalidWidth, width);
-  device::check(platform, device::toInteger(address) % width == 0, device::Fault::Misaligned,
-                device::toInteger(address), width);
-}
-
 // Null if the network leads there.
 template <class T>
 T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
@@ -32,11 +25,12 @@ T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
 
 } // namespace
 
-GpuPe::GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes) : pe(pe) {
+GpuPe::GpuPe(Pe &pe, const std::function<std::shared_ptr<Gpu>()> &open, size_t heapBytes)
+    : Device(pe) {
   if (pe.nPes() > device::kMostGpuPes)
     throw std::invalid_argument("a job on GPUs has at most " + std::to_string(device::kMostGpuPes) +
                                 " PEs");
-  together(pe.bootstrap(), [&] { device = openGpu(name, pe.bootstrap().pe()); });
+  together(pe.bootstrap(), [&] { device = open(); });
   meetNeighbours();
   if (pe.network() == nullptr)
     addNetworkIfNeeded(pe, *device);
@@ -44,8 +38,8 @@ GpuPe::GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes) : pe(pe) {
   together(pe.bootstrap(), [&] {
     monitor.emplace(pe, *device, neighbours->gate, seat);
     shared.mailbox = monitor->mailboxOnGpu();
-    Module module = neighbours->modules.get(*device, seat, "streams",
-                                            StreamKernels::image(name.vendor, network.has_value()));
+    Module module = neighbours->modules.get(
+        *device, seat, "streams", StreamKernels::image(device->driver.vendor, network.has_value()));
     fillState(module);
     streamKernels.emplace(device->driver, module);
     copyEngine.emplace(*device, *streamKernels, shared.counters,
@@ -255,21 +249,19 @@ Function GpuPe::load(const Kernel &kernel) {
   return functions[kernel.key] = function;
 }
 
-Function GpuPe::beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream,
-                            std::vector<int> team) {
+void Kernel::run(const Launch &launch) const { requireGpu(name.c_str()).launch(*this, launch); }
+
+void GpuPe::launch(const Kernel &kernel, const Launch &launch) {
   throwIfFailed();
   Function function = load(kernel);
-  if (kernel.hasGridBarrier)
-    checkResident(function, "kernel `" + kernel.name + "`", blocks, kernel.threads,
+  if (kernel.needs.allResident)
+    checkResident(function, "kernel `" + kernel.name + "`", launch.programs(), kernel.threads,
                   kernel.sharedBytes);
-  if (kernel.waits)
-    arrive(stream, {kernel.name, std::move(team)});
-  return function;
-}
-
-void GpuPe::endLaunch(const Kernel &kernel, Stream stream) {
-  if (kernel.waits)
-    depart(stream);
+  const auto enqueue = [&] { (*launch.enqueue)(reinterpret_cast<uintptr_t>(function)); };
+  if (kernel.needs.canWait)
+    gated(launch.stream, {kernel.name, {launch.team.begin(), launch.team.end()}}, enqueue);
+  else
+    enqueue();
 }
 
 std::shared_ptr<void> GpuPe::meeting(int team) {
@@ -283,25 +275,14 @@ bool GpuPe::isGated(Stream stream) const {
   return hasNeighbours && (device->driver.isCapturing(stream, &capturing) != 0 || capturing == 0);
 }
 
-LaunchGate::IsIdle GpuPe::idleness(Stream stream) const {
-  return [this, stream] { return device->driver.queryStream(stream) != kNotReady; };
-}
-
-void GpuPe::arrive(Stream stream, LaunchGate::Launch launch) {
-  const std::chrono::nanoseconds timeout(std::min<uint64_t>(pe.state().timeout, INT64_MAX));
-  if (isGated(stream))
-    neighbours->gate.arrive(seat, std::move(launch), timeout, idleness(stream));
-}
-
-void GpuPe::depart(Stream stream) {
-  if (isGated(stream))
-    neighbours->gate.depart(seat, idleness(stream));
-}
-
 void GpuPe::gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch) {
   throwIfFailed();
-  arrive(stream, std::move(what));
-  const std::shared_ptr<void> done(nullptr, [&](void *) { depart(stream); });
+  if (!isGated(stream))
+    return launch();
+  const LaunchGate::IsIdle isIdle = [&] { return device->driver.queryStream(stream) != kNotReady; };
+  const std::chrono::nanoseconds timeout(std::min<uint64_t>(pe.state().timeout, INT64_MAX));
+  neighbours->gate.arrive(seat, std::move(what), timeout, isIdle);
+  const std::shared_ptr<void> done(nullptr, [&](void *) { neighbours->gate.depart(seat, isIdle); });
   launch();
 }
 
@@ -359,15 +340,13 @@ void GpuPe::waitOnStream(Stream stream, const void *address, size_t bytes, bool 
         [&] { streamKernels->wait(stream, address, bytes, isSigned, how, value); });
 }
 
-void attachDevice(Pe &pe, std::string_view name, size_t heapBytes) {
-  if (const std::optional<DeviceName> parsed = parseDevice(name); parsed && !pe.gpu)
-    pe.gpu = std::make_shared<GpuPe>(
-        pe, *parsed, heapBytes != 0 ? heapBytes : Settings::fromEnvironment().heapBytes);
+GpuPe *currentGpu() {
+  return currentPe() != nullptr ? static_cast<GpuPe *>(currentPe()->gpu.get()) : nullptr;
 }
 
 GpuPe &requireGpu(const char *function) {
-  if (const std::shared_ptr<GpuPe> &gpu = requirePe(function).gpu)
-    return *gpu;
+  if (Device *gpu = requirePe(function).gpu.get())
+    return static_cast<GpuPe &>(*gpu);
   throw std::runtime_error(std::string(function) +
                            ": this PE has no GPU. Start the job with `tilewire run --device cuda`, "
                            "or call tilewire.init(device=\"cuda\").");

@@ -9,45 +9,47 @@
 #include "runtime/driver/gpu/gpu_network.h"
 #include "runtime/driver/gpu/module_cache.h"
 #include "runtime/driver/gpu/wait_monitor.h"
+#include "runtime/executable/executable.h"
 
 #include <unordered_map>
 
 namespace tilewire::gpu {
 
-// A compiled kernel that calls the device library.
-struct Kernel {
-  // The same for equal images.
-  std::string key;
-  std::string image;
-  std::string name;
-  int threads;
-  int sharedBytes;
-  bool waits;
-  bool hasGridBarrier;
+// A kernel that Triton has compiled for a GPU, and that calls the device library. Each PE launches
+// its own copy, which holds that PE's state.
+struct Kernel final : Executable {
+  // `key` is the same for equal images.
+  std::string key, image;
+  int threads = 0, sharedBytes = 0;
+
+private:
+  void run(const Launch &launch) const override;
 };
 
 // What went wrong in a kernel is thrown by the PE's next launch or synchronize.
-class GpuPe {
+class GpuPe final : public Device {
 public:
   // Collective. A `heapBytes` of 0 lets the heap grow to the size of the GPU, or gives a
   // job with a network a small one.
-  GpuPe(Pe &pe, const DeviceName &name, size_t heapBytes);
+  GpuPe(Pe &pe, const std::function<std::shared_ptr<Gpu>()> &open, size_t heapBytes);
 
   [[nodiscard]] const Gpu &gpu() const { return *device; }
-  // Its addresses are the GPU's, and its table of offsets is the host's.
-  [[nodiscard]] const TilewireState &state() const { return shared.block; }
-  [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const { return heap->memory(); }
+
+  [[nodiscard]] const TilewireState &state() const override { return shared.block; }
+  [[nodiscard]] const std::shared_ptr<HeapMemory> &memory() const override {
+    return heap->memory();
+  }
   [[nodiscard]] int64_t multicastOffset() const { return store ? store->multicastOffset() : 0; }
 
   // Waits for this PE's kernels, streams and copy engine.
   void synchronize();
 
   // These are the host's collectives. All but `allocate` synchronize first.
-  void *allocate(size_t bytes, size_t alignment);
-  void free(void *address);
-  void barrier(int team);
-  int splitStrided(int parent, int start, int stride, int size);
-  void destroyTeam(int team);
+  void *allocate(size_t bytes, size_t alignment) override;
+  void free(void *address) override;
+  void barrier(int team) override;
+  int splitStrided(int parent, int start, int stride, int size) override;
+  void destroyTeam(int team) override;
   // Before the PE finalizes.
   void finish();
 
@@ -58,24 +60,23 @@ public:
   void checkResident(Function function, const std::string &name, uint64_t blocks, int threads,
                      size_t sharedBytes) const;
 
-  // These two go round a launch. The first gives this PE's copy of the kernel. `team` is as the
-  // gate takes it.
-  Function beginLaunch(const Kernel &kernel, uint64_t blocks, Stream stream, std::vector<int> team);
-  void endLaunch(const Kernel &kernel, Stream stream);
-  // The same for a kernel that can wait, and that the caller has loaded.
+  // Launches this PE's copy of the kernel.
+  void launch(const Kernel &kernel, const Launch &launch);
+  // Calls `launch`, which queues a kernel that can wait, once the gate lets it go.
   void gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch);
   void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(seat, activity); }
 
   // Ends this PE's long waits with an error. Any thread may call it.
   void stopWaits(const std::string &why) { monitor->stop(why); }
 
-  // Each of these only queues work, and can be captured in a graph. A word has 4 or 8 bytes.
+  // Each of these only queues work, and can be captured in a graph.
   void barrierOnStream(Stream stream, int team);
-  void putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer);
-  void getOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer);
-  void signalOnStream(Stream stream, void *address, size_t bytes, uint64_t value, int op, int peer);
+  void putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) override;
+  void getOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) override;
+  void signalOnStream(Stream stream, void *address, size_t bytes, uint64_t value, int op,
+                      int peer) override;
   void waitOnStream(Stream stream, const void *address, size_t bytes, bool isSigned, int compare,
-                    uint64_t value);
+                    uint64_t value) override;
 
 private:
   // What the PEs of one job, process and GPU have in common.
@@ -96,11 +97,7 @@ private:
   // Tells the gate of a host collective, which lasts as long as the result.
   [[nodiscard]] std::shared_ptr<void> meeting(int team);
   [[nodiscard]] bool isGated(Stream stream) const;
-  [[nodiscard]] LaunchGate::IsIdle idleness(Stream stream) const;
-  void arrive(Stream stream, LaunchGate::Launch launch);
-  void depart(Stream stream);
 
-  Pe &pe;
   std::shared_ptr<Gpu> device;
   std::shared_ptr<Neighbours> neighbours;
   int seat = 0;
@@ -117,10 +114,9 @@ private:
   std::unordered_map<std::string, Function> functions;
 };
 
-// Collective: gives the PE the device that `name` says, unless it has a GPU already.
-void attachDevice(Pe &pe, std::string_view name, size_t heapBytes);
-
-// The current PE's. Throws an error that names `function` if there is none.
+// The current PE's, or null.
+GpuPe *currentGpu();
+// The same, but throws an error that names `function` if there is none.
 GpuPe &requireGpu(const char *function);
 
 } // namespace tilewire::gpu

@@ -1,6 +1,6 @@
 // AMD's GPUs, through HIP. A share is a stream. This has not run on hardware.
 
-#include "runtime/driver/gpu/gpu.h"
+#include "runtime/driver/hip/hip_gpu.h"
 
 #include <algorithm>
 

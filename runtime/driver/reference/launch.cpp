@@ -3,10 +3,9 @@
 
 #include "abi/state.h"
 #include "runtime/base/error.h"
-#include "runtime/driver/cpu/job_hooks.h"
-#include "runtime/driver/cpu/launch_request.h"
 #include "runtime/driver/cpu/program_runner.h"
 #include "runtime/driver/reference/memory.h"
+#include "runtime/driver/select.h"
 
 #include <algorithm>
 #include <cstring>
@@ -163,7 +162,7 @@ std::vector<Buffer> buffersFor(const Program &program,
 } // namespace
 
 void Program::run(const Launch &request) const {
-  Grid launch{*this, buffersFor(*this, request.arrays), currentJobState()};
+  Grid launch{*this, buffersFor(*this, request.arrays), stateForLaunch()};
   const TilewireKernel code{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0, name.c_str(),
                             Runner::runProgram};
   // As on a GPU, only so many clusters are live at once, and the others follow them.
@@ -171,13 +170,10 @@ void Program::run(const Launch &request) const {
   const int64_t live = std::min(launch.clusters(), kMostLiveBlocks / product(cluster));
   Runner runner(launch, live);
   const auto argument = reinterpret_cast<uint64_t>(&runner);
-  const int threads = tilewire_launch_threads();
-  if (threads == 0 || tilewire::launch({.kernel = &code,
-                                        .grid = {static_cast<int32_t>(live), 1, 1},
-                                        .arguments = &argument,
-                                        .threads = threads,
-                                        .interrupted = request.interrupted}) != TILEWIRE_LAUNCH_OK)
-    throw Error(lastError());
+  dispatch(CpuKernel(hostDriver, &code), {.grid = {static_cast<int32_t>(live), 1, 1},
+                                          .arguments = &argument,
+                                          .threads = launchThreads(),
+                                          .interrupted = request.interrupted});
 }
 
 } // namespace tilewire::mosaic

@@ -84,11 +84,7 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
             return
         for subject, index in with_memory:
             _runtime.require_memory(subject, rest[index])
-        function = bound.begin_launch(x * y * z, stream, team.get())
-        try:
-            launch(x, y, z, stream, function, *rest)
-        finally:
-            bound.end_launch(stream)
+        bound.launch((x, y, z), stream, team.get(), lambda own: launch(x, y, z, stream, own, *rest))
 
     return launch_for_pe
 

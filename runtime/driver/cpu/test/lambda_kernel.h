@@ -1,13 +1,22 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CPU_TEST_LAMBDA_KERNEL_H
 #define TILEWIRE_RUNTIME_DRIVER_CPU_TEST_LAMBDA_KERNEL_H
 
-#include "runtime/driver/cpu/launch_request.h"
+#include "runtime/driver/cpu/cpu_driver.h"
 
 #include <functional>
 #include <string>
 #include <utility>
 
 namespace tilewire {
+
+struct LaunchRequest : Launch {
+  const TilewireKernel *kernel = nullptr;
+};
+
+inline TilewireLaunchStatus launch(const LaunchRequest &request) {
+  return launchStatus(
+      catchError([&] { dispatch(CpuKernel(CpuDriver(), request.kernel), request); }));
+}
 
 // A kernel named `sample` whose programs call a C++ function.
 class LambdaKernel {
@@ -19,7 +28,7 @@ public:
         body(std::move(body)) {}
 
   [[nodiscard]] LaunchRequest request(int threads, int32_t x, int32_t y = 1, int32_t z = 1) const {
-    return {.kernel = &descriptor, .grid = {x, y, z}, .arguments = &slot, .threads = threads};
+    return {{.grid = {x, y, z}, .arguments = &slot, .threads = threads}, &descriptor};
   }
 
   TilewireLaunchStatus operator()(int threads, int32_t x, int32_t y = 1, int32_t z = 1) const {

@@ -1,6 +1,7 @@
 #include "runtime/driver/cpu/fiber_stack.h"
-#include "runtime/driver/cpu/job_hooks.h"
 #include "runtime/driver/cpu/test/lambda_kernel.h"
+#include "runtime/pe/current.h"
+#include "runtime/pe/kernel_thread.h"
 
 #include <gtest/gtest.h>
 
@@ -98,18 +99,14 @@ TEST_P(Waiting, ASiblingsFailureEndsTheWait) {
 }
 
 TEST_P(Waiting, AFailedJobEndsTheWait) {
-  static int pe;
-  static const JobHooks hooks{.currentState = [] { return reinterpret_cast<TilewireState *>(&pe); },
-                              .failure = [](TilewireState *state) -> std::string {
-                                return state == hooks.currentState() ? "PE 3 died"
-                                                                     : "another PE's state";
-                              }};
-  setJobHooks(&hooks);
+  Settings settings;
+  settings.deadline = 1;
+  joinJob({}, settings, [](Pe &) {});
   for (const uint32_t flags : {0, +TILEWIRE_KERNEL_WAITS}) {
     EXPECT_EQ(waitsForEver(flags)(GetParam(), 9), TILEWIRE_LAUNCH_JOB_FAILED);
-    EXPECT_TRUE(errorMentions("PE 3 died\n  in kernel `sample`"));
+    EXPECT_TRUE(errorMentions("the job timed out (--timeout)\n  in kernel `sample`"));
   }
-  setJobHooks(nullptr);
+  finalize();
 }
 
 TEST_P(Waiting, AnInterruptEndsTheWaitOnAnyThread) {
@@ -155,15 +152,15 @@ TEST(Fibers, AComputingSiblingKeepsTheLaunchBusy) {
       [&](const TilewireProgram &program) {
         if (program.id[0] == 0) {
           std::this_thread::sleep_for(std::chrono::milliseconds(250));
-          EXPECT_FALSE(launchesAreIdle());
-          yieldUntil(launchesAreIdle);
+          EXPECT_FALSE(KernelThread::allArePolling());
+          yieldUntil(KernelThread::allArePolling);
           phase = 1;
         }
         yieldUntil([&] { return phase == 1; });
       },
       TILEWIRE_KERNEL_WAITS);
   EXPECT_EQ(kernel(2, 2), TILEWIRE_LAUNCH_OK);
-  EXPECT_TRUE(launchesAreIdle());
+  EXPECT_TRUE(KernelThread::allArePolling());
 }
 
 TEST(Fibers, TooManyWaitingProgramsIsAnError) {

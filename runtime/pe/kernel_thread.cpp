@@ -1,4 +1,4 @@
-#include "runtime/driver/cpu/census.h"
+#include "runtime/pe/kernel_thread.h"
 
 #include "runtime/base/backoff.h"
 
@@ -9,11 +9,14 @@
 namespace tilewire {
 namespace {
 
+// Time is cut into periods, and a thread that polls is counted once in each.
 constexpr uint64_t kPeriod = 100'000'000;
 constexpr int kCountBits = 20;
 
+thread_local const std::atomic<bool> *endedProgram = nullptr;
 std::atomic<uint64_t> threads{0};
-// For even and for odd periods: the latest one's number, above its count of polling threads.
+// There is a tally for even periods and one for odd ones. Each holds its latest period's number in
+// the high bits, and that period's count of polling threads in the low bits.
 std::array<std::atomic<uint64_t>, 2> tallies{};
 
 uint64_t currentPeriod() { return 1 + (monotonicNanoseconds() / kPeriod); }
@@ -24,11 +27,21 @@ uint64_t countIn(uint64_t tally, uint64_t period) {
 
 } // namespace
 
-CensusEntry::CensusEntry() { ++threads; }
+KernelThread::KernelThread(const std::atomic<bool> &hasEndedProgram) {
+  ++threads;
+  endedProgram = &hasEndedProgram;
+}
 
-CensusEntry::~CensusEntry() { --threads; }
+KernelThread::~KernelThread() {
+  --threads;
+  endedProgram = nullptr;
+}
 
-void CensusEntry::notePolling() {
+bool KernelThread::launchHasEndedProgram() {
+  return endedProgram != nullptr && endedProgram->load(std::memory_order_acquire);
+}
+
+void KernelThread::notePolling() {
   const uint64_t period = currentPeriod();
   if (std::exchange(notedPeriod, period) == period)
     return;
@@ -38,7 +51,7 @@ void CensusEntry::notePolling() {
   }
 }
 
-bool CensusEntry::allArePolling() {
+bool KernelThread::allArePolling() {
   const uint64_t now = currentPeriod();
   return countIn(tallies[now % 2], now) >= threads ||
          countIn(tallies[(now - 1) % 2], now - 1) >= threads;

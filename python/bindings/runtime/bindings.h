@@ -1,0 +1,24 @@
+// Each of these functions binds one part of the runtime, in the file of that name.
+
+#ifndef TILEWIRE_PYTHON_BINDINGS_RUNTIME_BINDINGS_H
+#define TILEWIRE_PYTHON_BINDINGS_RUNTIME_BINDINGS_H
+
+#include <nanobind/nanobind.h>
+
+namespace tilewire::python {
+
+// A call that can wait releases the interpreter, since another thread may be the PE that it awaits.
+using Waits = nanobind::call_guard<nanobind::gil_scoped_release>;
+
+inline char *toPointer(uintptr_t address) { return reinterpret_cast<char *>(address); }
+
+// Through this, Python tells the checker what only it can see.
+void bindCheck(nanobind::module_ &module);
+void bindGpu(nanobind::module_ &parent);
+void bindJob(nanobind::module_ &module);
+void bindMosaic(nanobind::module_ &parent);
+void bindStreams(nanobind::module_ &parent);
+
+} // namespace tilewire::python
+
+#endif // TILEWIRE_PYTHON_BINDINGS_RUNTIME_BINDINGS_H

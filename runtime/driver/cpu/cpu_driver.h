@@ -1,0 +1,51 @@
+// Runs compiled kernels on the threads of this process.
+
+#ifndef TILEWIRE_RUNTIME_DRIVER_CPU_CPU_DRIVER_H
+#define TILEWIRE_RUNTIME_DRIVER_CPU_CPU_DRIVER_H
+
+#include "runtime/base/error.h"
+#include "runtime/executable/executable.h"
+
+#include <tilewire/launch.h>
+
+namespace tilewire {
+
+class ActiveLaunch;
+class Pe;
+
+class CpuDriver {
+public:
+  virtual ~CpuDriver() = default;
+
+  // Collective: gives a new PE this driver's device. A PE starts with that of this class.
+  virtual void attach(Pe &pe) const {}
+  // Runs the programs, and records a failure in `launch`.
+  virtual void run(ActiveLaunch &launch) const;
+};
+
+// A kernel with the calling convention of abi/kernel_abi.h. The descriptor must outlive this.
+class CpuKernel final : public Executable {
+public:
+  CpuKernel(const CpuDriver &driver, const TilewireKernel *descriptor,
+            std::span<const std::byte> code = {});
+
+  const TilewireKernel &descriptor;
+  // The kernel's machine code, if it is known to hold no lock. An interrupt can then stop a program
+  // at any instruction there, and otherwise only where it waits or calls `stopIfInterrupted`.
+  const std::span<const std::byte> code;
+
+private:
+  void run(const Launch &launch) const override;
+
+  const CpuDriver &driver;
+};
+
+// The most threads that a launch from the calling thread should use. It reads the environment.
+int launchThreads();
+
+// The C API's status for the outcome of a launch.
+TilewireLaunchStatus launchStatus(std::optional<Error::Kind> failure);
+
+} // namespace tilewire
+
+#endif // TILEWIRE_RUNTIME_DRIVER_CPU_CPU_DRIVER_H
