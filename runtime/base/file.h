@@ -3,6 +3,8 @@
 #ifndef TILEWIRE_RUNTIME_BASE_FILE_H
 #define TILEWIRE_RUNTIME_BASE_FILE_H
 
+#include "runtime/base/error.h"
+
 #include <cerrno>
 #include <string>
 #include <system_error>
@@ -37,7 +39,7 @@ template <class Result>
 Result checkCall(Result result, const char *action) {
   if (result < 0) {
     const int error = errno;
-    throw std::system_error(error, std::generic_category(), std::string("cannot ") + action);
+    throw Error("cannot ", action, ": ", std::generic_category().message(error));
   }
   return result;
 }

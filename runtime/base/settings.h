@@ -3,14 +3,13 @@
 #ifndef TILEWIRE_RUNTIME_BASE_SETTINGS_H
 #define TILEWIRE_RUNTIME_BASE_SETTINGS_H
 
-#include "runtime/base/network_settings.h"
-
 #include "runtime/base/backoff.h"
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace tilewire {
 
@@ -36,7 +35,7 @@ struct Variable {
   [[nodiscard]] bool exists() const;
 
   // The first of these that is set counts. The later ones are other libraries' names for it.
-  std::array<const char *, 5> names;
+  std::array<const char *, 5> names{};
   Form form = Text;
   uint64_t least = 0, most = UINT64_MAX;
   std::array<const char *, 4> choices{};
@@ -70,13 +69,68 @@ inline constexpr Variable
     kRunDeadline{{"TILEWIRE_RUN_DEADLINE"}, Integer},
     kRunSupervisor{{"TILEWIRE_RUN_SUPERVISOR"}, Integer, 1, INT32_MAX},
 
+    // These say where the PEs of a job on several machines meet.
+    kMasterAddress{{"MASTER_ADDR"}},
+    kMasterPort{{"MASTER_PORT"}, Integer, 0, 65535},
+    kUsesAgentStore{{"TORCHELASTIC_USE_AGENT_STORE"}},
+    kRestartCount{{"TORCHELASTIC_RESTART_COUNT"}},
+    kPmixNamespace{{"PMIX_NAMESPACE"}},
+
     // OpenSHMEM specifies these.
     kShmemVersion{{"SHMEM_VERSION", "SMA_VERSION"}},
     kShmemInfo{{"SHMEM_INFO", "SMA_INFO"}},
     kShmemDebug{{"SHMEM_DEBUG", "SMA_DEBUG"}};
+
+// The variables through which a launcher describes its job.
+struct Launcher {
+  Variable pe, nPes;
+  // How many PEs, or else how many machines, tell whether the job is all on this machine.
+  Variable localPes, machines;
+  // Together they name the job. The first is always set.
+  std::array<Variable, 3> job;
+};
+
+constexpr Variable count(const char *name) { return {{name}, Integer, 0, INT32_MAX}; }
+
+// An inner launcher comes before any that may have started it. `tilewire run` uses torchrun's.
+inline constexpr std::array<Launcher, 3> kLaunchers{{
+    {count("RANK"), count("WORLD_SIZE"), count("LOCAL_WORLD_SIZE"), {},
+     {kMasterPort, kMasterAddress, {{"TORCHELASTIC_RUN_ID"}}}},
+    {count("OMPI_COMM_WORLD_RANK"), count("OMPI_COMM_WORLD_SIZE"),
+     count("OMPI_COMM_WORLD_LOCAL_SIZE"), {}, {kPmixNamespace, {{"PMIX_SERVER_TMPDIR"}}}},
+    {count("SLURM_PROCID"), count("SLURM_STEP_NUM_TASKS"), {}, count("SLURM_STEP_NUM_NODES"),
+     {Variable{{"SLURM_JOB_ID"}}, {{"SLURM_STEP_ID"}}}},
+}};
 // clang-format on
 
 } // namespace env
+
+// Which peers the network carries traffic to.
+enum class Transport : uint8_t {
+  // Those on other machines.
+  Auto,
+  // None, so the job must be on one machine.
+  P2p,
+  // All.
+  Network,
+  // All, though those on this machine stay mapped.
+  NetworkBesideMappings,
+};
+
+// What consumes the queues.
+enum class NetworkPath : uint8_t { Auto, Proxy, Direct, CautiousProxy };
+
+struct NetworkSettings {
+  Transport transport = Transport::Auto;
+  NetworkPath path = NetworkPath::Auto;
+  std::string interface;
+  uint32_t queuesPerPe = 2;
+  uint32_t depth = 256;
+
+  [[nodiscard]] bool isForced() const {
+    return transport == Transport::Network || transport == Transport::NetworkBesideMappings;
+  }
+};
 
 struct Settings {
   // What each PE can allocate. Zero shares the machine's memory among its PEs.

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kCheckMilliseconds = 20;
 
-std::string exitName(const std::string &job, int pe) { return job + "#" + std::to_string(pe); }
+std::string exitName(const std::string &job, int pe) { return concat(job, "#", pe); }
 
 void checkNotExited(const std::string &job, int pe) {
   if (connectTo(exitName(job, pe)))
@@ -99,7 +99,7 @@ void Bootstrap::joinHub() {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     sockets[0] = connectTo(identity.job);
   }
-  sendMessage(sockets[0], std::to_string(pe()) + " " + std::to_string(nPes()));
+  sendMessage(sockets[0], concat(pe(), " ", nPes()));
   if (const std::string error = receive(0); !error.empty())
     throw Error(error);
 }
@@ -131,8 +131,13 @@ std::vector<std::string> Bootstrap::allGather(const std::string &message) {
   return messages;
 }
 
-void Bootstrap::agree(const std::string &error) {
-  std::string first = error.empty() ? "" : "PE " + std::to_string(numberOf(pe())) + ": " + error;
+void Bootstrap::together(const std::function<void()> &step, const std::string &context) {
+  std::string first;
+  try {
+    step();
+  } catch (const std::exception &error) {
+    first = concat("PE ", numberOf(pe()), ": ", context, error.what());
+  }
   if (pe() != 0) {
     sendMessage(sockets[0], first);
     first = receive(0);

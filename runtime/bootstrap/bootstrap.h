@@ -31,8 +31,9 @@ public:
   // Every PE's message, in order. A message has at most a few kilobytes.
   std::vector<std::string> allGather(const std::string &message);
 
-  // Throws on every PE if `error` is not empty on some. It is also a barrier.
-  void agree(const std::string &error);
+  // Runs `step`, and throws on every PE if it threw on some, with `context` before its message. It
+  // is also a barrier.
+  void together(const std::function<void()> &step, const std::string &context = "");
 
   // Gives every PE a descriptor of the root's file. Only the root passes one.
   File broadcastFile(int root, File file);

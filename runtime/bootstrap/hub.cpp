@@ -68,7 +68,7 @@ private:
 
   void join() {
     streams.push_back(TcpStream::connect(identity.address, waitFor(0)));
-    send(0, std::to_string(identity.pe) + " " + std::to_string(identity.nPes) + " " + identity.job);
+    send(0, concat(identity.pe, " ", identity.nPes, " ", identity.job));
     if (const std::string error = receive(0); !error.empty())
       throw Error(error);
   }

@@ -2,64 +2,26 @@
 
 #include "runtime/base/error.h"
 #include "runtime/base/file.h"
+#include "runtime/base/settings.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdlib>
-#include <cstring>
 #include <sys/random.h>
 
 namespace tilewire {
 namespace {
 
-// The variables through which a launcher describes its job.
-struct Launcher {
-  const char *pe;
-  const char *nPes;
-  // How many PEs, or else how many machines, tell whether the job is all on this machine.
-  const char *localPes;
-  const char *machines;
-  // Together they name the job. The first is always set.
-  std::array<const char *, 3> job;
-};
+using env::kLaunchers;
+using env::Launcher;
 
-// An inner launcher comes before any that may have started it. `tilewire run` uses torchrun's.
-constexpr std::array<Launcher, 3> kLaunchers{{
-    {"RANK",
-     "WORLD_SIZE",
-     "LOCAL_WORLD_SIZE",
-     nullptr,
-     {"MASTER_PORT", "MASTER_ADDR", "TORCHELASTIC_RUN_ID"}},
-    {"OMPI_COMM_WORLD_RANK",
-     "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE",
-     nullptr,
-     {"PMIX_NAMESPACE", "PMIX_SERVER_TMPDIR"}},
-    {"SLURM_PROCID",
-     "SLURM_STEP_NUM_TASKS",
-     nullptr,
-     "SLURM_STEP_NUM_NODES",
-     {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
-}};
-
-const char *variable(const char *name) { return name != nullptr ? std::getenv(name) : nullptr; }
-
-int integerVariable(const char *name, int fallback) {
-  const char *text = variable(name);
-  if (text == nullptr)
-    return fallback;
-  int value = 0;
-  const char *end = text + std::strlen(text);
-  const auto [stop, error] = std::from_chars(text, end, value);
-  if (error != std::errc() || stop != end)
-    throw Error(Error::Invalid, name, " must be an integer, not '", text, "'");
-  return value;
+int integerVariable(const Variable &variable, int fallback) {
+  return static_cast<int>(variable.number().value_or(fallback));
 }
 
 const Launcher *findLauncher() {
   const auto *found = std::ranges::find_if(kLaunchers, [](const Launcher &launcher) {
-    return variable(launcher.pe) != nullptr && variable(launcher.nPes) != nullptr;
+    return launcher.pe.exists() && launcher.nPes.exists();
   });
   return found != kLaunchers.end() ? found : nullptr;
 }
@@ -71,34 +33,36 @@ bool spansMachines(const Launcher &launcher) {
 }
 
 void chooseRendezvous(const Launcher &launcher, Identity &identity) {
-  if (&launcher != kLaunchers.data() && variable("PMIX_NAMESPACE") != nullptr) {
+  if (&launcher != kLaunchers.data() && env::kPmixNamespace.text() != nullptr) {
     identity.rendezvous = RendezvousKind::Pmix;
     return;
   }
-  if (variable("MASTER_ADDR") == nullptr || variable("MASTER_PORT") == nullptr)
+  if (env::kMasterAddress.text() == nullptr || env::kMasterPort.text() == nullptr)
     throw Error("this job spans machines, and its PEs have nowhere to meet. Start it "
                 "with `srun --mpi=pmix`, or set MASTER_ADDR and MASTER_PORT.");
-  const char *served = variable("TORCHELASTIC_USE_AGENT_STORE");
+  const char *served = env::kUsesAgentStore.text();
   const bool hasStore = served != nullptr && std::string_view(served) == "True";
   identity.rendezvous = hasStore ? RendezvousKind::TorchStore : RendezvousKind::Hub;
   // With no store there yet, the port itself is left for torch.distributed to start one.
-  identity.address = {variable("MASTER_ADDR"),
-                      integerVariable("MASTER_PORT", 0) + (hasStore ? 0 : 1)};
+  identity.address = {env::kMasterAddress.text(),
+                      integerVariable(env::kMasterPort, 0) + (hasStore ? 0 : 1)};
 }
 
 Identity identityFrom(const Launcher &launcher) {
+  if (launcher.pe.text() == nullptr || launcher.nPes.text() == nullptr)
+    throw Error(Error::Invalid, launcher.pe.names[0], " or ", launcher.nPes.names[0], " is empty");
   Identity identity{"", integerVariable(launcher.pe, 0), integerVariable(launcher.nPes, 1)};
   if (spansMachines(launcher))
     chooseRendezvous(launcher, identity);
-  if (identity.nPes > 1 && variable(launcher.job[0]) == nullptr)
-    throw Error(launcher.nPes, " is set but ", launcher.job[0],
+  if (identity.nPes > 1 && launcher.job[0].text() == nullptr)
+    throw Error(launcher.nPes.names[0], " is set but ", launcher.job[0].names[0],
                 " is not, so the PEs cannot find each other");
-  for (const char *name : launcher.job) {
-    if (const char *value = variable(name))
+  for (const Variable &part : launcher.job) {
+    if (const char *value = part.text())
       identity.job.append(value).push_back('/');
   }
   // Each of torchrun's agents counts only its own restarts, so machines can disagree about them.
-  const char *restarts = variable("TORCHELASTIC_RESTART_COUNT");
+  const char *restarts = env::kRestartCount.text();
   if (restarts != nullptr && identity.rendezvous == RendezvousKind::Machine)
     identity.job += restarts;
   return identity;
@@ -132,8 +96,8 @@ bool launcherSpansMachines() {
 }
 
 std::string makeJobId(std::string host) {
-  const char *interface = variable("TILEWIRE_NETWORK_INTERFACE");
-  if (host.empty() && (interface != nullptr || launcherSpansMachines())) {
+  const char *interface = env::kNetworkInterface.text();
+  if (host.empty() && (env::kNetworkInterface.exists() || launcherSpansMachines())) {
     // The setting may name an RDMA device, which has no address of its own.
     host = interfaceAddress(interface != nullptr ? interface : "");
     host = host.empty() ? interfaceAddress("") : host;
@@ -141,7 +105,7 @@ std::string makeJobId(std::string host) {
   if (host.empty())
     return makeUniqueId();
   const TcpAddress free = localAddress(listenOn({host, 0}));
-  return makeUniqueId() + "@" + std::to_string(free.port) + "@" + free.host;
+  return concat(makeUniqueId(), "@", free.port, "@", free.host);
 }
 
 Identity identityFromJobId(const std::string &id, int pe, int nPes) {

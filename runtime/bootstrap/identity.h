@@ -9,7 +9,7 @@
 
 namespace tilewire {
 
-// Where a job's PEs first meet. All but the first can join several machines.
+// How a job's PEs first find each other. Every way but `Machine` can join several machines.
 enum class RendezvousKind : uint8_t { Machine, TorchStore, Pmix, Hub };
 
 struct Identity {
@@ -18,7 +18,7 @@ struct Identity {
   int pe = 0;
   int nPes = 1;
   RendezvousKind rendezvous = RendezvousKind::Machine;
-  // Of the store or the hub.
+  // The address of torchrun's store, or of the port on which PE 0 listens.
   TcpAddress address = {};
 };
 

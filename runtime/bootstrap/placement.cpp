@@ -18,7 +18,7 @@ std::string machineName() {
   struct stat space{};
   if (boot.empty() || stat("/proc/self/ns/net", &space) != 0)
     return makeUniqueId();
-  return boot + "/" + std::to_string(space.st_ino) + "/" + std::to_string(geteuid());
+  return concat(boot, "/", space.st_ino, "/", geteuid());
 }
 
 // A PE may hold two connections to each other PE, one to meet it and one for data. The usual soft
@@ -79,7 +79,7 @@ std::vector<std::string> Placement::gather(const std::function<std::string()> &s
   try {
     mine = kDone + step();
   } catch (const std::exception &error) {
-    mine = kFailed + ("PE " + std::to_string(self) + ": " + error.what());
+    mine = kFailed + (concat("PE ", self, ": ", error.what()));
   }
   std::vector<std::string> all = everyone ? everyone->allGather(mine) : local->allGather(mine);
   for (std::string &each : all) {

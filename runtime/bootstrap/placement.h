@@ -21,9 +21,9 @@ public:
 
   // The PEs of this machine, in order.
   [[nodiscard]] const std::vector<int> &neighbours() const { return members; }
-  // A PE's place among those, or -1.
+  // A PE's index in `neighbours()`, or -1 if it is on another machine.
   [[nodiscard]] int localRank(int pe) const { return localRanks[pe]; }
-  // Their channel, which numbers them by that place.
+  // The channel to the PEs of this machine, which numbers them by their local ranks.
   Bootstrap &machine() { return *local; }
 
   // An IP address through which other machines can reach this one, or empty if none is known.

@@ -87,7 +87,7 @@ File listenOn(const TcpAddress &address) {
   const auto resolved = resolve(address);
   File listener = makeSocket(*resolved);
   enable(listener, SOL_SOCKET, SO_REUSEADDR);
-  const std::string action = "listen on " + address.host + " port " + std::to_string(address.port);
+  const std::string action = concat("listen on ", address.host, " port ", address.port);
   checkCall(bind(listener.get(), resolved->ai_addr, resolved->ai_addrlen), action.c_str());
   checkCall(listen(listener.get(), SOMAXCONN), action.c_str());
   return listener;

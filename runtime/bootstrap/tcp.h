@@ -16,7 +16,7 @@ struct TcpAddress {
   int port = 0;
 };
 
-// Of a `sockaddr`. Empty unless it is an IP address.
+// The host of a `sockaddr` in numbers, or an empty string if it is not an IP address.
 std::string numericHost(const void *address);
 bool isLoopback(const std::string &numericHost);
 
@@ -43,7 +43,7 @@ public:
   [[nodiscard]] bool send(std::string_view bytes, const Wait &wait) const;
   [[nodiscard]] bool receive(void *dest, size_t bytes, const Wait &wait) const;
 
-  // For what `framed` made.
+  // Receives one text that the sender passed through `framed`.
   [[nodiscard]] bool receiveFramed(std::string &text, const Wait &wait) const;
 
 private:

@@ -35,7 +35,7 @@ public:
   // Each PE appends to one value and counts itself, so it makes a few requests however large the
   // job.
   std::vector<std::string> allGather(const std::string &message) override {
-    const std::string key = attempt + "/" + std::to_string(gathers++);
+    const std::string key = concat(attempt, "/", gathers++);
     start = monotonicNanoseconds();
     append(key, message);
     for (int64_t count = add(key, 1); count < identity.nPes; count = add(key, 0))
@@ -62,7 +62,7 @@ private:
   // that PE 0 was alive after they joined, which the PE 0 of an earlier attempt was not.
   void joinAttempt(const std::string &job) {
     if (identity.pe == 0) {
-      attempt = job + "/" + std::to_string(add(job, 1));
+      attempt = concat(job, "/", add(job, 1));
       append(attempt, "");
       while (add(attempt, 0) < identity.nPes - 1)
         pause(attempt);
@@ -73,7 +73,7 @@ private:
     for (int64_t joined = 0; !isInTime || add(attempt, 0) < kStarted; pause()) {
       if (const int64_t latest = add(job, 0); latest != joined) {
         joined = latest;
-        attempt = job + "/" + std::to_string(latest);
+        attempt = concat(job, "/", latest);
         append(attempt, "");
         isInTime = add(attempt, 1) < kStarted;
       }

@@ -140,7 +140,7 @@ void Messenger::giveUp(const TransferPtr &transfer, const std::string &reason) {
 
 bool Messenger::test(const TransferPtr &transfer) {
   if (!transfer->hasEnded && !tryToAdvance())
-    giveUp(transfer, pe().watchdog().obstacle(transfer->peer));
+    giveUp(transfer, pe().watchdog().checkGpuWait(transfer->peer));
   return transfer->hasEnded;
 }
 
@@ -251,8 +251,9 @@ void Messenger::finish(bool completesSends) {
   await("room for its last answers", [&] {
     const std::scoped_lock lock(mutex);
     advance();
-    return std::ranges::all_of(matcher.unansweredPes(),
-                               [&](int peer) { return !pe().watchdog().obstacle(peer).empty(); });
+    return std::ranges::all_of(matcher.unansweredPes(), [&](int peer) {
+      return !pe().watchdog().checkGpuWait(peer).empty();
+    });
   });
 }
 

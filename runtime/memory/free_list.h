@@ -30,9 +30,9 @@ public:
   [[nodiscard]] size_t largestGap() const;
 
 private:
-  // From each start to its end. Gaps never touch.
+  // Maps the start of each free range to its end. Two such ranges never touch.
   std::map<size_t, size_t> gaps;
-  // From each start to its size.
+  // Maps the start of each block to the size that was asked for.
   std::map<size_t, size_t> blocks;
 };
 

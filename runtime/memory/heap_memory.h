@@ -16,7 +16,7 @@ public:
 
   virtual ~HeapMemory() = default;
 
-  // As the code that uses this memory sees it.
+  // The range's addresses, as the code that uses this memory sees them.
   [[nodiscard]] virtual TilewireSegment segment() const = 0;
 
   // Makes part of this PE's range usable, and zero. False if there is no memory for it.

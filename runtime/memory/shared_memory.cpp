@@ -28,14 +28,8 @@ void SharedMemory::Unmap::operator()(char *address) const { munmap(address, byte
 SharedMemory::SharedMemory(Bootstrap &bootstrap, size_t bytesPerPe, const std::string &name)
     : pe(bootstrap.pe()), bytes(bytesPerPe), stride(roundUp(bytesPerPe, kAlignment)),
       mapping(nullptr, Unmap{0}), offsets(bootstrap.nPes()) {
-  auto together = [&](auto step) {
-    std::string error;
-    try {
-      step();
-    } catch (const std::exception &failure) {
-      error = concat(name, " of ", bytes, " bytes for each PE: ", failure.what());
-    }
-    bootstrap.agree(error);
+  const auto together = [&](const std::function<void()> &step) {
+    bootstrap.together(step, concat(name, " of ", bytes, " bytes for each PE: "));
   };
   together([&] {
     if (stride > (size_t{1} << 62) / offsets.size())

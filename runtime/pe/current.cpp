@@ -1,6 +1,7 @@
 #include "runtime/pe/current.h"
 
 #include "device/platform/cpu_memory.h"
+#include "runtime/base/error.h"
 #include "runtime/transport/network.h"
 
 #include <algorithm>
@@ -68,9 +69,8 @@ void actFor(Pe &pe) {
 Pe &requirePe(const char *function) {
   if (Pe *pe = currentPe())
     return *pe;
-  throw std::runtime_error(std::string(function) +
-                           (everFinalized ? ": called after finalize." : ": called before init.") +
-                           " Call tilewire.init() first.");
+  throw Error(function, everFinalized ? ": called after finalize." : ": called before init.",
+              " Call tilewire.init() first.");
 }
 
 TilewireState *stateForLaunch() {
@@ -88,8 +88,8 @@ std::string jobFailure(const TilewireState *state) {
 Pe &joinJob(const Identity &identity, const Settings &settings, void (*attach)(Pe &)) {
   if (Pe *pe = currentPe(); pe != nullptr && pe == madePe) {
     if (pe->myPe() != identity.pe || pe->nPes() != identity.nPes)
-      throw std::runtime_error("init: this thread is already PE " + std::to_string(pe->myPe()) +
-                               " of " + std::to_string(pe->nPes()) + ". Finalize it first.");
+      throw Error("init: this thread is already PE ", pe->myPe(), " of ", pe->nPes(),
+                  ". Finalize it first.");
     return *pe;
   }
   auto owned = std::make_unique<Pe>(identity, settings);

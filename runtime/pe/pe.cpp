@@ -2,6 +2,7 @@
 
 #include "device/core/ordering.h"
 #include "runtime/base/backoff.h"
+#include "runtime/base/error.h"
 #include "runtime/memory/routed_memory.h"
 #include "runtime/pe/host_platform.h"
 #include "runtime/transport/network.h"
@@ -44,11 +45,10 @@ std::shared_ptr<HeapMemory> routed(std::shared_ptr<HeapMemory> local, const Netw
                                         Teams::relayBytes(nPes), network->pins());
 }
 
-void checkPatience(const Settings &settings, int pe, uint64_t waited) {
+void checkTimeout(const Settings &settings, int pe, uint64_t waited) {
   checkHostInterrupt();
   if (waited >= settings.timeout || monotonicNanoseconds() >= settings.deadline)
-    throw std::runtime_error("timed out waiting for " +
-                             (pe >= 0 ? "PE " + std::to_string(pe) : "the other PEs"));
+    throw Error("timed out waiting for ", pe >= 0 ? "PE " + std::to_string(pe) : "the other PEs");
 }
 
 const char *checkWait(const TilewireState *state, TilewireWait *wait) {
@@ -62,9 +62,9 @@ const char *checkWait(const TilewireState *state, TilewireWait *wait) {
 Pe::Pe(const Identity &identity, const Settings &settings)
     : settings(settings),
       placement(identity,
-                [settings](int pe, uint64_t waited) { checkPatience(settings, pe, waited); }),
+                [settings](int pe, uint64_t waited) { checkTimeout(settings, pe, waited); }),
       transport(Network::openIfNeeded(placement, settings.network, settings.timeout)),
-      roster(placement, network()),
+      membership(placement, network()),
       local(std::make_shared<SharedMemory>(bootstrap(), heapBytes(settings, placement, network()),
                                            "symmetric heap")),
       memory(routed(local, network(), identity.nPes)),
@@ -77,7 +77,7 @@ Pe::Pe(const Identity &identity, const Settings &settings)
             .globals = {},
             .check_wait = checkWait,
             .owner = this},
-      watcher(block, roster, this->settings), teamTable(block, placement.neighbours()),
+      watcher(block, membership, this->settings), teamTable(block, placement.neighbours()),
       symmetricHeap(memory, teamTable) {}
 
 Pe::~Pe() = default;
@@ -85,14 +85,14 @@ Pe::~Pe() = default;
 void Pe::addNetwork() {
   NetworkSettings forced = settings.network;
   if (forced.transport == Transport::P2p)
-    throw std::runtime_error("TILEWIRE_TRANSPORT=p2p forbids the network transport");
+    throw Error("TILEWIRE_TRANSPORT=p2p forbids the network transport");
   forced.transport = Transport::NetworkBesideMappings;
   transport = Network::openIfNeeded(placement, forced, settings.timeout);
 }
 
 void Pe::shareGlobals(std::span<char> pages) {
   if (globals)
-    throw std::logic_error("this PE's static data is already symmetric");
+    throw Error("this PE's static data is already symmetric");
   globals = std::make_unique<SharedMemory>(bootstrap(), pages.size(), "static data");
   globals->adopt(pages.data());
   block.globals = globals->segment();
@@ -104,7 +104,8 @@ void Pe::shareGlobals(std::span<char> pages) {
   teamTable.barrier(device::kTeamWorld);
 }
 
-// Not a barrier, which a peer's barrier could pair with: a PE that waits for this one is told so.
+// This is not a barrier, since a peer's own barrier could pair with it. Instead, a PE that waits
+// for this one is told that it has left.
 void Pe::finalize() {
   leave();
   awaitOthers();
@@ -114,10 +115,10 @@ void Pe::leave() {
   for (const std::function<void()> &finish : std::exchange(beforeLeaving, {}))
     finish();
   // A PE that has been lost would never answer.
-  if (roster.failure() == nullptr)
+  if (membership.failure() == nullptr)
     device::quiet(HostPlatform(block, "finalize"));
   host->leave();
-  roster.leave();
+  membership.leave();
   if (transport)
     transport->leave();
 }
@@ -126,15 +127,15 @@ void Pe::awaitOthers() {
   const uint64_t start = monotonicNanoseconds();
   Backoff backoff;
   auto await = [&](int pe, auto isOver) {
-    while (!isOver() && !roster.aborted()) {
+    while (!isOver() && !membership.aborted()) {
       if (backoff.pause())
-        checkPatience(settings, pe, monotonicNanoseconds() - start);
+        checkTimeout(settings, pe, monotonicNanoseconds() - start);
     }
   };
   if (transport)
     return await(-1, [&] { return transport->isOver(); });
   for (int pe = 0; pe < nPes(); ++pe)
-    await(pe, [&] { return roster.hasLeft(pe); });
+    await(pe, [&] { return membership.hasLeft(pe); });
 }
 
 void Pe::abort(int status) {
@@ -142,7 +143,7 @@ void Pe::abort(int status) {
   if (settings.supervisor != 0 &&
       sigqueue(settings.supervisor, SIGUSR1, {.sival_int = status}) == 0)
     std::signal(SIGTERM, SIG_IGN);
-  roster.abort(status);
+  membership.abort(status);
   std::exit(status);
 }
 

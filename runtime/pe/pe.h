@@ -33,7 +33,7 @@ public:
   // Null if every PE is reached through memory.
   Network *network() { return transport.get(); }
   Watchdog &watchdog() { return watcher; }
-  [[nodiscard]] bool hasLeft(int pe) const { return roster.hasLeft(pe); }
+  [[nodiscard]] bool hasLeft(int pe) const { return membership.hasLeft(pe); }
   // The device whose heap the program allocates from.
   [[nodiscard]] Device &device() const { return gpu ? *gpu : *host; }
 
@@ -47,13 +47,13 @@ public:
 
   // Leaves the job, and waits until every other PE has too.
   void finalize();
-  // Its two halves, for a process that holds several PEs.
+  // The two halves of `finalize`, for a process that holds several PEs.
   void leave();
   void awaitOthers();
 
   // Ends this process with `status`, and the rest of the job with it.
   [[noreturn]] void abort(int status);
-  [[nodiscard]] std::optional<Roster::Abort> aborted() const { return roster.aborted(); }
+  [[nodiscard]] std::optional<Membership::Abort> aborted() const { return membership.aborted(); }
 
   // What must be sent before the PE leaves.
   std::vector<std::function<void()>> beforeLeaving;
@@ -62,7 +62,7 @@ private:
   Settings settings;
   Placement placement;
   std::unique_ptr<Network> transport;
-  Roster roster;
+  Membership membership;
   // This machine's share of the heap, and the same with a route to every PE.
   std::shared_ptr<HeapMemory> local, memory;
   std::unique_ptr<SharedMemory> globals;

@@ -7,7 +7,6 @@
 #include <algorithm>
 #include <bitset>
 #include <cstring>
-#include <stdexcept>
 #include <string>
 
 namespace tilewire {
@@ -37,10 +36,10 @@ std::bitset<TILEWIRE_MAX_TEAMS> freeEntries(const TilewireTeam &parent, const st
   std::bitset<TILEWIRE_MAX_TEAMS> used;
   for (int rank = 0; rank < parent.size; ++rank) {
     const Offer &offer = offers[rank];
-    const std::string who = std::string(kSplit) + ": PE " + std::to_string(pes[rank]);
+    const std::string who = concat(kSplit, ": PE ", pes[rank]);
     if (offer.size == 0)
-      throw std::invalid_argument(who + " asks for PEs that its parent team of " +
-                                  std::to_string(parent.size) + " does not have");
+      throw Error(Error::Invalid, who, " asks for PEs that its parent team of ", parent.size,
+                  " does not have");
     const TilewireTeam team{offer.start, offer.stride, offer.size, -1};
     if (device::rankAt(team, device::positionOf(parent, rank)) < 0)
       continue;
@@ -49,8 +48,7 @@ std::bitset<TILEWIRE_MAX_TEAMS> freeEntries(const TilewireTeam &parent, const st
       const int other = device::rankAt(parent, device::positionOf(team, member));
       const Offer &theirs = offers[other];
       if (theirs.start != offer.start || theirs.stride != offer.stride || theirs.size != offer.size)
-        throw std::invalid_argument(who + " and PE " + std::to_string(pes[other]) +
-                                    " ask for different teams");
+        throw Error(Error::Invalid, who, " and PE ", pes[other], " ask for different teams");
     }
   }
   return ~used;
@@ -113,9 +111,7 @@ int Teams::splitStrided(int parent, int start, int stride, int size) {
     const auto candidates =
         freeEntries(find(parent), members(parent), allGather(parent, offer, kSplit));
     if (candidates.none())
-      throw Error(Error::OutOfResources, std::string(kSplit) + ": all " +
-                                             std::to_string(TILEWIRE_MAX_TEAMS) +
-                                             " teams are in use");
+      throw Error(Error::OutOfResources, kSplit, ": all ", TILEWIRE_MAX_TEAMS, " teams are in use");
     int entry = skip % TILEWIRE_MAX_TEAMS;
     while (!candidates[entry])
       entry = (entry + 1) % TILEWIRE_MAX_TEAMS;
@@ -137,7 +133,7 @@ void Teams::destroy(int team) {
   if (team == device::kTeamInvalid)
     return;
   if (team >= 0 && team < device::kPredefinedTeams)
-    throw std::invalid_argument("team destroy: a predefined team cannot be destroyed");
+    throw Error(Error::Invalid, "team destroy: a predefined team cannot be destroyed");
   // After this no peer reads or writes the team's counters here.
   meet(team, "team destroy");
   const std::scoped_lock lock(mutex);
@@ -168,7 +164,8 @@ void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
   const HostPlatform platform(state, function);
   TilewireTeamSync &counters = syncOf(platform, team);
   const uint64_t epoch = counters.epoch + 1;
-  // Its last use was two barriers ago or more, and its readers have entered the one between.
+  // This slot was last used at least two barriers ago, and its readers have since entered the
+  // barrier in between, so it is free.
   TilewireExchange *relay = state.network != nullptr ? relayOf(team, epoch) : nullptr;
   TilewireExchange &slot = relay != nullptr ? relay[0] : counters.exchange[epoch % 2];
   slot.epoch = epoch;
@@ -183,8 +180,7 @@ void Teams::allGather(int team, const void *mine, void *all, size_t bytes,
     const TilewireExchange &theirs =
         relay != nullptr ? relay[index] : *remotePointer(platform, &slot, pe);
     if (theirs.epoch != epoch)
-      throw std::runtime_error(std::string(function) + " is collective, but PE " +
-                               std::to_string(pe) + " called a barrier in its place");
+      throw Error(function, " is collective, but PE ", pe, " called a barrier in its place");
     std::memcpy(static_cast<char *>(all) + rank * bytes, theirs.payload, bytes);
   }
 }

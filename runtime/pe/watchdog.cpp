@@ -11,7 +11,7 @@
 namespace tilewire {
 namespace {
 
-// A wait shorter than this is not looked into, and the roster is read no more often.
+// A wait shorter than this is not looked into, and the membership is read no more often.
 constexpr uint64_t kLookInterval = 20 * kMillisecond;
 // A PE that has not been heard from for this long was doing something other than waiting.
 constexpr uint64_t kSilence = 400 * kMillisecond;
@@ -57,8 +57,8 @@ std::string Watchdog::reasonToEnd(uint64_t since, int sender) {
       own < settings.timeout || (own != kNoLimit && settings.timeout == Settings().timeout);
   if (waited >= (isOwn ? own : settings.timeout) && now < settings.deadline)
     return isOwn ? timedOutAfter(own, "the group's timeout") : timedOut();
-  const std::string reason = hopeless(now, 0);
-  const bool isAlone = waited >= kLookInterval && sender >= 0 && roster.hasLeft(sender);
+  const std::string reason = reasonToGiveUp(now, 0);
+  const bool isAlone = waited >= kLookInterval && sender >= 0 && membership.hasLeft(sender);
   return reason.empty() && isAlone ? whoHasLeft() : reason;
 }
 
@@ -66,22 +66,22 @@ std::string Watchdog::timedOut() const {
   return timedOutAfter(settings.timeout, "TILEWIRE_TIMEOUT");
 }
 
-std::string Watchdog::obstacle(int sender) {
+std::string Watchdog::checkGpuWait(int sender) {
   // The grid's other programs may be computing, so the PE never counts as stuck.
   __atomic_store_n(&state.reserved->progressed, 1, __ATOMIC_RELAXED);
-  const std::string reason = hopeless(monotonicNanoseconds(), 0);
-  return reason.empty() && sender >= 0 && roster.hasLeft(sender) ? whoHasLeft() : reason;
+  const std::string reason = reasonToGiveUp(monotonicNanoseconds(), 0);
+  return reason.empty() && sender >= 0 && membership.hasLeft(sender) ? whoHasLeft() : reason;
 }
 
 std::string Watchdog::checkPolling() {
-  const std::string reason = hopeless(monotonicNanoseconds(), kPollingDelay);
+  const std::string reason = reasonToGiveUp(monotonicNanoseconds(), kPollingDelay);
   return reason.empty() ? reason : concat("PE ", state.pe, " is waiting, but ", reason);
 }
 
-std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
-  if (const std::optional<Roster::Abort> abort = roster.aborted())
+std::string Watchdog::reasonToGiveUp(uint64_t now, uint64_t delay) {
+  if (const std::optional<Membership::Abort> abort = membership.aborted())
     return concat("PE ", abort->pe, " ended the job with status ", abort->status);
-  if (const char *failure = roster.failure())
+  if (const char *failure = membership.failure())
     return failure;
   if (now > settings.deadline && now - settings.deadline > delay)
     return "the job timed out (--timeout)";
@@ -91,13 +91,13 @@ std::string Watchdog::hopeless(uint64_t now, uint64_t delay) {
     return "";
   if (now > lastLook + kLookInterval) {
     const bool stuck = stuckFor(now) >= kStuck;
-    roster.markStuckUntil(stuck ? now + kSilence : 0);
+    membership.markStuckUntil(stuck ? now + kSilence : 0);
     bool someLeft = false;
     bool allStuck = stuck;
     for (int pe = 0; pe < state.n_pes && allStuck; ++pe) {
-      const bool left = roster.hasLeft(pe);
+      const bool left = membership.hasLeft(pe);
       someLeft |= left;
-      allStuck = left || roster.isStuck(pe, now);
+      allStuck = left || membership.isStuck(pe, now);
     }
     if (!someLeft || !allStuck)
       strandedSince = 0;
@@ -143,7 +143,7 @@ std::string Watchdog::whoHasLeft() const {
   std::string names;
   int count = 0;
   for (int pe = 0; pe < state.n_pes; ++pe) {
-    if (roster.hasLeft(pe) && ++count <= kMostNamed)
+    if (membership.hasLeft(pe) && ++count <= kMostNamed)
       names += (count == 1 ? "PE " : ", PE ") + std::to_string(pe);
   }
   if (count > kMostNamed)

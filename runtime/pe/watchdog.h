@@ -4,14 +4,14 @@
 #define TILEWIRE_RUNTIME_PE_WATCHDOG_H
 
 #include "runtime/base/settings.h"
-#include "runtime/pe/roster.h"
+#include "runtime/pe/membership.h"
 
 #include <mutex>
 #include <string>
 
 namespace tilewire {
 
-// Both checks return an empty string while there is hope.
+// Each check returns why the wait can never end, or an empty string while it still may.
 class Watchdog {
 public:
   static constexpr uint64_t kNoLimit = UINT64_MAX, kAborted = 0;
@@ -29,8 +29,8 @@ public:
     const std::atomic<uint64_t> *outer;
   };
 
-  Watchdog(const TilewireState &state, Roster &roster, const Settings &settings)
-      : state(state), roster(roster), settings(settings) {}
+  Watchdog(const TilewireState &state, Membership &membership, const Settings &settings)
+      : state(state), membership(membership), settings(settings) {}
 
   // For a wait of the device library, which knows what it waits for.
   std::string check(TilewireWait &wait);
@@ -39,23 +39,24 @@ public:
   // -1.
   std::string reasonToEnd(uint64_t since, int sender);
 
-  // For a kernel's own polling loop. It speaks late, so that a wait that knows more speaks first.
+  // For a kernel's own polling loop. It reports later than the others, so that a wait that knows
+  // what it waits for gives the better message.
   std::string checkPolling();
 
   // For a wait on a GPU, which keeps its own time: why `sender`, or else any PE, cannot end it.
-  std::string obstacle(int sender);
+  std::string checkGpuWait(int sender);
 
   [[nodiscard]] std::string describe(const TilewireWait &wait) const;
   [[nodiscard]] std::string timedOut() const;
 
 private:
-  std::string hopeless(uint64_t now, uint64_t delay);
+  std::string reasonToGiveUp(uint64_t now, uint64_t delay);
   // For how long this PE has done nothing but wait.
   uint64_t stuckFor(uint64_t now);
   [[nodiscard]] std::string whoHasLeft() const;
 
   const TilewireState &state;
-  Roster &roster;
+  Membership &membership;
   const Settings &settings;
 
   std::mutex mutex;

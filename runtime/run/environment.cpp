@@ -15,7 +15,7 @@ namespace {
 void set(const char *name, const std::string &value) { setenv(name, value.c_str(), 1); }
 void setDefault(const char *name, const std::string &value) { setenv(name, value.c_str(), 0); }
 
-// For a program that starts torch.distributed. The runtime itself opens no port.
+// A program that starts torch.distributed needs this port. The runtime itself opens none.
 int freeLoopbackPort() {
   constexpr int kTorchDefault = 29500;
   const File probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));

@@ -23,14 +23,14 @@ namespace tilewire::run {
 namespace {
 
 constexpr uint64_t kNever = UINT64_MAX;
-// For PEs that fail together to print why, before they are asked to stop.
+// The time for PEs that fail together to print why, before they are asked to stop.
 constexpr uint64_t kTimeToReport = kSecond / 4;
-// After a timeout, for each PE to say where it waits.
+// The time for each PE to say where it waits, after a timeout.
 constexpr uint64_t kTimeToReportWaits = kSecond;
-// Between asking a PE to stop and killing it.
+// The time between asking a PE to stop and killing it.
 constexpr uint64_t kTimeToStop = kSecond / 2;
 
-// As a shell and timeout(1) have them.
+// These exit statuses are those of a shell and of timeout(1).
 constexpr int kTimedOut = 124;
 constexpr int kCannotRun = 127;
 constexpr int kSignalled = 128;
@@ -61,7 +61,7 @@ public:
     }
     killDescendants();
     relay.finish();
-    // Last, so that it is not lost among the PEs' own words.
+    // The report comes last, so that it is not lost in the PEs' output.
     std::fputs(report.c_str(), stderr);
     return status.value_or(0);
   }

@@ -25,7 +25,7 @@ int threadLevel = SHMEM_THREAD_SINGLE;
 
 Pe &processPe() { return *static_cast<Pe *>(processState->owner); }
 
-// In one piece, so that the lines of several PEs do not mix.
+// Prints the line with one call, so that the lines of several PEs do not mix.
 void printLine(const char *format, va_list arguments) {
   std::array<char, 1024> text{};
   std::vsnprintf(text.data(), text.size(), format, arguments);

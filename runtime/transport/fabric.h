@@ -33,7 +33,7 @@ struct FabricTraits {
 // Registered memory. A peer reaches its byte `i` at `base + i`.
 struct Region {
   uint64_t base = 0, key = 0;
-  // For this PE's own operations on it.
+  // The provider's handle, which this PE's own operations on the memory need.
   void *descriptor = nullptr;
 };
 
@@ -46,9 +46,9 @@ struct Remote {
 struct Transfer {
   enum class State : uint8_t { InFlight, Done, Failed };
 
-  // The provider's, and so it comes first.
+  // The provider's scratch space, which must come first.
   std::array<void *, 8> context;
-  // An atomic's, in their low bytes.
+  // An atomic's values, each in its low bytes.
   uint64_t operand, expected, result;
   void *descriptor;
   State state;
@@ -56,7 +56,7 @@ struct Transfer {
 
 // Which network to open.
 struct FabricOptions {
-  // If so, nothing listens beyond loopback.
+  // A job on one machine listens only on loopback.
   bool oneMachine = true;
   // A domain or an interface, or empty.
   std::string interface;

@@ -1,12 +1,12 @@
 #include "runtime/transport/libfabric_provider.h"
 
+#include "runtime/base/error.h"
 #include "runtime/base/shared_library.h"
 #include "runtime/bootstrap/tcp.h"
 
 #include <algorithm>
 #include <csignal>
 #include <cstring>
-#include <stdexcept>
 
 namespace tilewire {
 namespace {
@@ -120,12 +120,12 @@ FabricInfo chooseProvider(const FabricOptions &options) {
   const FabricInfo all = queryProviders(*wanted, options);
   const fi_info *chosen = best(all.get(), options);
   if (chosen == nullptr) {
-    throw std::runtime_error("libfabric has no provider with RMA and atomics " +
-                             (options.oneMachine ? "on loopback"
-                              : options.interface.empty()
-                                  ? "that reaches other machines"
-                                  : "on '" + options.interface + "' (TILEWIRE_NETWORK_INTERFACE)") +
-                             ". `fi_info` lists them, and FI_PROVIDER restricts them.");
+    throw Error("libfabric has no provider with RMA and atomics ",
+                options.oneMachine ? "on loopback"
+                : options.interface.empty()
+                    ? "that reaches other machines"
+                    : "on '" + options.interface + "' (TILEWIRE_NETWORK_INTERFACE)",
+                ". `fi_info` lists them, and FI_PROVIDER restricts them.");
   }
   // A provider may keep an order only if it is asked to.
   wanted->tx_attr->msg_order = wanted->rx_attr->msg_order = kOrder;

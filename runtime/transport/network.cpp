@@ -48,10 +48,9 @@ std::unique_ptr<Network> Network::openIfNeeded(Placement &placement,
       throw Error("the job needs the network transport: ", error.what());
     }
     const std::string &name = network->fabric->traits().name;
-    return "provider " + name.substr(0, name.find(' ')) + ", transport " +
-           std::to_string(static_cast<int>(settings.transport)) + ", path " +
-           std::to_string(static_cast<int>(settings.path)) + " and " +
-           std::to_string(settings.queuesPerPe) + " queues";
+    return concat("provider ", name.substr(0, name.find(' ')), ", transport ",
+                  static_cast<int>(settings.transport), ", path ", static_cast<int>(settings.path),
+                  " and ", settings.queuesPerPe, " queues");
   });
   for (int pe = 1; pe < placement.nPes(); ++pe) {
     if (choices[pe] != choices[0])

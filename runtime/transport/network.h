@@ -4,7 +4,7 @@
 #define TILEWIRE_RUNTIME_TRANSPORT_NETWORK_H
 
 #include "abi/state.h"
-#include "runtime/base/network_settings.h"
+#include "runtime/base/settings.h"
 #include "runtime/bootstrap/placement.h"
 #include "runtime/memory/heap_memory.h"
 #include "runtime/transport/direct_path.h"
@@ -22,8 +22,8 @@ public:
   // Whether symmetric memory is held in its pages, all of them, from when it is connected.
   [[nodiscard]] bool pins() const;
 
-  // From a segment's offsets for this machine's PEs to those for the job's, by which calls are
-  // routed.
+  // Turns a segment's offsets for this machine's PEs into offsets for the whole job, which say
+  // whether each PE is reached through memory or through the network.
   [[nodiscard]] std::vector<int64_t> routesFor(const TilewireSegment &local) const;
 
   // Collective: opens this machine's share of a heap to the other PEs, and returns queues that

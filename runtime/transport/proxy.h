@@ -91,9 +91,9 @@ private:
   Producers producers;
   TransferPool pool;
   void *heapDescriptor, *setDescriptor;
-  // By the queue's index. Null until it is used.
+  // One for each queue, which is null until the queue is used.
   std::vector<std::unique_ptr<QueueState>> states;
-  // Those with something in flight or held up, and all of those that are watched.
+  // The lanes that have something in flight or held up, and every lane that is watched.
   std::vector<QueueState *> active;
   bool isStopped = false;
 };

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "runtime/base/error.h"
+
 namespace tilewire {
 namespace {
 
@@ -62,10 +64,9 @@ VerbsPort choosePort(const FabricOptions &options) {
       ports.push_back(std::move(*port));
   }
   if (ports.empty())
-    throw std::runtime_error(
-        "there is no mlx5 NIC " +
-        (options.interface.empty() ? "" : "named '" + options.interface + "' ") +
-        "with atomics and an active port");
+    throw Error("there is no mlx5 NIC ",
+                options.interface.empty() ? "" : "named '" + options.interface + "' ",
+                "with atomics and an active port");
   return std::move(ports[options.localRank % ports.size()]);
 }
 

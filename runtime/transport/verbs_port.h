@@ -42,8 +42,7 @@ using VerbsObject = std::unique_ptr<Object, int (*)(Object *)>;
 
 inline void checkVerbs(int error, const char *action) {
   if (error != 0)
-    throw std::system_error(error, std::generic_category(),
-                            std::string("rdma-core cannot ") + action);
+    throw Error("rdma-core cannot ", action, ": ", std::generic_category().message(error));
 }
 
 template <class Object>

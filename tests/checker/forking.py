@@ -30,7 +30,7 @@ def start_pe(body, job, pe, n_pes, seed, errors):
 
 def run_forked(body, n_pes, seed):
     """Calls `body(pe)` on each PE. Its kernels should be compiled already."""
-    for module in ("job", "memory", "gpu.streams", "checking.arrays", "checking.collectives"):
+    for module in ("job", "memory", "gpu.streams", "checking.arrays"):
         importlib.import_module(f"tilewire.{module}")
     job = tilewire.unique_id()
     with tempfile.TemporaryFile("a+") as errors:

@@ -42,10 +42,8 @@ void bindDevice(nb::module_ &module) {
   module.def("is_gpu", isGpu);
   module.def("describe", describeGpu);
   module.def("enter", [] { requireGpu("init").gpu().enter(); });
-  module.def(
-      "synchronize", [] { requireGpu("synchronize").synchronize(); }, Waits());
-  module.def(
-      "finish", [] { requireGpu("finalize").finish(); }, Waits());
+  module.def("synchronize", [] { requireGpu("synchronize").synchronize(); }, Waits());
+  module.def("finish", [] { requireGpu("finalize").finish(); }, Waits());
   // The result may be called from any thread, even once the PE has gone.
   module.def("wait_stopper", []() -> std::function<void(const std::string &)> {
     return [pe = std::weak_ptr(requirePe("wait_stopper").gpu)](const std::string &why) {

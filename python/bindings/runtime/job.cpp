@@ -1,6 +1,7 @@
 #include "python/bindings/runtime/bindings.h"
 
 #include "device/core/address.h"
+#include "runtime/base/error.h"
 #include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/driver/select.h"
 #include "runtime/pe/host_platform.h"
@@ -41,7 +42,7 @@ nb::object view(const char *function, uintptr_t address, size_t bytes, int pe) {
   using Memory = std::shared_ptr<HeapMemory>;
   const uintptr_t remote = remoteAddress(function, address, bytes, pe);
   if (remote == 0)
-    throw std::invalid_argument(function + (": PE " + std::to_string(pe)) + " is not mapped");
+    throw Error(Error::Invalid, function, (": PE " + std::to_string(pe)), " is not mapped");
   const nb::capsule owner(new Memory(requirePe(function).device().memory()),
                           [](void *memory) noexcept { delete static_cast<Memory *>(memory); });
   const gpu::GpuPe *own = gpu::currentGpu();
@@ -61,8 +62,7 @@ bool usesNetwork() {
 }
 
 void bindLifetime(nb::module_ &module) {
-  module.def(
-      "init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
+  module.def("init", [](size_t heapBytes) { initialize(heapBytes); }, Waits());
   module.def(
       "init_by_id",
       [](const std::string &job, int pe, int nPes, size_t heapBytes) {
@@ -108,8 +108,7 @@ void bindHeap(nb::module_ &module) {
 }
 
 void bindTeams(nb::module_ &module) {
-  module.def(
-      "barrier", [](int team) { requirePe("barrier").device().barrier(team); }, Waits());
+  module.def("barrier", [](int team) { requirePe("barrier").device().barrier(team); }, Waits());
   module.def("team_my_pe", [](int team) {
     return device::teamMyPe(HostPlatform(requirePe("team_my_pe").state(), ""), team);
   });

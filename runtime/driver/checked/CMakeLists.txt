@@ -1,4 +1,5 @@
 target_sources(tilewire PRIVATE
+  active_thread.cpp
   actor.cpp
   agent.cpp
   checked_driver.cpp
@@ -19,7 +20,6 @@ target_sources(tilewire PRIVATE
   shadow.cpp
   tile.cpp
   timeline.cpp
-  visit.cpp
   words.cpp)
 
 tilewire_add_runtime_test(check_test test/check_test.cpp)

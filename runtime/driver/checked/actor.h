@@ -1,5 +1,6 @@
-// An agent at work: it checks each of its operations against the memory model, and carries out
-// those that communicate. A front end makes one for each flow of control, and says how it waits.
+// An actor performs one agent's operations: it checks each against the memory model, and carries
+// out those that communicate. Programs, flows and the host each have a subclass, which says how to
+// wait.
 
 #ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTOR_H
 #define TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTOR_H
@@ -14,11 +15,11 @@ namespace tilewire::check {
 // A call of the device library.
 struct Call {
   TextId site;
-  // As the user wrote it.
+  // The function's name, as the user wrote it.
   std::string_view name;
   // TILEWIRE_CHECK_BLIND and TILEWIRE_CHECK_POLLS.
   uint64_t flags = 0;
-  // Of its first arguments.
+  // The kernel argument from which each of its first arguments was computed, or null.
   std::array<const Argument *, 4> origins{};
 };
 
@@ -36,7 +37,7 @@ struct WordAccess {
   uint64_t flags;
 };
 
-// Of an access that is not followed word by word.
+// Classifies an access that is recorded as a range, and not word by word.
 Use useOf(uint64_t flags);
 
 uint64_t loadWord(uint64_t address, uint64_t bytes);
@@ -72,13 +73,14 @@ public:
   [[nodiscard]] TextId waitingAt() const { return waiting.site; }
   [[nodiscard]] virtual std::string describeWait() const;
 
-  // These take it. The arguments have passed the device library's own tests (communication.cpp).
+  // These take the lock themselves. Their arguments have passed the device library's own tests
+  // (communication.cpp).
 
   void put(const Call &call, void *dest, const void *source, size_t bytes, int pe, uint32_t flags);
   void putValue(const Call &call, void *dest, const void *value, size_t bytes, int pe);
   void get(const Call &call, void *dest, const void *source, size_t bytes, int pe, uint32_t flags);
   uint64_t getValue(const Call &call, const void *source, size_t bytes, int pe);
-  // With kEveryPe, the word is where its address says.
+  // If `pe` is kEveryPe, the word's address is used as it is, and may be in any PE's heap.
   uint64_t fetch(const Call &call, const TilewireCheckUpdate &what, int pe);
   void post(const Call &call, const TilewireCheckUpdate &update, int pe, uint32_t flags);
   void wait(const Call &call, TilewireWait &wait, size_t bytes);
@@ -121,7 +123,7 @@ private:
   void sendWord(const Call &call, const Buffer &word, uint64_t value, int pe);
   void acquireAfterWait(const Call &call, const TilewireWait &wait, const Buffer &word);
   void trace(const Call &call, uint64_t start, size_t bytes = 0, int pe = kEveryPe) const;
-  Meeting::Round &arrive(const Call &call, Meeting &meeting, TextId kind);
+  Collective::Round &arrive(const Call &call, Collective &collective, TextId kind);
 };
 
 } // namespace tilewire::check

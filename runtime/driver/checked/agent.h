@@ -50,9 +50,9 @@ enum class Release : uint8_t {
   AfterFence,
   // As a put does: also its reads, and what it had acquired.
   Put,
-  // All that ends at once.
+  // Every earlier access that ends at once.
   Atomic,
-  // Also its earlier signals to the same PE, and their payloads.
+  // As `Atomic`, and also the agent's earlier signals to the same PE with their payloads.
   Signal,
 };
 
@@ -75,7 +75,7 @@ struct Agent {
   AgentId id = 0;
   Time time = 1;
   bool fenced = false;
-  // Its own entry stands as at its last fence.
+  // What the agent knows. Its own entry advances only when it fences.
   Clock clock;
 
   // The last flag that the agent read without getting what was released with it. A fence makes up

@@ -15,7 +15,7 @@ namespace {
 void checkedBarrier(const TilewireState &state, int team, std::string_view function) {
   device::syncOf(HostPlatform(state, std::string(function).c_str()), team);
   HostActor host(&state, function);
-  host.beginVisit();
+  host.activate();
   host.settle({Fact::Complete});
   {
     const auto guard = host.checker.lock();
@@ -55,7 +55,7 @@ public:
         word, bytes == 4 ? static_cast<uint32_t>(value) : value, 0, static_cast<uint8_t>(bytes),
         static_cast<uint8_t>(sets ? device::AtomicOp::Swap : device::AtomicOp::Add)};
     HostActor host(&state(), "signal_on_stream");
-    host.beginVisit();
+    host.activate();
     host.post(host.call, update, peer, TILEWIRE_CHECK_SIGNALS);
   }
 
@@ -69,7 +69,7 @@ public:
                                   static_cast<T>(value), -1);
     });
     HostActor host(&state(), "wait_on_stream");
-    host.beginVisit();
+    host.activate();
     host.call.flags = TILEWIRE_CHECK_BLIND;
     host.wait(host.call, wait, bytes);
   }
@@ -77,7 +77,7 @@ public:
   // A thread that the checker does not see may be the one to end this wait.
   void await(const std::string &what, const std::function<bool()> &isOver) override {
     HostActor host(&state(), "wait");
-    host.beginVisit(true);
+    host.activate(true);
     host.await(host.call.site, isOver, [&] { return "waits for " + what; });
   }
 

@@ -1,7 +1,7 @@
 #include "runtime/driver/checked/checked_driver.h"
 
+#include "runtime/driver/checked/active_thread.h"
 #include "runtime/driver/checked/program.h"
-#include "runtime/driver/checked/visit.h"
 #include "runtime/driver/cpu/program_runner.h"
 
 #include <numeric>
@@ -17,19 +17,18 @@ class CheckedRunner final : public ProgramRunner {
 public:
   explicit CheckedRunner(ActiveLaunch &active)
       : ProgramRunner(active, true), checker(Checker::of(active.state)), session(checker.session),
-        visit(
-            checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
+        thread(checker, [this] { return isInterrupted(); }, [this] { return describeWaits(); }) {
     facts.arguments = std::exchange(nextArguments, {});
   }
 
   void run() {
-    visit.begin();
+    thread.begin();
     const uint64_t start = checker.timeline.now();
     enter();
     while (!launch.failed() && (live != 0 || started != launch.programs)) {
       const bool moved = resumeLivePrograms();
       if (!startPrograms(moved) && live != 0)
-        visit.idle(std::max<size_t>(live, 1));
+        thread.idle(std::max<size_t>(live, 1));
     }
     leave(start);
   }
@@ -79,15 +78,16 @@ private:
         checker.member().threads - checker.member().backgroundThreads <= 1)
       checker.forget(privateLocation(checker.pe, 0), heapLocation(checker.pe + 1, 0) - 1);
     if (launch.failed())
-      for (auto &[team, meeting] : checker.member().meetings)
-        meeting.programsInside = 0;
+      for (auto &[team, collective] : checker.member().collectives)
+        collective.programsInside = 0;
     checker.timeline.slice(0, launch.kernelName(), start,
                            std::to_string(launch.programs) + " programs");
     programs.clear();
     atLaunch = learned = {};
   }
 
-  // Past its last agent. Those after its programs are their flows, unless another thread launches.
+  // One past the last agent of this launch. The agents after its programs are their flows, unless
+  // another thread is launching too.
   [[nodiscard]] AgentId end() const {
     const Member &member = checker.member();
     return member.threads == 1 ? agentId(checker.pe, member.nextSerial) : first + launch.programs;
@@ -109,7 +109,7 @@ private:
     ProgramRunner::program = nullptr;
     runningProgram = nullptr;
     const bool moved = program.hasEnded || !program.isBlocked;
-    // Again, since a store comes after its report.
+    // A store happens after it is reported, so it counts as progress once more here.
     if (moved || std::exchange(program.hasStored, false))
       ++session.progress;
     if (program.hasEnded) {
@@ -123,7 +123,7 @@ private:
       std::swap(programs[index], programs[--live]);
     }
     if (moved)
-      visit.shuffle();
+      thread.shuffle();
     return moved;
   }
 
@@ -212,7 +212,7 @@ private:
 
   Checker &checker;
   Session &session;
-  Visit visit;
+  ActiveThread thread;
   LaunchFacts facts;
   // The live ones come first.
   std::vector<std::unique_ptr<Program>> programs;

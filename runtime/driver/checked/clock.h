@@ -53,7 +53,7 @@ public:
   [[nodiscard]] bool empty() const { return steps.items().empty(); }
 
   void join(const Clock &other);
-  // For the agents from `first` to before `end`.
+  // Makes `fact` hold up to at least `time`, for the agents from `first` to before `end`.
   void raise(Fact fact, AgentId first, AgentId end, Time time);
   // For the agents of one PE, makes `to` hold wherever `from` does.
   void promote(Fact from, Fact to, int pe);

@@ -22,15 +22,15 @@ void countBarrier(TilewireTeamSync &counters) {
 
 } // namespace
 
-Meeting::Round &Actor::arrive(const Call &call, Meeting &meeting, TextId kind) {
-  Meeting::Round &round = meeting.rounds[meeting.reached % 2];
-  const Writer &last = meeting.rounds[(meeting.reached + 1) % 2].first;
+Collective::Round &Actor::arrive(const Call &call, Collective &collective, TextId kind) {
+  Collective::Round &round = collective.rounds[collective.reached % 2];
+  const Writer &last = collective.rounds[(collective.reached + 1) % 2].first;
   if (!agent.knowsOf(last.agent, last.time))
     checker.report(kMismatch, line(session, last.agent, last.site) +
                                   line(session, agent.id, call.site) +
                                   "  Both stand for their PE, and nothing orders them. Only one "
                                   "program on each PE may call this barrier.\n");
-  if (meeting.programsInside++ == 0)
+  if (collective.programsInside++ == 0)
     round = {{}, {}, kind, asWriter(call.site)};
   else if (round.kind != kind)
     checker.report(kMismatch, line(session, round.first.agent, round.first.site) +
@@ -45,20 +45,22 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
   const uint64_t start = checker.timeline.now();
   const TilewireTeam members = checker.state->reserved->teams[team];
   auto guard = checker.lock();
-  std::vector<Meeting *> meetings;
-  meetings.reserve(members.size);
+  std::vector<Collective *> collectives;
+  collectives.reserve(members.size);
   for (int rank = 0; rank < members.size; ++rank)
-    meetings.push_back(&session.members[device::positionOf(members, rank)]
-                            .meetings[{team, members.start, members.stride, members.size}]);
-  Meeting &own = *meetings[members.rank];
+    collectives.push_back(&session.members[device::positionOf(members, rank)]
+                               .collectives[{team, members.start, members.stride, members.size}]);
+  Collective &own = *collectives[members.rank];
   const uint64_t number = own.reached;
-  const auto hasArrived = [&](const Meeting *meeting) { return meeting->reached > number; };
+  const auto hasArrived = [&](const Collective *collective) {
+    return collective->reached > number;
+  };
 
-  Meeting::Round &round = arrive(call, own, session.intern(kind));
+  Collective::Round &round = arrive(call, own, session.intern(kind));
   if (own.programsInside >= callers) {
-    for (const Meeting *meeting : meetings) {
-      const Meeting::Round &theirs = meeting->rounds[number % 2];
-      if (hasArrived(meeting) && theirs.kind != round.kind)
+    for (const Collective *collective : collectives) {
+      const Collective::Round &theirs = collective->rounds[number % 2];
+      if (hasArrived(collective) && theirs.kind != round.kind)
         checker.report(kMismatch, line(session, theirs.first.agent, theirs.first.site) +
                                       line(session, agent.id, call.site) + "  One is a " +
                                       std::string(session.text(theirs.kind)) + " and the other a " +
@@ -71,24 +73,23 @@ void Actor::meet(const Call &call, int team, std::string_view kind, uint64_t cal
   guard.unlock();
 
   await(
-      call.site, [&] { return std::ranges::all_of(meetings, hasArrived); },
+      call.site, [&] { return std::ranges::all_of(collectives, hasArrived); },
       [&] {
         if (!hasArrived(&own))
-          return "waits for " + std::to_string(callers - own.programsInside) + " of the " +
-                 std::to_string(callers) + " programs of its grid, which must all call it";
+          return concat("waits for ", callers - own.programsInside, " of the ", callers,
+                        " programs of its grid, which must all call it");
         std::string text;
         for (int rank = 0; rank < members.size; ++rank)
-          if (!hasArrived(meetings[rank]))
+          if (!hasArrived(collectives[rank]))
             text += (text.empty() ? "waits for PE " : ", PE ") +
                     std::to_string(device::positionOf(members, rank));
-        return (text.empty() ? "is leaving the collective" : text) + " of team " +
-               std::to_string(team);
+        return concat(text.empty() ? "is leaving the collective" : text, " of team ", team);
       });
 
   guard.lock();
   if (round.gathered.empty())
-    for (const Meeting *meeting : meetings)
-      round.gathered.join(meeting->rounds[number % 2].released);
+    for (const Collective *collective : collectives)
+      round.gathered.join(collective->rounds[number % 2].released);
   agent.clock.join(round.gathered);
   trace(call, start);
 }

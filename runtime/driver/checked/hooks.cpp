@@ -58,7 +58,7 @@ auto act(const char *function, Action action) {
 
   try {
     HostActor host(tilewire_current_program()->state, function);
-    host.beginVisit();
+    host.activate();
     return action(host, host.call);
   } catch (const std::exception &error) {
     tilewire_program_fail("%s", error.what());
@@ -230,7 +230,7 @@ void tilewire_check_sync(const char *function, int32_t team, int32_t whole_grid,
 }
 
 void tilewire_check_fail(const char *function, int32_t fault, int64_t a, int64_t b) {
-  // Not on the stack, which is abandoned.
+  // The message cannot be on the stack, which is abandoned without running destructors.
   thread_local std::string message;
   message = describeFault(function, static_cast<Fault>(fault), a, b);
   tilewire_program_fail("%s", message.c_str());

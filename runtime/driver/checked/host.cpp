@@ -13,7 +13,7 @@ HostActor::HostActor(const TilewireState *state, std::string_view name)
   call.site = session.intern(site);
 }
 
-void HostActor::beginVisit(bool mayBeHelped) {
+void HostActor::activate(bool mayBeHelped) {
   const auto interrupt = [this] {
     checkHostInterrupt();
     if (const std::string reason = checker.reasonToStop(); !reason.empty()) {
@@ -22,15 +22,15 @@ void HostActor::beginVisit(bool mayBeHelped) {
     }
     return false;
   };
-  visit.emplace(checker, interrupt, [this] { return describeWait(); });
-  visit->mayBeHelped = mayBeHelped;
-  visit->begin();
+  thread.emplace(checker, interrupt, [this] { return describeWait(); });
+  thread->mayBeHelped = mayBeHelped;
+  thread->begin();
 }
 
 void HostActor::block() {
-  if (!visit)
-    beginVisit();
-  visit->idle(1);
+  if (!thread)
+    activate();
+  thread->idle(1);
 }
 
 void hostAccess(const TilewireState &state, std::string_view name, uint64_t first,
@@ -47,7 +47,7 @@ void hostReadFlag(const TilewireState &state, uint64_t address, uint8_t bytes) {
   HostActor host(&state, "read");
   if (!isInHeap(host.checker.memory.locate(address)))
     return;
-  host.beginVisit();
+  host.activate();
   host.fetch(host.call, readOf(reinterpret_cast<void *>(address), bytes), kEveryPe);
 }
 
@@ -55,7 +55,7 @@ bool hostWriteFlag(const TilewireState &state, uint64_t address, uint8_t bytes, 
   HostActor host(&state, "write");
   if (!isInHeap(host.checker.memory.locate(address)))
     return false;
-  host.beginVisit();
+  host.activate();
   const auto guard = host.checker.lock();
   const Buffer word{address, bytes};
   static_cast<void>(host.admit(host.call.site, word));

@@ -3,8 +3,8 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_HOST_H
 #define TILEWIRE_RUNTIME_DRIVER_CHECKED_HOST_H
 
+#include "runtime/driver/checked/active_thread.h"
 #include "runtime/driver/checked/actor.h"
-#include "runtime/driver/checked/visit.h"
 
 #include <optional>
 
@@ -17,7 +17,7 @@ public:
   HostActor(const TilewireState *state, std::string_view name);
 
   // Under a seed, waits for this PE's turn.
-  void beginVisit(bool mayBeHelped = false);
+  void activate(bool mayBeHelped = false);
   using Actor::await;
 
   Call call;
@@ -25,7 +25,7 @@ public:
 private:
   void block() override;
 
-  std::optional<Visit> visit;
+  std::optional<ActiveThread> thread;
 };
 
 // A read or a write of an array. `name` is what a report calls it.

@@ -14,7 +14,7 @@ namespace tilewire::check {
 struct Argument {
   std::string name;
   uint64_t pointer;
-  // From its tensor's lowest byte to past its highest. `begin` is 0 if they are not known.
+  // The tensor's lowest byte, and one past its highest. `begin` is 0 if they are not known.
   uint64_t begin = 0, end = 0;
   // Whether it overlaps no other argument of the launch.
   bool isAlone = true;

@@ -42,11 +42,11 @@ public:
   Call callOf(const char *function);
 
   void spin(const char *site, uint64_t digest);
-  // Between two rounds of a loop.
+  // Yields between two rounds of a polling loop.
   void yield();
   // From `commitElements` to `finishWords`, the program holds the session's lock.
   [[nodiscard]] bool isAmidAtomic() const { return holdsLock; }
-  // In place of that, when all its flows wait. `waits` describes them.
+  // Yields when all of the program's flows are waiting. `waits` describes them.
   void idleFlows(TextId site, std::string waits);
   [[nodiscard]] std::string describeWait() const override;
   // Lets others run although this program could go on.

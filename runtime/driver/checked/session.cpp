@@ -70,9 +70,10 @@ std::shared_ptr<Session> Session::join(Bootstrap &bootstrap) {
     const std::shared_ptr<char> memory = mapOnce(bootstrap.allGather(propose(attempt))[0], file);
     if (std::ranges::count(bootstrap.allGather(memory ? "mapped" : "taken"), "taken") != 0)
       continue;
-    if (bootstrap.pe() == 0)
-      new (memory.get()) Session({memory.get(), kBytes}, bootstrap.nPes());
-    bootstrap.agree("");
+    bootstrap.together([&] {
+      if (bootstrap.pe() == 0)
+        new (memory.get()) Session({memory.get(), kBytes}, bootstrap.nPes());
+    });
     return {memory, reinterpret_cast<Session *>(memory.get())};
   }
   throw Error("the checker found no address that is free in every PE");

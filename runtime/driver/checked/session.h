@@ -17,7 +17,8 @@ class Bootstrap;
 
 namespace tilewire::check {
 
-// With a size of 0 it stands for flows (flow.h), and `kernel` is their whole name.
+// The agents of one launch, for naming them in reports. An entry whose size is 0 stands for flows
+// (flow.h), and then `kernel` is their whole name.
 struct Grid {
   uint64_t firstSerial;
   TextId kernel;
@@ -25,7 +26,7 @@ struct Grid {
 };
 
 // One PE's side of a team's collectives. No member can be two rounds ahead of another.
-struct Meeting {
+struct Collective {
   struct Round {
     Clock released;
     // What all members released, once somebody has needed it.
@@ -54,8 +55,8 @@ struct Member {
 
   Vector<Grid> grids;
   uint64_t nextSerial = 1;
-  // By a team's index, start, stride and size.
-  Map<std::array<int32_t, 4>, Meeting> meetings;
+  // The key is a team's index, start, stride and size.
+  Map<std::array<int32_t, 4>, Collective> collectives;
 
   // Under a seed: the event that its host waits for in another library, and how many release it.
   String awaited;
@@ -63,7 +64,7 @@ struct Member {
 
   pid_t process = 0;
   bool hasLeft = false;
-  // Under a seed: it stayed in host code so long that the others went on.
+  // Set under a seed if the PE stayed in host code so long that the others went on without it.
   bool isAbsent = false;
   // The threads that are in a launch or a collective, and those of them that could not go on while
   // `Session::progress` was `stuckAt`.
@@ -87,7 +88,7 @@ class Session {
 public:
   // Collective.
   static std::shared_ptr<Session> join(Bootstrap &bootstrap);
-  // For kernels that run outside a job.
+  // A private session, for kernels that run outside a job.
   static std::shared_ptr<Session> alone();
 
   // Ends the process if another PE has reported a fault, or has died with the lock.

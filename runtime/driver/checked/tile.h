@@ -26,7 +26,7 @@ public:
   }
 
   uint64_t lowest;
-  // Up to the highest byte, or 0 for a tile with no elements.
+  // The number of bytes from the lowest to the highest, or 0 for a tile with no elements.
   uint64_t extent = 0;
 
 private:

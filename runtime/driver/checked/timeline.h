@@ -17,9 +17,9 @@ public:
   // The time in nanoseconds, or 0 if nothing is traced.
   [[nodiscard]] uint64_t now() const;
 
-  // From `start` until now. `site` is a name, and perhaps " at " and a place.
+  // Adds a slice from `start` until now. `site` is a name, and perhaps " at " and a place.
   void slice(uint32_t lane, std::string_view site, uint64_t start, std::string_view detail = {});
-  // From a signal to now.
+  // Adds an arrow from a signal to the present moment of this lane.
   void arrow(const Writer &from, uint32_t lane);
 
   // Adds the events to the file, which is valid afterwards.

@@ -12,7 +12,7 @@ struct Writer {
   AgentId agent = 0;
   Time time = 0;
   TextId site = 0;
-  // Its place on the timeline.
+  // The time and the lane of the write on the timeline.
   uint64_t instant = 0;
   uint32_t lane = 0;
 };
@@ -20,7 +20,8 @@ struct Writer {
 struct Version {
   uint64_t value = 0;
   Writer writer;
-  // What was released at system scope, and what `nearPe` released at any.
+  // The clock that was released at system scope, and the one that PE `nearPe` released at any
+  // scope.
   Clock system, near;
   int nearPe = -1;
 };
@@ -61,7 +62,7 @@ private:
   [[nodiscard]] const Version *blockAt(Location word) const;
 
   Map<Location, Vector<Version>> words;
-  // By their ends. They do not overlap.
+  // The key is a block's end. Blocks do not overlap.
   Map<Location, Block> blocks;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/driver/cpu/active_launch.h"
 
 #include "runtime/base/backoff.h"
+#include "runtime/base/text.h"
 #include "runtime/pe/current.h"
 
 #include <array>
@@ -37,8 +38,8 @@ void ActiveLaunch::fail(Error::Kind kind, const TilewireProgram *program,
     message += kernelName();
     message += '`';
     if (program != nullptr)
-      message += ", program (" + std::to_string(program->id[0]) + ", " +
-                 std::to_string(program->id[1]) + ", " + std::to_string(program->id[2]) + ")";
+      message +=
+          concat(", program (", program->id[0], ", ", program->id[1], ", ", program->id[2], ")");
   } catch (const std::exception &) {
     // The kind alone still reports the failure.
     return;

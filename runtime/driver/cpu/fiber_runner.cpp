@@ -1,4 +1,5 @@
 #include "runtime/base/backoff.h"
+#include "runtime/base/text.h"
 #include "runtime/driver/cpu/arena.h"
 #include "runtime/driver/cpu/fiber_context.h"
 #include "runtime/driver/cpu/fiber_stack.h"
@@ -17,7 +18,7 @@ namespace {
 
 // How often a new program polls before its thread turns to others. Most waits for a program that is
 // running on another thread end within this.
-constexpr int kPatientPolls = 32;
+constexpr int kSpinPolls = 32;
 // What a thread keeps for its next launch.
 constexpr size_t kKeptFibers = 256;
 constexpr uint64_t kKeptArenaBytes = uint64_t{64} << 20;
@@ -32,7 +33,7 @@ struct Fiber {
   FiberContext context;
   Arena arena;
   TilewireProgram program{};
-  int patience = 0;
+  int spinsLeft = 0;
   bool ended = false;
 };
 
@@ -67,8 +68,8 @@ public:
   }
 
   void yield() override {
-    if (running->patience > 0) {
-      --running->patience;
+    if (running->spinsLeft > 0) {
+      --running->spinsLeft;
       relaxCore();
     } else {
       running->context.suspend();
@@ -104,7 +105,7 @@ private:
       if (position >= launch.programs)
         break;
       fiber.program = launch.programAt(position, fiber.arena.data());
-      fiber.patience = kPatientPolls;
+      fiber.spinsLeft = kSpinPolls;
       launch.kernel.descriptor.run(launch.request.arguments, &fiber.program);
       // Release: whoever sees this also sees every barrier that the program passed as complete.
       if (!launch.hasEndedProgram.load(std::memory_order_relaxed))
@@ -198,11 +199,13 @@ private:
         launch.state != nullptr ? kStallLimitInJob : kStallLimitAlone);
     if (stalled > limit)
       launch.fail(Error::OutOfResources, nullptr,
-                  std::to_string(grid.live()) + " programs are waiting, and there is no room to " +
-                      "start the other " + std::to_string(grid.unstarted()) +
-                      ". Each needs memory for its tensors and a stack, of which " +
-                      "vm.max_map_count allows " + std::to_string(FiberStack::limit()) +
-                      ". Use a smaller grid, or raise that setting.");
+                  concat(grid.live(),
+                         " programs are waiting, and there is no room to "
+                         "start the other ",
+                         grid.unstarted(),
+                         ". Each needs memory for its tensors and a stack, of which "
+                         "vm.max_map_count allows ",
+                         FiberStack::limit(), ". Use a smaller grid, or raise that setting."));
   }
 
   GridProgress &grid;

@@ -19,7 +19,7 @@ struct ProgramRange {
 // cache. A thread works through its share from the front, then steals from the back of the others.
 class GridSchedule {
 public:
-  // Not concurrent with `take`.
+  // No thread may call `take` meanwhile.
   void reset(ProgramRange programs, int threads);
 
   // The next programs for thread `member`, or none when all are taken. `victim` starts at 0 and

@@ -20,7 +20,7 @@ public:
   SleepingPool &operator=(const SleepingPool &) = delete;
   ~SleepingPool();
 
-  // As runOnThreadTeam.
+  // Does what runOnThreadTeam does, on this pool's threads.
   void run(int threads, TeamBody body, void *context);
 
 private:

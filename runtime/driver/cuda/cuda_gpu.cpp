@@ -9,6 +9,8 @@
 #include <tuple>
 #include <vector>
 
+#include "runtime/base/text.h"
+
 namespace tilewire::gpu {
 namespace {
 
@@ -98,7 +100,7 @@ public:
 
   void allowSharedMemory(Function function, int bytes) const override {
     driver.check(driver.call("cuFuncSetAttribute", function, kMaxDynamicSharedBytes, bytes),
-                 "give the kernel " + std::to_string(bytes) + " bytes of shared memory");
+                 concat("give the kernel ", bytes, " bytes of shared memory"));
   }
 
   [[nodiscard]] bool hasAtomicsOn(int otherOrdinal) const override {
@@ -139,7 +141,7 @@ private:
     void *description = nullptr;
     void *green = nullptr;
     Context context = nullptr;
-    const std::string action = "divide the GPU among " + std::to_string(count) + " PEs";
+    const std::string action = concat("divide the GPU among ", count, " PEs");
     driver.check(driver.call("cuDevResourceGenerateDesc", &description, &groups[index], 1U),
                  action);
     driver.check(driver.call("cuGreenCtxCreate", &green, description, ordinal, kGreenDefaultStream),

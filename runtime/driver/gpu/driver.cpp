@@ -1,9 +1,9 @@
 #include "runtime/driver/gpu/driver.h"
 
+#include "runtime/base/error.h"
 #include "runtime/driver/gpu/trap_record.h"
 
 #include <dlfcn.h>
-#include <stdexcept>
 
 namespace tilewire::gpu {
 
@@ -16,9 +16,8 @@ Driver::Driver(Vendor vendor, std::initializer_list<const char *> libraries) : v
       library = library != nullptr ? library : dlopen(name, flags);
   }
   if (library == nullptr)
-    throw std::runtime_error(std::string("device ") + nameOf(vendor) + " needs the GPU's driver (" +
-                             *libraries.begin() +
-                             "), which was not found. Install it, or use device cpu.");
+    throw Error("device ", nameOf(vendor), " needs the GPU's driver (", *libraries.begin(),
+                "), which was not found. Install it, or use device cpu.");
 #define TILEWIRE_FIND(name, cuda, hip, ...)                                                        \
   name = reinterpret_cast<decltype(name)>(require(vendor == Vendor::Cuda ? #cuda : #hip));
   TILEWIRE_DRIVER_CALLS(TILEWIRE_FIND)
@@ -26,7 +25,7 @@ Driver::Driver(Vendor vendor, std::initializer_list<const char *> libraries) : v
   check(init(0), "start the GPU's driver");
   check(countDevices(&devices), "count the GPUs");
   if (devices == 0)
-    throw std::runtime_error(std::string("the ") + nameOf(vendor) + " driver sees no GPU");
+    throw Error("the ", nameOf(vendor), " driver sees no GPU");
 }
 
 void Driver::check(int status, const std::string &action) const {
@@ -35,9 +34,8 @@ void Driver::check(int status, const std::string &action) const {
   const char *text = nullptr;
   errorText(status, &text);
   const std::string trap = explainTrap();
-  throw std::runtime_error("cannot " + action + ": " + (text != nullptr ? text : "unknown error") +
-                           " (" + nameOf(vendor) + " error " + std::to_string(status) + ")" +
-                           (trap.empty() ? "" : "\n  " + trap));
+  throw Error("cannot ", action, ": ", text != nullptr ? text : "unknown error", " (",
+              nameOf(vendor), " error ", status, ")", trap.empty() ? "" : "\n  " + trap);
 }
 
 void *Driver::symbol(const char *name) const { return dlsym(library, name); }
@@ -45,7 +43,7 @@ void *Driver::symbol(const char *name) const { return dlsym(library, name); }
 void *Driver::require(const char *name) const {
   if (void *address = symbol(name))
     return address;
-  throw std::runtime_error(std::string("the GPU's driver is too old: it has no ") + name);
+  throw Error("the GPU's driver is too old: it has no ", name);
 }
 
 } // namespace tilewire::gpu

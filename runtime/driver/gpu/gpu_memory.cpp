@@ -13,16 +13,6 @@ constexpr size_t kSmallestStep = size_t{32} << 20;
 
 } // namespace
 
-void together(Bootstrap &bootstrap, const std::function<void()> &step) {
-  std::string error;
-  try {
-    step();
-  } catch (const std::exception &failure) {
-    error = failure.what();
-  }
-  bootstrap.agree(error);
-}
-
 GpuMemory::GpuMemory(std::shared_ptr<Gpu> owner, int pe, int nPes, size_t bytesPerPe)
     : gpu(std::move(owner)), pe(pe), bytes(bytesPerPe), stride(roundUp(bytesPerPe, kAlignment)),
       offsets(nPes) {
@@ -30,7 +20,7 @@ GpuMemory::GpuMemory(std::shared_ptr<Gpu> owner, int pe, int nPes, size_t bytesP
   size_t granule = 0;
   driver.check(driver.granularity(&granule, &gpu->memory, 0), "share this GPU's memory");
   if (granule == 0 || kSmallestStep % granule != 0)
-    throw std::runtime_error("this GPU's pages have an unsupported size");
+    throw Error("this GPU's pages have an unsupported size");
   // HIP ignores a request for alignment.
   driver.check(driver.reserve(&reserved, stride * nPes + kAlignment, 0, nullptr, 0),
                "reserve addresses for the symmetric heaps");
@@ -61,7 +51,7 @@ void GpuMemory::grow(Bootstrap &bootstrap, size_t end) {
   try {
     File own;
     std::string shortage;
-    together(bootstrap, [&] {
+    bootstrap.together([&] {
       try {
         own = createPart(length);
       } catch (const Error &error) {
@@ -77,15 +67,14 @@ void GpuMemory::grow(Bootstrap &bootstrap, size_t end) {
     std::vector<File> files(offsets.size());
     for (int root = 0; root < std::ssize(files); ++root)
       files[root] = bootstrap.broadcastFile(root, root == pe ? std::exchange(own, {}) : File());
-    together(bootstrap, [&] {
+    bootstrap.together([&] {
       for (int peer = 0; peer < std::ssize(files); ++peer) {
         try {
           if (peer != pe)
             mapPart(peer, gpu->importMemory(files[peer].get()), length);
         } catch (const std::runtime_error &error) {
-          throw std::runtime_error("its GPU cannot map that of PE " + std::to_string(peer) + " (" +
-                                   error.what() +
-                                   "). Every PE must see its peers' GPUs, with peer access.");
+          throw Error("its GPU cannot map that of PE ", peer, " (", error.what(),
+                      "). Every PE must see its peers' GPUs, with peer access.");
         }
       }
     });
@@ -106,10 +95,10 @@ File GpuMemory::createPart(size_t length) {
     size_t available = 0;
     size_t total = 0;
     driver.memoryInfo(&available, &total);
-    throw Error(Error::HeapFull,
-                "PE " + std::to_string(pe) + " has too little GPU memory: its symmetric heap " +
-                    "needs " + std::to_string(length) + " more bytes, and " +
-                    std::to_string(available) + " of " + std::to_string(total) + " are free");
+    throw Error(Error::HeapFull, "PE ", pe,
+                " has too little GPU memory: its symmetric heap "
+                "needs ",
+                length, " more bytes, and ", available, " of ", total, " are free");
   }
   driver.check(status, "allocate GPU memory");
   int descriptor = -1;

@@ -36,7 +36,7 @@ public:
   void addMulticast(Bootstrap &bootstrap) {
     multicast.emplace(bootstrap, gpu, std::span(slice(pe), stride));
   }
-  // From this PE's slice to its multicast mapping, or 0.
+  // The distance from this PE's slice to its multicast mapping, or 0 if there is none.
   [[nodiscard]] int64_t multicastOffset() const { return multicast ? multicast->offset() : 0; }
 
 private:
@@ -58,9 +58,6 @@ private:
   size_t backed = 0;
   size_t shortfall = 0;
 };
-
-// Collective: runs `step`, and throws on every PE if it threw on some.
-void together(Bootstrap &bootstrap, const std::function<void()> &step);
 
 } // namespace tilewire::gpu
 

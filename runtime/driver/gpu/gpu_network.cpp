@@ -1,5 +1,6 @@
 #include "runtime/driver/gpu/gpu_network.h"
 
+#include "runtime/base/error.h"
 #include "runtime/driver/gpu/gpu_memory.h"
 #include "runtime/memory/routed_memory.h"
 #include "runtime/transport/network.h"
@@ -21,7 +22,7 @@ public:
       gpu->driver.unpin(start);
   }
 
-  // As the network's `Pin`.
+  // Maps whole pages, and returns their address on the GPU. It serves as the network's `Pin`.
   char *add(std::span<char> pages, bool areRegisters) {
     const Driver &driver = gpu->driver;
     const unsigned flags = kPortableAndMapped | (areRegisters ? kIoMemory : 0);
@@ -32,7 +33,7 @@ public:
     void *address = nullptr;
     driver.check(driver.pinnedAddress(&address, pages.data(), 0), "map host memory on the GPU");
     if (address != pages.data() && !areRegisters)
-      throw std::runtime_error("the network needs a GPU that sees host memory where the host does");
+      throw Error("the network needs a GPU that sees host memory where the host does");
     return static_cast<char *>(address);
   }
 
@@ -52,12 +53,12 @@ std::shared_ptr<HeapMemory> mapHeaps(Bootstrap &machine, const std::shared_ptr<G
                                      size_t bytes) {
   const std::shared_ptr<MappedSlices> slices(
       new MappedSlices{{machine, bytes, "GPU heap"}, PinnedRanges(gpu)});
-  together(machine, [&] {
+  machine.together([&] {
     // Only the network updates a word that PEs share, but a grid's barrier counts its programs
     // here.
     if (!gpu->hasAtomicsOnHost())
-      throw std::runtime_error("the network needs a GPU with atomics on host memory, and this one "
-                               "has none. Enable PCIe atomics.");
+      throw Error("the network needs a GPU with atomics on host memory, and this one "
+                  "has none. Enable PCIe atomics.");
     for (int rank = 0; rank < machine.nPes(); ++rank)
       slices->pinned.add({slices->memory.slice(rank), bytes}, false);
   });
@@ -119,11 +120,11 @@ void addNetworkIfNeeded(Pe &pe, const Gpu &gpu) {
       std::ranges::find_if(lacks, [](const std::string &lack) { return !lack.empty(); });
   if (first == lacks.end())
     return;
-  const std::string cause = "the GPU of PE " + std::to_string(first - lacks.begin()) + " " + *first;
+  const std::string cause = concat("the GPU of PE ", first - lacks.begin(), " ", *first);
   try {
     pe.addNetwork();
   } catch (const std::runtime_error &error) {
-    throw std::runtime_error(cause + ", and " + error.what());
+    throw Error(cause, ", and ", error.what());
   }
   if (pe.myPe() == 0)
     std::fprintf(stderr, "tilewire: %s, so this job uses the slower network transport\n",
@@ -137,7 +138,7 @@ GpuNetwork::GpuNetwork(Pe &pe, const std::shared_ptr<Gpu> &gpu, size_t heapBytes
   Network &network = *pe.network();
   memory = std::make_shared<RoutedMemory>(local, network.routesFor(local->segment()), 0, true);
   original = network.connect(local, std::bind_front(&PinnedRanges::add, queuePages.get()));
-  together(pe.bootstrap(), [&] { copy = copyToGpu(gpu, *original, pe.nPes()); });
+  pe.bootstrap().together([&] { copy = copyToGpu(gpu, *original, pe.nPes()); });
 }
 
 GpuNetwork::~GpuNetwork() = default;

@@ -2,6 +2,7 @@
 
 #include "device/core/barrier.h"
 #include "device/facades/native.h"
+#include "runtime/base/error.h"
 #include "runtime/pe/current.h"
 #include "runtime/pe/host_platform.h"
 
@@ -28,18 +29,17 @@ T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
 GpuPe::GpuPe(Pe &pe, const std::function<std::shared_ptr<Gpu>()> &open, size_t heapBytes)
     : Device(pe) {
   if (pe.nPes() > device::kMostGpuPes)
-    throw std::invalid_argument("a job on GPUs has at most " + std::to_string(device::kMostGpuPes) +
-                                " PEs");
-  together(pe.bootstrap(), [&] { device = open(); });
+    throw Error(Error::Invalid, "a job on GPUs has at most ", device::kMostGpuPes, " PEs");
+  pe.bootstrap().together([&] { device = open(); });
   meetNeighbours();
   if (pe.network() == nullptr)
     addNetworkIfNeeded(pe, *device);
   makeHeap(heapBytes);
-  together(pe.bootstrap(), [&] {
-    monitor.emplace(pe, *device, neighbours->gate, seat);
+  pe.bootstrap().together([&] {
+    monitor.emplace(pe, *device, neighbours->gate, slot);
     shared.mailbox = monitor->mailboxOnGpu();
     Module module = neighbours->modules.get(
-        *device, seat, "streams", StreamKernels::image(device->driver.vendor, network.has_value()));
+        *device, slot, "streams", StreamKernels::image(device->driver.vendor, network.has_value()));
     fillState(module);
     streamKernels.emplace(device->driver, module);
     copyEngine.emplace(*device, *streamKernels, shared.counters,
@@ -52,7 +52,7 @@ void GpuPe::meetNeighbours() {
   const std::string place = job + thisProcess() + device->busId();
   const std::vector<std::string> places = pe.bootstrap().allGather(place);
   const auto count = static_cast<int>(std::ranges::count(places, place));
-  seat = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));
+  slot = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));
   hasNeighbours = count > 1;
   {
     static std::mutex mutex;
@@ -63,9 +63,9 @@ void GpuPe::meetNeighbours() {
     if (!neighbours)
       all[place] = neighbours = std::make_shared<Neighbours>(device->driver, count);
   }
-  together(pe.bootstrap(), [&] {
+  pe.bootstrap().together([&] {
     if (hasNeighbours)
-      device->takeShare(seat, count);
+      device->takeShare(slot, count);
   });
 }
 
@@ -82,8 +82,8 @@ void GpuPe::makeHeap(size_t heapBytes) {
     memory = network.emplace(pe, device, bytes).heap();
     shared.block.network = network->onHost();
   } else {
-    together(pe.bootstrap(),
-             [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
+    pe.bootstrap().together(
+        [&] { store = std::make_shared<GpuMemory>(device, pe.myPe(), pe.nPes(), bytes); });
     const bool wantsMulticast = Settings::fromEnvironment().multicast;
     if (pe.nPes() > 1 && std::ranges::max(pe.teams().allGather(device::kTeamWorld,
                                                                int{wantsMulticast}, "init")) != 0)
@@ -135,11 +135,11 @@ void GpuPe::throwIfFailed() {
     streamKernels->quiet(device->stream);
     device->synchronize();
   }
-  throw std::runtime_error(message);
+  throw Error(message);
 }
 
 void *GpuPe::allocate(size_t bytes, size_t alignment) {
-  const auto inside = meeting(device::kTeamWorld);
+  const auto inside = enterCollective(device::kTeamWorld);
   if (!store)
     return heap->allocate(bytes, alignment);
   store->takeShortfall();
@@ -156,13 +156,13 @@ void *GpuPe::allocate(size_t bytes, size_t alignment) {
 }
 
 void GpuPe::free(void *address) {
-  const auto inside = meeting(device::kTeamWorld);
+  const auto inside = enterCollective(device::kTeamWorld);
   synchronize();
   heap->free(address);
 }
 
 void GpuPe::barrier(int team) {
-  const auto inside = meeting(team);
+  const auto inside = enterCollective(team);
   synchronize();
   pe.teams().barrier(team);
 }
@@ -190,7 +190,7 @@ void GpuPe::publishTeam(int team) {
 }
 
 void GpuPe::finish() {
-  const auto inside = meeting(device::kTeamWorld);
+  const auto inside = enterCollective(device::kTeamWorld);
   synchronize();
 }
 
@@ -201,7 +201,7 @@ bool GpuPe::fillState(Module module) {
   const bool found = device->driver.findGlobal(&address, &bytes, module, "globalGpuStates") == 0;
   device->enter();
   if (found && bytes != sizeof(shared))
-    throw std::invalid_argument("the module was linked with another version of the device library");
+    throw Error(Error::Invalid, "the module was linked with another version of the device library");
   device::GpuState onGpu = shared;
   onGpu.block.network = network ? network->onGpu() : nullptr;
   if (found)
@@ -228,11 +228,10 @@ void GpuPe::checkResident(Function function, const std::string &name, uint64_t b
                        "find how many programs fit on the GPU");
   const auto most = static_cast<uint64_t>(each) * device->multiprocessors;
   if (blocks > most)
-    throw std::invalid_argument(
-        name + " has a barrier among all its programs, but only " + std::to_string(most) +
-        " of its " + std::to_string(blocks) + " can run at once (" + std::to_string(each) +
-        " on each of " + std::to_string(device->multiprocessors) +
-        " multiprocessors). Launch fewer, and let each loop over its share of the work.");
+    throw Error(Error::Invalid, name, " has a barrier among all its programs, but only ", most,
+                " of its ", blocks, " can run at once (", each, " on each of ",
+                device->multiprocessors,
+                " multiprocessors). Launch fewer, and let each loop over its share of the work.");
 }
 
 Function GpuPe::load(const Kernel &kernel) {
@@ -242,7 +241,7 @@ Function GpuPe::load(const Kernel &kernel) {
   setActivity(LaunchGate::Activity::Loading);
   const std::shared_ptr<void> done(nullptr,
                                    [this](void *) { setActivity(LaunchGate::Activity::Other); });
-  Module module = neighbours->modules.get(*device, seat, kernel.key, kernel.image);
+  Module module = neighbours->modules.get(*device, slot, kernel.key, kernel.image);
   initModule(module);
   Function function = findFunction(device->driver, module, kernel.name.c_str());
   device->allowSharedMemory(function, kernel.sharedBytes);
@@ -264,9 +263,9 @@ void GpuPe::launch(const Kernel &kernel, const Launch &launch) {
     enqueue();
 }
 
-std::shared_ptr<void> GpuPe::meeting(int team) {
-  neighbours->gate.beginMeeting(seat, pe.teams().members(team));
-  return {nullptr, [this](void *) { neighbours->gate.endMeeting(seat); }};
+std::shared_ptr<void> GpuPe::enterCollective(int team) {
+  neighbours->gate.beginCollective(slot, pe.teams().members(team));
+  return {nullptr, [this](void *) { neighbours->gate.endCollective(slot); }};
 }
 
 // A launch that a graph captures runs nothing.
@@ -281,8 +280,8 @@ void GpuPe::gated(Stream stream, LaunchGate::Launch what, const std::function<vo
     return launch();
   const LaunchGate::IsIdle isIdle = [&] { return device->driver.queryStream(stream) != kNotReady; };
   const std::chrono::nanoseconds timeout(std::min<uint64_t>(pe.state().timeout, INT64_MAX));
-  neighbours->gate.arrive(seat, std::move(what), timeout, isIdle);
-  const std::shared_ptr<void> done(nullptr, [&](void *) { neighbours->gate.depart(seat, isIdle); });
+  neighbours->gate.arrive(slot, std::move(what), timeout, isIdle);
+  const std::shared_ptr<void> done(nullptr, [&](void *) { neighbours->gate.depart(slot, isIdle); });
   launch();
 }
 
@@ -296,8 +295,9 @@ void GpuPe::barrierOnStream(Stream stream, int team) {
 void GpuPe::checkReachable(const char *function, const void *local) const {
   void *address = nullptr;
   if (device->driver.pointerAttribute(static_cast<void *>(&address), kDevicePointer, local) != 0)
-    throw std::invalid_argument(std::string(function) + ": a copy over the network needs a local "
-                                                        "buffer in GPU memory or pinned memory");
+    throw Error(Error::Invalid, function,
+                ": a copy over the network needs a local "
+                "buffer in GPU memory or pinned memory");
 }
 
 void GpuPe::putOnStream(Stream stream, void *dest, const void *source, size_t bytes, int peer) {
@@ -347,9 +347,8 @@ GpuPe *currentGpu() {
 GpuPe &requireGpu(const char *function) {
   if (Device *gpu = requirePe(function).gpu.get())
     return static_cast<GpuPe &>(*gpu);
-  throw std::runtime_error(std::string(function) +
-                           ": this PE has no GPU. Start the job with `tilewire run --device cuda`, "
-                           "or call tilewire.init(device=\"cuda\").");
+  throw Error(function, ": this PE has no GPU. Start the job with `tilewire run --device cuda`, "
+                        "or call tilewire.init(device=\"cuda\").");
 }
 
 } // namespace tilewire::gpu

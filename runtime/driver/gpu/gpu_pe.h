@@ -50,7 +50,7 @@ public:
   void barrier(int team) override;
   int splitStrided(int parent, int start, int stride, int size) override;
   void destroyTeam(int team) override;
-  // Before the PE finalizes.
+  // Waits for the PE's work. Call it before the PE finalizes.
   void finish();
 
   // Makes a module that holds the device library act for this PE. False for any other module.
@@ -64,7 +64,7 @@ public:
   void launch(const Kernel &kernel, const Launch &launch);
   // Calls `launch`, which queues a kernel that can wait, once the gate lets it go.
   void gated(Stream stream, LaunchGate::Launch what, const std::function<void()> &launch);
-  void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(seat, activity); }
+  void setActivity(LaunchGate::Activity activity) { neighbours->gate.setActivity(slot, activity); }
 
   // Ends this PE's long waits with an error. Any thread may call it.
   void stopWaits(const std::string &why) { monitor->stop(why); }
@@ -95,12 +95,12 @@ private:
   void throwIfFailed();
   void checkReachable(const char *function, const void *local) const;
   // Tells the gate of a host collective, which lasts as long as the result.
-  [[nodiscard]] std::shared_ptr<void> meeting(int team);
+  [[nodiscard]] std::shared_ptr<void> enterCollective(int team);
   [[nodiscard]] bool isGated(Stream stream) const;
 
   std::shared_ptr<Gpu> device;
   std::shared_ptr<Neighbours> neighbours;
-  int seat = 0;
+  int slot = 0;
   bool hasNeighbours = false;
   // The first is for a job without a network, and the second for one with.
   std::shared_ptr<GpuMemory> store;
@@ -114,9 +114,9 @@ private:
   std::unordered_map<std::string, Function> functions;
 };
 
-// The current PE's, or null.
+// The current PE's GPU, or null.
 GpuPe *currentGpu();
-// The same, but throws an error that names `function` if there is none.
+// The current PE's GPU. Throws an error that names `function` if there is none.
 GpuPe &requireGpu(const char *function);
 
 } // namespace tilewire::gpu

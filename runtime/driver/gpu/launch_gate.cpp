@@ -15,8 +15,9 @@ using Clock = LaunchGate::Clock;
 constexpr auto kGrace = 10s;
 constexpr auto kLongestLoad = 15s;
 constexpr auto kLongestDrain = 2s;
-// How long a neighbour's kernel must wait before a held one is taken for what it needs: if there
-// is reason to think so, and if it may as well be waiting for a slow stream.
+// How long a neighbour's kernel must be stalled before a held launch is let go in case it is what
+// that kernel waits for. The short time applies when there is reason to think so, and the long one
+// when the kernel may only be waiting for a slow stream.
 constexpr Clock::duration kLikelyStall = 5ms;
 constexpr Clock::duration kUnlikelyStall = 2s;
 constexpr auto kLongestBeat = 100ms;
@@ -45,54 +46,55 @@ private:
 
 } // namespace
 
-void LaunchGate::join(int seat, int pe, const device::GpuMailbox *mailbox) {
+void LaunchGate::join(int slot, int pe, const device::GpuMailbox *mailbox) {
   const std::scoped_lock lock(mutex);
-  seats[seat].pe = pe;
-  seats[seat].mailbox = mailbox;
+  slots[slot].pe = pe;
+  slots[slot].mailbox = mailbox;
 }
 
-void LaunchGate::leave(int seat) {
+void LaunchGate::leave(int slot) {
   const std::scoped_lock lock(mutex);
-  seats[seat] = {};
+  slots[slot] = {};
   changed.notify_all();
 }
 
-void LaunchGate::beginMeeting(int seat, const std::vector<int> &team) {
+void LaunchGate::beginCollective(int slot, const std::vector<int> &team) {
   const std::scoped_lock lock(mutex);
-  seats[seat].isAbsent = false;
-  for (int other = 0; std::cmp_less(other, seats.size()); ++other) {
-    if (other != seat && isIn(team, seats[other].pe) && seats[other].awaited.erase(seat) == 0)
-      seats[seat].awaited.insert(other);
+  slots[slot].isAbsent = false;
+  for (int other = 0; std::cmp_less(other, slots.size()); ++other) {
+    if (other != slot && isIn(team, slots[other].pe) && slots[other].awaited.erase(slot) == 0)
+      slots[slot].awaited.insert(other);
   }
   changed.notify_all();
 }
 
-void LaunchGate::endMeeting(int seat) {
+void LaunchGate::endCollective(int slot) {
   const std::scoped_lock lock(mutex);
-  seats[seat].awaited.clear();
+  slots[slot].awaited.clear();
 }
 
-void LaunchGate::setActivity(int seat, Activity activity) {
+void LaunchGate::setActivity(int slot, Activity activity) {
   const std::scoped_lock lock(mutex);
-  seats[seat].activity = activity;
-  seats[seat].since = Clock::now();
-  seats[seat].isAbsent = false;
+  slots[slot].activity = activity;
+  slots[slot].since = Clock::now();
+  slots[slot].isAbsent = false;
 }
 
-void LaunchGate::arrive(int seat, Launch launch, Clock::duration timeout, const IsIdle &isIdle) {
+void LaunchGate::arrive(int slot, Launch launch, Clock::duration timeout, const IsIdle &isIdle) {
   std::unique_lock lock(mutex);
-  Seat &own = seats[seat];
+  Slot &own = slots[slot];
   own.launch = std::move(launch);
   own.phase = Phase::Held;
   own.isAbsent = false;
   const bool metStall = std::exchange(own.metStall, false);
-  const auto isOwn = [&](const Seat &other) { return &other == &own; };
+  const auto isOwn = [&](const Slot &other) { return &other == &own; };
   const auto start = Clock::now();
   Stall stall(heartbeat());
   for (auto graceEnd = start + kGrace; own.phase == Phase::Held;) {
-    if (std::ranges::all_of(seats, [&](const Seat &s) { return isStopped(s) || s.isAbsent; })) {
-      // With nothing better to do, the PEs disagree, which their kernels will find and report.
-      if (admitLikeliest() || (!lacksKnownPartner() && admit([](const Seat &) { return true; })))
+    if (std::ranges::all_of(slots, [&](const Slot &s) { return isStopped(s) || s.isAbsent; })) {
+      // If no launch has its partners, the PEs disagree. All launches then go, so that their
+      // kernels find that out and report it.
+      if (admitLikeliest() || (!lacksKnownPartner() && admit([](const Slot &) { return true; })))
         continue;
     }
     changed.wait_for(lock, kLookInterval);
@@ -113,11 +115,11 @@ void LaunchGate::arrive(int seat, Launch launch, Clock::duration timeout, const 
     } else if (now - start > timeout ||
                __atomic_load_n(&own.mailbox->stop, __ATOMIC_RELAXED) != 0) {
       admit(isOwn);
-    } else if (std::ranges::any_of(seats,
-                                   [](const Seat &s) { return s.activity != Activity::Other; })) {
+    } else if (std::ranges::any_of(slots,
+                                   [](const Slot &s) { return s.activity != Activity::Other; })) {
       graceEnd = now + kGrace;
     } else if (now > graceEnd) {
-      for (Seat &other : seats)
+      for (Slot &other : slots)
         other.isAbsent = other.phase == Phase::Running && !isStopped(other);
       graceEnd = now + kGrace;
     }
@@ -125,20 +127,20 @@ void LaunchGate::arrive(int seat, Launch launch, Clock::duration timeout, const 
 }
 
 // What a PE does next may load code, which would lock the driver against a neighbour's launch.
-void LaunchGate::depart(int seat, const IsIdle &isIdle) {
+void LaunchGate::depart(int slot, const IsIdle &isIdle) {
   std::unique_lock lock(mutex);
-  Seat &own = seats[seat];
+  Slot &own = slots[slot];
   own.phase = own.hadPartners ? Phase::Running : Phase::Draining;
   if (!isAny(Phase::Launching))
     changed.notify_all();
   changed.wait(lock, [&] { return !isAny(Phase::Launching); });
 
-  const auto mayLaunch = [&](const Seat &other) {
-    return &other != &own && other.mailbox != nullptr && !other.awaited.contains(seat);
+  const auto mayLaunch = [&](const Slot &other) {
+    return &other != &own && other.mailbox != nullptr && !other.awaited.contains(slot);
   };
   const auto limit = Clock::now() + kLongestDrain;
   for (bool isDone = own.hadPartners;
-       !isDone && std::ranges::any_of(seats, mayLaunch) && Clock::now() < limit;) {
+       !isDone && std::ranges::any_of(slots, mayLaunch) && Clock::now() < limit;) {
     lock.unlock();
     std::this_thread::yield();
     isDone = isIdle();
@@ -149,66 +151,67 @@ void LaunchGate::depart(int seat, const IsIdle &isIdle) {
 
 std::optional<int> LaunchGate::blockedLoader() const {
   const std::scoped_lock lock(mutex);
-  for (const Seat &seat : seats) {
-    if (seat.activity == Activity::Loading && Clock::now() > seat.since + kLongestLoad)
-      return seat.pe;
+  for (const Slot &slot : slots) {
+    if (slot.activity == Activity::Loading && Clock::now() > slot.since + kLongestLoad)
+      return slot.pe;
   }
   return std::nullopt;
 }
 
 bool LaunchGate::isAny(Phase phase) const {
-  return std::ranges::any_of(seats, [&](const Seat &seat) { return seat.phase == phase; });
+  return std::ranges::any_of(slots, [&](const Slot &slot) { return slot.phase == phase; });
 }
 
-bool LaunchGate::isStopped(const Seat &seat) const {
-  const auto isHeld = [&](int other) { return seats[other].phase == Phase::Held; };
-  return seat.mailbox == nullptr || seat.phase == Phase::Held ||
-         std::ranges::any_of(seat.awaited, isHeld);
+bool LaunchGate::isStopped(const Slot &slot) const {
+  const auto isHeld = [&](int other) { return slots[other].phase == Phase::Held; };
+  return slot.mailbox == nullptr || slot.phase == Phase::Held ||
+         std::ranges::any_of(slot.awaited, isHeld);
 }
 
-bool LaunchGate::isHeldWithPartners(const Seat &seat) const {
-  const std::vector<int> &team = seat.launch.team;
-  return seat.phase == Phase::Held && std::ranges::all_of(seats, [&](const Seat &other) {
+bool LaunchGate::isHeldWithPartners(const Slot &slot) const {
+  const std::vector<int> &team = slot.launch.team;
+  return slot.phase == Phase::Held && std::ranges::all_of(slots, [&](const Slot &other) {
            const bool isPartner =
                other.mailbox != nullptr && (team.empty() || isIn(team, other.pe));
-           return !isPartner || (other.phase == Phase::Held && other.launch == seat.launch);
+           return !isPartner || (other.phase == Phase::Held && other.launch == slot.launch);
          });
 }
 
 bool LaunchGate::lacksKnownPartner() const {
-  return std::ranges::any_of(seats, [&](const Seat &seat) {
-    return seat.phase == Phase::Held && std::ranges::any_of(seats, [&](const Seat &other) {
-             return !isStopped(other) && isIn(seat.launch.team, other.pe);
+  return std::ranges::any_of(slots, [&](const Slot &slot) {
+    return slot.phase == Phase::Held && std::ranges::any_of(slots, [&](const Slot &other) {
+             return !isStopped(other) && isIn(slot.launch.team, other.pe);
            });
   });
 }
 
-bool LaunchGate::admit(const std::function<bool(const Seat &)> &chosen) {
-  std::vector<Seat *> going;
-  for (Seat &seat : seats) {
-    if (seat.phase == Phase::Held && chosen(seat)) {
-      seat.hadPartners = isHeldWithPartners(seat);
-      going.push_back(&seat);
+bool LaunchGate::admit(const std::function<bool(const Slot &)> &chosen) {
+  std::vector<Slot *> going;
+  for (Slot &slot : slots) {
+    if (slot.phase == Phase::Held && chosen(slot)) {
+      slot.hadPartners = isHeldWithPartners(slot);
+      going.push_back(&slot);
     }
   }
-  for (Seat *seat : going)
-    seat->phase = Phase::Launching;
+  for (Slot *slot : going)
+    slot->phase = Phase::Launching;
   if (!going.empty())
     changed.notify_all();
   return !going.empty();
 }
 
-// Launches with their partners can end. Those of unknown teams may, and the rest cannot.
+// A launch whose partners are all held can finish, so it goes first. Next comes one whose team is
+// not known. The rest cannot finish yet.
 bool LaunchGate::admitLikeliest() {
-  return admit([&](const Seat &seat) { return isHeldWithPartners(seat); }) ||
-         admit([](const Seat &seat) { return seat.launch.team.empty(); });
+  return admit([&](const Slot &slot) { return isHeldWithPartners(slot); }) ||
+         admit([](const Slot &slot) { return slot.launch.team.empty(); });
 }
 
 uint32_t LaunchGate::heartbeat() const {
   uint32_t sum = 0;
-  for (const Seat &seat : seats) {
-    if (seat.mailbox != nullptr)
-      sum += __atomic_load_n(&seat.mailbox->heartbeat, __ATOMIC_RELAXED);
+  for (const Slot &slot : slots) {
+    if (slot.mailbox != nullptr)
+      sum += __atomic_load_n(&slot.mailbox->heartbeat, __ATOMIC_RELAXED);
   }
   return sum;
 }

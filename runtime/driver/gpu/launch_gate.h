@@ -39,21 +39,21 @@ public:
   // Whether the stream of a launch has finished all its work.
   using IsIdle = std::function<bool()>;
 
-  explicit LaunchGate(int count) : seats(count) {}
+  explicit LaunchGate(int count) : slots(count) {}
 
-  void join(int seat, int pe, const device::GpuMailbox *mailbox);
-  void leave(int seat);
+  void join(int slot, int pe, const device::GpuMailbox *mailbox);
+  void leave(int slot);
 
-  // These two go round a host collective, in which the PE stays until its team has come.
-  void beginMeeting(int seat, const std::vector<int> &team);
-  void endMeeting(int seat);
+  // Call these before and after a host collective, in which the PE stays until its team has come.
+  void beginCollective(int slot, const std::vector<int> &team);
+  void endCollective(int slot);
 
-  void setActivity(int seat, Activity activity);
+  void setActivity(int slot, Activity activity);
 
-  // These two go round the launch of a kernel that can wait. A known team is waited for until
-  // `timeout`, after which the kernel's own wait will say what is wrong.
-  void arrive(int seat, Launch launch, Clock::duration timeout, const IsIdle &isIdle);
-  void depart(int seat, const IsIdle &isIdle);
+  // Call these before and after the launch of a kernel that can wait. `arrive` waits for a known
+  // team until `timeout`, after which the kernel's own wait will say what is wrong.
+  void arrive(int slot, Launch launch, Clock::duration timeout, const IsIdle &isIdle);
+  void depart(int slot, const IsIdle &isIdle);
 
   // A PE whose load has lasted so long that a kernel must be in its way.
   [[nodiscard]] std::optional<int> blockedLoader() const;
@@ -62,18 +62,18 @@ private:
   // A PE is `Draining` while it waits for a kernel that went without its partners.
   enum class Phase : uint8_t { Running, Held, Launching, Draining };
 
-  struct Seat {
+  struct Slot {
     int pe = 0;
     // Null once the PE has left.
     const device::GpuMailbox *mailbox = nullptr;
     Phase phase = Phase::Running;
     Launch launch;
     bool hadPartners = false;
-    // Its last launch went because a neighbour's kernel was stuck.
+    // The PE's last launch was let go because a neighbour's kernel was stuck.
     bool metStall = false;
-    // It did not come in time, and is not waited for again until it shows itself.
+    // The PE did not come in time, and is not waited for again until it next calls the gate.
     bool isAbsent = false;
-    // The seats that have yet to come to its host collective.
+    // The slots that have yet to come to its host collective.
     std::set<int> awaited;
     Activity activity = Activity::Other;
     Clock::time_point since;
@@ -81,18 +81,18 @@ private:
 
   [[nodiscard]] bool isAny(Phase phase) const;
   // Whether the PE can do nothing until a held launch goes.
-  [[nodiscard]] bool isStopped(const Seat &seat) const;
-  [[nodiscard]] bool isHeldWithPartners(const Seat &seat) const;
+  [[nodiscard]] bool isStopped(const Slot &slot) const;
+  [[nodiscard]] bool isHeldWithPartners(const Slot &slot) const;
   [[nodiscard]] bool lacksKnownPartner() const;
   // Lets the held launches that `chosen` picks go, and gives whether there were any.
-  bool admit(const std::function<bool(const Seat &)> &chosen);
+  bool admit(const std::function<bool(const Slot &)> &chosen);
   bool admitLikeliest();
   // Changes while some kernel is in a long wait.
   [[nodiscard]] uint32_t heartbeat() const;
 
   mutable std::mutex mutex;
   std::condition_variable changed;
-  std::vector<Seat> seats;
+  std::vector<Slot> slots;
 };
 
 } // namespace tilewire::gpu

@@ -9,7 +9,7 @@ ModuleCache::~ModuleCache() {
   }
 }
 
-Module ModuleCache::get(const Gpu &gpu, int seat, const std::string &key,
+Module ModuleCache::get(const Gpu &gpu, int slot, const std::string &key,
                         const std::string &image) {
   const std::scoped_lock lock(mutex);
   std::vector<Module> &copies = modules[key];
@@ -21,7 +21,7 @@ Module ModuleCache::get(const Gpu &gpu, int seat, const std::string &key,
     driver.check(status, "load a kernel");
     copies.push_back(module);
   }
-  return copies[seat];
+  return copies[slot];
 }
 
 } // namespace tilewire::gpu

@@ -18,7 +18,7 @@ public:
   ~ModuleCache();
 
   // `key` stands for `image`, which is PTX, a cubin or a code object.
-  Module get(const Gpu &gpu, int seat, const std::string &key, const std::string &image);
+  Module get(const Gpu &gpu, int slot, const std::string &key, const std::string &image);
 
 private:
   const Driver &driver;

@@ -1,6 +1,7 @@
 #include "runtime/driver/gpu/multicast.h"
 
-#include "runtime/driver/gpu/gpu_memory.h"
+#include "runtime/base/error.h"
+#include "runtime/memory/heap_memory.h"
 
 #include <algorithm>
 
@@ -29,13 +30,13 @@ Multicast::Multicast(Bootstrap &bootstrap, std::shared_ptr<Gpu> owner, std::span
     : gpu(std::move(owner)), heap(heap) {
   const Driver &driver = gpu->driver;
   const std::vector<std::string> gpus = bootstrap.allGather(gpu->busId());
-  together(bootstrap, [&] {
+  bootstrap.together([&] {
     int hasIt = 0;
     if (driver.vendor != Vendor::Cuda ||
         driver.attribute(&hasIt, kHasMulticast, gpu->ordinal) != 0 || hasIt == 0)
-      throw std::runtime_error("TILEWIRE_MULTICAST is on, but its GPU has no multicast");
+      throw Error("TILEWIRE_MULTICAST is on, but its GPU has no multicast");
     if (std::ranges::count(gpus, gpu->busId()) > 1)
-      throw std::runtime_error("TILEWIRE_MULTICAST is on, but it shares its GPU with another PE");
+      throw Error("TILEWIRE_MULTICAST is on, but it shares its GPU with another PE");
     char *first = nullptr;
     driver.check(driver.reserve(&first, heap.size(), HeapMemory::kAlignment, nullptr, 0),
                  "reserve addresses for multicast");
@@ -47,7 +48,7 @@ void Multicast::add(Bootstrap &bootstrap, std::span<char> part) {
   const Driver &driver = gpu->driver;
   const std::shared_ptr<Object> object(new Object{*gpu, part.size()});
   File file;
-  together(bootstrap, [&] {
+  bootstrap.together([&] {
     if (bootstrap.pe() != 0)
       return;
     const MulticastProperties properties{static_cast<unsigned>(bootstrap.nPes()), part.size()};
@@ -59,14 +60,14 @@ void Multicast::add(Bootstrap &bootstrap, std::span<char> part) {
     file = File(descriptor);
   });
   file = bootstrap.broadcastFile(0, std::move(file));
-  together(bootstrap, [&] {
+  bootstrap.together([&] {
     if (bootstrap.pe() != 0)
       object->handle = gpu->importMemory(file.get());
     driver.check(driver.call("cuMulticastAddDevice", object->handle, gpu->ordinal),
                  "join a multicast object");
   });
   // The driver would wait for ever for a GPU that has not joined.
-  together(bootstrap, [&] {
+  bootstrap.together([&] {
     driver.check(driver.call("cuMulticastBindAddr", object->handle, size_t{0}, part.data(),
                              part.size(), uint64_t{0}),
                  "bind the heap to a multicast object");

@@ -29,7 +29,7 @@ public:
   // Collective: covers this part of the heap too, or throws on every PE and changes nothing.
   void add(Bootstrap &bootstrap, std::span<char> part);
 
-  // From a place in the heap to the same place in this mapping.
+  // The distance from a place in the heap to the same place in this mapping.
   [[nodiscard]] int64_t offset() const { return addresses.get() - heap.data(); }
 
 private:

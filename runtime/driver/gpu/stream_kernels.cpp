@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 #include <fstream>
 #include <sstream>
-#include <stdexcept>
+
+#include "runtime/base/error.h"
 
 namespace tilewire::gpu {
 
@@ -21,7 +22,7 @@ std::string StreamKernels::image(Vendor vendor, bool hasNetwork) {
          (hasNetwork ? "network." : "p2p.") + nameOf(vendor);
   const std::ifstream file(path, std::ios::binary);
   if (!file)
-    throw std::runtime_error("this build has no GPU kernels: " + path + " is missing");
+    throw Error("this build has no GPU kernels: ", path, " is missing");
   std::ostringstream contents;
   contents << file.rdbuf();
   return contents.str();

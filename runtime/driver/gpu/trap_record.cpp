@@ -14,7 +14,7 @@ namespace {
 struct Traps {
   std::mutex mutex;
   const uint64_t *record = nullptr;
-  // By number. That of an empty record is 0.
+  // The text of each trap, by its number. Number 0 means that no kernel has trapped.
   std::vector<std::string> texts{""};
   // A kernel that is loaded again keeps its numbers.
   std::map<std::vector<std::string>, int32_t> firsts;

@@ -1,6 +1,7 @@
 #include "runtime/driver/gpu/wait_monitor.h"
 
 #include "device/core/fault.h"
+#include "runtime/base/text.h"
 
 #include <array>
 
@@ -16,10 +17,10 @@ T peek(const T &word) {
 
 } // namespace
 
-WaitMonitor::WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int seat)
-    : pe(pe), gpu(gpu), gate(gate), seat(seat), mailbox(gpu.driver),
+WaitMonitor::WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int slot)
+    : pe(pe), gpu(gpu), gate(gate), slot(slot), mailbox(gpu.driver),
       thread([this](const std::stop_token &ended) { watch(ended); }) {
-  gate.join(seat, pe.myPe(), &*mailbox);
+  gate.join(slot, pe.myPe(), &*mailbox);
 }
 
 void WaitMonitor::watch(const std::stop_token &ended) {
@@ -31,11 +32,12 @@ void WaitMonitor::watch(const std::stop_token &ended) {
     } else if (const std::scoped_lock lock(mutex); hasFailed()) {
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
     } else if (const std::optional<int> loader = gate.blockedLoader()) {
-      reason = "PE " + std::to_string(*loader) +
-               " cannot load its next kernel while this one runs, as they share a process. "
-               "Launch that kernel once beforehand, or give each PE a process.";
+      reason = concat("PE ", *loader,
+                      " cannot load its next kernel while this one runs, as they share a process. "
+                      "Launch that kernel once beforehand, or give each PE a process.");
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
-    } else if (!std::exchange(verdict, pe.watchdog().obstacle(peek(mailbox->awaited))).empty() &&
+    } else if (!std::exchange(verdict, pe.watchdog().checkGpuWait(peek(mailbox->awaited)))
+                    .empty() &&
                !verdict.empty()) {
       reason = verdict;
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);

@@ -15,19 +15,19 @@ namespace tilewire::gpu {
 
 class WaitMonitor {
 public:
-  WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int seat);
-  ~WaitMonitor() { gate.leave(seat); }
+  WaitMonitor(Pe &pe, const Gpu &gpu, LaunchGate &gate, int slot);
+  ~WaitMonitor() { gate.leave(slot); }
 
   [[nodiscard]] device::GpuMailbox *mailboxOnGpu() const { return mailbox.onGpu(); }
 
   // Ends the PE's long waits until the next `takeFailure`. The first reason counts.
   void stop(const std::string &why);
-  // The same, and it is a failure even if nothing waits.
+  // Does the same, and makes it a failure of the PE even if no kernel is waiting.
   void fail(const std::string &why);
 
   [[nodiscard]] bool hasFailed() const;
 
-  // Words the failure and forgets it. No kernel of the PE may be running.
+  // Returns the failure's message, and forgets it. No kernel of the PE may be running.
   std::string takeFailure();
 
 private:
@@ -38,7 +38,7 @@ private:
   Pe &pe;
   const Gpu &gpu;
   LaunchGate &gate;
-  int seat;
+  int slot;
   Pinned<device::GpuMailbox> mailbox;
   std::mutex mutex;
   std::string reason;

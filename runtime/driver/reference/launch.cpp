@@ -111,7 +111,7 @@ private:
       }
     }
     // The checker sees the waits of every PE, and so finds deadlocks itself.
-    if (live.cluster->meeting.passed.isTracked()) {
+    if (live.cluster->threadBarrier.passed.isTracked()) {
       for (const Cluster::Report &wait : waits)
         wait.where->flow().noteWait(wait.op->site, wait.fault.what());
     } else if (!polls || isLastToStick(live, before)) {
@@ -119,7 +119,8 @@ private:
     }
   }
 
-  // In a job, the runtime's watchdog decides.
+  // Whether every cluster is now stuck, which is a deadlock. In a job a peer may still act, so
+  // there the watchdog decides.
   bool isLastToStick(Live &live, uint64_t before) {
     const std::lock_guard guard(mutex);
     live.stuckAt = before;

@@ -57,7 +57,7 @@ void Queue::finishGroups(size_t left, const Flow &waiter) {
   }
 }
 
-void Meeting::settle(int64_t needed) {
+void ThreadBarrier::settle(int64_t needed) {
   if (threads != 0 && threads >= needed) {
     threads -= needed;
     end();
@@ -149,7 +149,7 @@ Block::Block(Cluster &cluster, int rank)
 
 Block::~Block() {
   for (const std::vector<uint8_t> *memory : {&shared, &tensor})
-    cluster.meeting.passed.forget(*memory);
+    cluster.threadBarrier.passed.forget(*memory);
 }
 
 bool Grid::claim(Coordinates &origin) {

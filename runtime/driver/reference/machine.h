@@ -48,7 +48,7 @@ public:
   // Finishes all groups but the latest `left`, which `waiter` then follows.
   void finishGroups(size_t left, const Flow &waiter);
 
-  // That of the latest task.
+  // The flow of the latest task.
   Flow flow;
 
 private:
@@ -73,7 +73,7 @@ struct Rounds {
   Flow arrivals, passed;
 };
 
-struct Meeting : Rounds {
+struct ThreadBarrier : Rounds {
   // Ends the round if `needed` threads have come.
   void settle(int64_t needed);
 
@@ -90,7 +90,7 @@ struct Barrier : Rounds {
   [[nodiscard]] std::string describeBytes() const;
 
   int64_t needed = 0, pending = 0;
-  // In this phase.
+  // These count the bytes of the current phase.
   int64_t expectedBytes = 0, landedBytes = 0, flyingBytes = 0;
   const Op *lastCount = nullptr, *lastCopy = nullptr;
   bool isAwaited = false;
@@ -191,7 +191,7 @@ struct Block {
   const Coordinates inCluster, inGrid;
   std::vector<uint8_t> shared, tensor, local;
   std::map<Word, Barrier> barriers;
-  std::map<Word, Meeting> namedBarriers;
+  std::map<Word, ThreadBarrier> namedBarriers;
   std::vector<TensorAllocation> tensorAllocations;
   bool mayAllocate = true;
   int64_t liveThreads;
@@ -256,7 +256,7 @@ struct Cluster {
 
   Grid &launch;
   const Coordinates origin;
-  Meeting meeting;
+  ThreadBarrier threadBarrier;
   std::deque<Block> blocks;
   std::list<Signal> signals;
   // Grows with everything that a thread could notice.

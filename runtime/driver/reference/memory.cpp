@@ -28,7 +28,7 @@ void withUnit(int bits, Visit visit) {
     visit(uint8_t{});
 }
 
-// As the checker names it, if the checker has it.
+// The device library's atomic for this update, if it has one. The checker carries out only those.
 std::optional<device::AtomicOp> atomicOpOf(const Update &update, const Number &number) {
   using device::AtomicOp;
   if (update.kind != Update::Combine)

@@ -40,13 +40,13 @@ struct Placement {
 struct Reference {
   [[nodiscard]] Reference on(const Block &block) const;
   [[nodiscard]] Reference onPe(int64_t pe) const;
-  // As code for threads sees it: at its place among the tiles, and with no swizzle.
+  // The reference as per-thread code sees it: at its place among the tiles, and with no swizzle.
   [[nodiscard]] Reference raw() const;
-  // Of all its elements, in row-major order.
+  // The offsets of all its elements, in row-major order.
   [[nodiscard]] Integers offsets() const { return enumerate(type->shape, type->strides, offset); }
 
   Word pointer;
-  // In elements, as the strides are. `placement`, if there is one, applies to their sum.
+  // The offset and the strides count elements. `placement`, if there is one, applies to their sum.
   int64_t offset;
   const Placement *placement;
   const Type *type;
@@ -65,7 +65,7 @@ struct Elements {
   [[nodiscard]] Elements part(int64_t index, int64_t parts) const;
   [[nodiscard]] int64_t bytes() const { return std::ssize(offsets) * number->storageBits / 8; }
 
-  // For the checker.
+  // These report an access of the elements to the checker.
   void noteRead(const Flow &flow, const Op &op) const;
   void noteWrite(const Flow &flow, const Op &op, Combiner combiner = Combiner::Replace) const;
 

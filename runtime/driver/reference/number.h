@@ -14,7 +14,7 @@ struct Number {
   // What a float does with its largest exponent.
   enum class Top : uint8_t { Infinite, OneNaN, Finite };
 
-  // By MLIR's name, or null.
+  // Finds a type by MLIR's name for it, or returns null.
   static const Number *find(std::string_view name);
 
   [[nodiscard]] bool isFloat() const { return exponentBits != 0; }

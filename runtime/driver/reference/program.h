@@ -75,7 +75,7 @@ enum class Scope : uint8_t {
 };
 
 struct Rule {
-  // With spaces between them.
+  // The names of the operations that the rule is for, with spaces between them.
   std::string_view names;
   void (*run)(Step &);
   Scope scope = Scope::Thread;
@@ -124,7 +124,7 @@ struct Program final : Executable {
   size_t slots = 0;
   Op kernel;
   std::array<int64_t, 3> grid{}, cluster{}, block{};
-  // Of each thread's own memory.
+  // The size of each thread's local memory.
   int64_t localBytes = 0;
 
 private:
@@ -139,7 +139,7 @@ std::span<const Rule> accessRules(), arithmeticRules(), assemblyRules(), control
 Integers rowMajorStrides(Shape shape);
 // `base` plus the sum of each index times its stride, for all indices in row-major order.
 Integers enumerate(Shape shape, Shape strides, int64_t base = 0);
-// The same, for sizes and strides that alternate.
+// Does what `enumerate` does, for one list in which sizes and strides alternate.
 Integers enumerateDigits(Shape digits);
 
 } // namespace tilewire::mosaic

@@ -126,27 +126,27 @@ void Step::waitUntil(std::function<bool()> isOver, std::function<Fault()> explai
 }
 
 void Step::meet(Word name, int64_t threads, bool waits) {
-  Meeting &meeting = block.namedBarriers[name];
-  const int64_t round = meeting.ended;
+  ThreadBarrier &threadBarrier = block.namedBarriers[name];
+  const int64_t round = threadBarrier.ended;
   const auto needed = [threads, &block = block] {
     return threads != 0 ? threads : block.liveThreads;
   };
-  meeting.threads += threadCount();
-  meeting.arrivals.follow(strand.flow());
-  meeting.settle(needed());
+  threadBarrier.threads += threadCount();
+  threadBarrier.arrivals.follow(strand.flow());
+  threadBarrier.settle(needed());
   if (!waits)
     return;
   waitUntil(
-      [&meeting, round, needed, &flow = strand.flow()] {
-        meeting.settle(needed());
-        if (meeting.ended != round)
-          flow.follow(meeting.passed);
-        return meeting.ended != round;
+      [&threadBarrier, round, needed, &flow = strand.flow()] {
+        threadBarrier.settle(needed());
+        if (threadBarrier.ended != round)
+          flow.follow(threadBarrier.passed);
+        return threadBarrier.ended != round;
       },
-      [&meeting, name, needed] {
+      [&threadBarrier, name, needed] {
         return Fault("deadlock",
-                     concat("waits at the block's barrier ", name, ", which ", meeting.threads,
-                            " of ", needed(), " threads have reached"));
+                     concat("waits at the block's barrier ", name, ", which ",
+                            threadBarrier.threads, " of ", needed(), " threads have reached"));
       });
 }
 

@@ -33,7 +33,7 @@ public:
     return value.type->element->toSigned(*read(value, thread));
   }
   [[nodiscard]] int64_t integer(Value value) const { return integer(value, leader()); }
-  // True if there is none.
+  // Whether an optional predicate is true or absent.
   [[nodiscard]] bool holds(std::span<const Value> predicate) const {
     return predicate.empty() || integer(predicate[0]) != 0;
   }
@@ -44,13 +44,13 @@ public:
 
   [[nodiscard]] Word *write(Value value, int thread);
   [[nodiscard]] Word *out(int thread) { return write(op.results[0], thread); }
-  // Even one that a `wgmma` has yet to write.
+  // A value's vector, even if a `wgmma` has yet to write it.
   [[nodiscard]] std::shared_ptr<Tile> &tile(Value value) const {
     return warpgroup.registers[value.slot].tile;
   }
   void assign(Value value, int thread, const Reference &reference);
   void assign(Value value, const Reference &reference);
-  // As if all at once.
+  // Reads all the values before it writes any.
   void copy(std::span<const Value> from, std::span<const Value> to);
 
   // Keeps the threads whose key is the leader's. The others come to this operation again, so it
@@ -65,7 +65,7 @@ public:
   [[nodiscard]] Barrier &barrierAt(Word pointer) const;
   [[nodiscard]] Word addressOf(Value barrier, int thread) const;
   [[nodiscard]] Barrier &barrier(Value value, const Block &home) const;
-  // Also expects `bytes` more in this phase.
+  // Arrives at the barrier, which then expects `bytes` more in this phase.
   void arrive(Barrier &barrier, int64_t threads, int64_t bytes = 0) const;
   // Starts to fill `target` with what `fetch` gives at the last moment. `flow` is the copy's own.
   void send(const Elements &target, Barrier &barrier, const std::shared_ptr<Flow> &flow,
@@ -77,7 +77,7 @@ public:
   // This block, or both of its pair if the operation is `collective`.
   [[nodiscard]] std::vector<Block *> pair(bool isCollective) const;
 
-  // These tell the checker too.
+  // These two also report the access to the checker.
   [[nodiscard]] Words load(const Elements &elements) const;
   void store(const Elements &elements, const Word *words,
              Combiner combiner = Combiner::Replace) const;

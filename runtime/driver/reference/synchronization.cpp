@@ -116,26 +116,26 @@ int64_t liveThreadsOf(const Cluster &cluster) {
 }
 
 void arriveInCluster(Step &step) {
-  Meeting &meeting = step.cluster.meeting;
+  ThreadBarrier &threadBarrier = step.cluster.threadBarrier;
   for (Warp *warp : step.warps())
-    warp->clusterRounds = meeting.ended + 1;
-  meeting.threads += step.threadCount();
-  meeting.arrivals.follow(step.strand.flow());
-  meeting.settle(liveThreadsOf(step.cluster));
+    warp->clusterRounds = threadBarrier.ended + 1;
+  threadBarrier.threads += step.threadCount();
+  threadBarrier.arrivals.follow(step.strand.flow());
+  threadBarrier.settle(liveThreadsOf(step.cluster));
 }
 
 void waitInCluster(Step &step) {
   Cluster &cluster = step.cluster;
   step.waitUntil(
       [&cluster, rounds = step.warp().clusterRounds, &flow = step.strand.flow()] {
-        cluster.meeting.settle(liveThreadsOf(cluster));
-        if (cluster.meeting.ended >= rounds)
-          flow.follow(cluster.meeting.passed);
-        return cluster.meeting.ended >= rounds;
+        cluster.threadBarrier.settle(liveThreadsOf(cluster));
+        if (cluster.threadBarrier.ended >= rounds)
+          flow.follow(cluster.threadBarrier.passed);
+        return cluster.threadBarrier.ended >= rounds;
       },
       [&cluster] {
         return Fault("deadlock",
-                     concat("waits at the cluster's barrier, which ", cluster.meeting.threads,
+                     concat("waits at the cluster's barrier, which ", cluster.threadBarrier.threads,
                             " of ", liveThreadsOf(cluster), " threads have reached"));
       });
 }

@@ -1,4 +1,4 @@
-#include "runtime/pe/roster.h"
+#include "runtime/pe/membership.h"
 
 #include "runtime/transport/network.h"
 
@@ -25,22 +25,22 @@ uint64_t thisProcess() {
 
 } // namespace
 
-Roster::Roster(Placement &placement, Network *network)
+Membership::Membership(Placement &placement, Network *network)
     : placement(placement), network(network), self(placement.machine().pe()),
-      memory(placement.machine(), sizeof(Entry), "roster") {
+      memory(placement.machine(), sizeof(Entry), "membership") {
   entry(self).process = thisProcess();
   const struct flock lock = byteOf(self);
-  checkCall(fcntl(memory.file().get(), F_SETLK, &lock), "lock the job's roster");
-  placement.machine().agree("");
+  checkCall(fcntl(memory.file().get(), F_SETLK, &lock), "lock the job's table of members");
+  placement.machine().together([] {});
 }
 
-void Roster::leave() {
+void Membership::leave() {
   // A forked child does not speak for its parent.
   if (entry(self).process == thisProcess())
     entry(self).left = true;
 }
 
-bool Roster::hasLeft(int pe) const {
+bool Membership::hasLeft(int pe) const {
   const int rank = placement.localRank(pe);
   if (rank < 0)
     return network->hasLeft(pe);
@@ -51,18 +51,18 @@ bool Roster::hasLeft(int pe) const {
          fcntl(memory.file().get(), F_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
 }
 
-void Roster::markStuckUntil(uint64_t time) {
+void Membership::markStuckUntil(uint64_t time) {
   entry(self).stuckUntil = time;
   if (network != nullptr)
     network->markStuckUntil(time);
 }
 
-bool Roster::isStuck(int pe, uint64_t now) const {
+bool Membership::isStuck(int pe, uint64_t now) const {
   const int rank = placement.localRank(pe);
   return rank < 0 ? network->isStuck(pe, now) : now < entry(rank).stuckUntil;
 }
 
-void Roster::abort(int status) {
+void Membership::abort(int status) {
   uint64_t none = 0;
   entry(0).abort.compare_exchange_strong(none, static_cast<uint64_t>(placement.pe() + 1) << 32 |
                                                    static_cast<uint32_t>(status));
@@ -70,7 +70,7 @@ void Roster::abort(int status) {
     network->quit(Notice::Kind::Aborted, status);
 }
 
-std::optional<Roster::Abort> Roster::aborted() const {
+std::optional<Membership::Abort> Membership::aborted() const {
   if (const std::optional<Notice> notice = network != nullptr ? network->notice() : std::nullopt;
       notice && notice->kind == Notice::Kind::Aborted)
     return Abort{static_cast<int>(notice->pe), notice->detail};
@@ -80,6 +80,8 @@ std::optional<Roster::Abort> Roster::aborted() const {
   return Abort{static_cast<int>(word >> 32) - 1, static_cast<int>(static_cast<uint32_t>(word))};
 }
 
-const char *Roster::failure() const { return network != nullptr ? network->failure() : nullptr; }
+const char *Membership::failure() const {
+  return network != nullptr ? network->failure() : nullptr;
+}
 
 } // namespace tilewire

@@ -1,4 +1,4 @@
-#include "runtime/driver/checked/visit.h"
+#include "runtime/driver/checked/active_thread.h"
 
 #include <climits>
 #include <cstdio>
@@ -16,11 +16,11 @@ constexpr uint64_t kConfirmation = 100 * kMillisecond;
 constexpr uint64_t kTimeForThreads = 5000 * kMillisecond;
 // A PE that uses less than the first in the second is blocked on something unknown.
 constexpr uint64_t kSignOfLife = 20 * kMillisecond;
-constexpr uint64_t kPatience = 2000 * kMillisecond;
+constexpr uint64_t kLongestIdle = 2000 * kMillisecond;
 // One that computes for this long may be polling memory that the checker does not see.
 constexpr uint64_t kLongestWork = 30'000 * kMillisecond;
 
-std::atomic<int> visitsInProcess = 0;
+std::atomic<int> activeInProcess = 0;
 
 uint64_t processorTime(pid_t process) {
   clockid_t clock{};
@@ -49,23 +49,23 @@ void sleepUntilTurn(std::atomic<int> &turn, int pe, uint64_t deadline) {
 
 } // namespace
 
-Visit::Visit(Checker &checker, std::function<bool()> interrupt,
-             std::function<std::string()> describeWaits)
+ActiveThread::ActiveThread(Checker &checker, std::function<bool()> interrupt,
+                           std::function<std::string()> describeWaits)
     : checker(checker), session(checker.session), interrupt(std::move(interrupt)),
       describeWaits(std::move(describeWaits)), nextCheck(monotonicNanoseconds() + kMillisecond) {
   const auto guard = checker.lock();
-  ++visitsInProcess;
+  ++activeInProcess;
   ++checker.member().threads;
   checker.member().backgroundThreads += Checker::background != nullptr ? 1 : 0;
   checker.member().isAbsent = false;
   ++session.progress;
 }
 
-Visit::~Visit() {
+ActiveThread::~ActiveThread() {
   auto guard = checker.lock();
   checker.deliveries.deliverAll(session.random);
   checker.timeline.flush();
-  --visitsInProcess;
+  --activeInProcess;
   --checker.member().threads;
   checker.member().backgroundThreads -= Checker::background != nullptr ? 1 : 0;
   ++session.progress;
@@ -76,12 +76,12 @@ Visit::~Visit() {
   }
 }
 
-void Visit::begin() {
+void ActiveThread::begin() {
   if (checker.isSeeded)
     awaitTurn();
 }
 
-void Visit::shuffle() {
+void ActiveThread::shuffle() {
   if (!checker.isSeeded)
     return;
   {
@@ -96,7 +96,7 @@ void Visit::shuffle() {
   awaitTurn();
 }
 
-void Visit::idle(uint64_t polls) {
+void ActiveThread::idle(uint64_t polls) {
   shuffle();
   // A pause with the turn in hand holds up every PE, so it waits until none of them is moving.
   constexpr size_t kRoundsForEachPe = 16;
@@ -107,7 +107,7 @@ void Visit::idle(uint64_t polls) {
     lookForDeadlock();
 }
 
-bool Visit::isCheckDue() {
+bool ActiveThread::isCheckDue() {
   const uint64_t now = monotonicNanoseconds();
   if (now < nextCheck)
     return false;
@@ -115,12 +115,12 @@ bool Visit::isCheckDue() {
   return true;
 }
 
-void Visit::passTurn() const {
+void ActiveThread::passTurn() const {
   session.turn = static_cast<int>(session.random.below(session.members.size()));
 }
 
 // The turn goes to a PE wherever it is, so that the order does not depend on who arrives first.
-void Visit::awaitTurn() {
+void ActiveThread::awaitTurn() {
   busyAt = 0;
   while (session.turn != checker.pe) {
     const Member &holder = session.members[session.turn];
@@ -139,7 +139,7 @@ void Visit::awaitTurn() {
   }
 }
 
-void Visit::skipIfGone(int holder) {
+void ActiveThread::skipIfGone(int holder) {
   Member &member = session.members[holder];
   if (holder == checker.pe)
     return;
@@ -156,7 +156,7 @@ void Visit::skipIfGone(int holder) {
     busyAt = now;
     busyFor = used;
   }
-  if (now - busyAt > kPatience || used > usedBefore + kLongestWork) {
+  if (now - busyAt > kLongestIdle || used > usedBefore + kLongestWork) {
     std::fprintf(stderr,
                  "tilewire: PE %d stays outside Tilewire, so the others go on without it, and "
                  "this run may not repeat\n",
@@ -166,8 +166,8 @@ void Visit::skipIfGone(int holder) {
 }
 
 // Everything was polled between two calls, so if nothing happened meanwhile, nothing will.
-void Visit::lookForDeadlock() {
-  const bool hasOtherThreads = mayBeHelped || hostThreads() > visitsInProcess;
+void ActiveThread::lookForDeadlock() {
+  const bool hasOtherThreads = mayBeHelped || hostThreads() > activeInProcess;
   const auto guard = checker.lock();
   const uint64_t progress = session.progress;
   if (std::exchange(lastProgress, progress) != progress || !checker.deliveries.empty()) {

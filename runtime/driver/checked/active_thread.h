@@ -1,23 +1,23 @@
-// One thread's stay in a launch or a collective. Only then can its PE be stuck, so this is where a
-// deadlock is found, and where PEs take turns under a seed.
+// While one of these exists, its thread is inside a launch or a collective. Only then can its PE be
+// stuck, so this class finds deadlocks. Under a seed it also makes the PEs take turns.
 
-#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_VISIT_H
-#define TILEWIRE_RUNTIME_DRIVER_CHECKED_VISIT_H
+#ifndef TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTIVE_THREAD_H
+#define TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTIVE_THREAD_H
 
 #include "runtime/base/backoff.h"
 #include "runtime/driver/checked/checker.h"
 
 namespace tilewire::check {
 
-class Visit {
+class ActiveThread {
 public:
   // `interrupt` is called every millisecond or so while the thread waits. It ends the wait by
   // throwing or by returning true. `describeWaits` is called with the lock held.
-  Visit(Checker &checker, std::function<bool()> interrupt,
-        std::function<std::string()> describeWaits);
-  Visit(const Visit &) = delete;
-  Visit &operator=(const Visit &) = delete;
-  ~Visit();
+  ActiveThread(Checker &checker, std::function<bool()> interrupt,
+               std::function<std::string()> describeWaits);
+  ActiveThread(const ActiveThread &) = delete;
+  ActiveThread &operator=(const ActiveThread &) = delete;
+  ~ActiveThread();
 
   // Comes before the thread's first step.
   void begin();
@@ -60,4 +60,4 @@ private:
 
 } // namespace tilewire::check
 
-#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_VISIT_H
+#endif // TILEWIRE_RUNTIME_DRIVER_CHECKED_ACTIVE_THREAD_H

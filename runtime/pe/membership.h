@@ -1,9 +1,9 @@
 // Who is still in the job, kept in shared memory. Each PE's process holds a lock on one byte of the
-// roster's file, and the kernel drops that however the process ends. The network knows about the
+// table's file, and the kernel drops that however the process ends. The network knows about the
 // PEs of other machines.
 
-#ifndef TILEWIRE_RUNTIME_PE_ROSTER_H
-#define TILEWIRE_RUNTIME_PE_ROSTER_H
+#ifndef TILEWIRE_RUNTIME_PE_MEMBERSHIP_H
+#define TILEWIRE_RUNTIME_PE_MEMBERSHIP_H
 
 #include "runtime/bootstrap/placement.h"
 #include "runtime/memory/shared_memory.h"
@@ -15,24 +15,24 @@ namespace tilewire {
 
 class Network;
 
-class Roster {
+class Membership {
 public:
   struct Abort {
     int pe, status;
   };
 
   // Collective. `network` may be null.
-  Roster(Placement &placement, Network *network);
-  ~Roster() { leave(); }
+  Membership(Placement &placement, Network *network);
+  ~Membership() { leave(); }
 
   void leave();
   [[nodiscard]] bool hasLeft(int pe) const;
 
-  // A stuck PE renews this, and it lapses by itself.
+  // Marks this PE as stuck until `time`. A PE that stays stuck renews the mark.
   void markStuckUntil(uint64_t time);
   [[nodiscard]] bool isStuck(int pe, uint64_t now) const;
 
-  // The first call in the job counts.
+  // Records that this PE ends the job. Only the job's first call counts.
   void abort(int status);
   [[nodiscard]] std::optional<Abort> aborted() const;
 
@@ -45,7 +45,8 @@ private:
     uint64_t process;
     std::atomic<bool> left;
     std::atomic<uint64_t> stuckUntil;
-    // In PE 0's entry: the aborting PE plus one, above the status.
+    // Only the first entry's is used. Its high half is the aborting PE plus one, and its low half
+    // is the status.
     std::atomic<uint64_t> abort;
   };
 
@@ -53,11 +54,11 @@ private:
 
   const Placement &placement;
   Network *network;
-  // Entries go by the place among this machine's PEs.
+  // This PE's local rank, by which the entries are indexed.
   int self;
   SharedMemory memory;
 };
 
 } // namespace tilewire
 
-#endif // TILEWIRE_RUNTIME_PE_ROSTER_H
+#endif // TILEWIRE_RUNTIME_PE_MEMBERSHIP_H
