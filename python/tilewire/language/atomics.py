@@ -4,30 +4,7 @@ from typing import Any
 
 import triton.language as tl
 
-from tilewire.device_library import device_constants
-from tilewire.integrations.triton.calls import builtin, call, from_word, pointee, to_type, to_word
-
-INTEGERS = tuple(getattr(tl, f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u"))
-_REALS = {tl.float16: "half", tl.bfloat16: "bfloat16", tl.float32: "float", tl.float64: "double"}
-_NUMBERS = (*INTEGERS, *_REALS)
-
-CODES = device_constants("TILEWIRE_ATOMIC_")
-
-
-def fetch(
-    function: str, op: str, dest: Any, value: Any, pe: Any, semantic: Any, expected: Any = 0
-) -> tl.tensor:
-    """Emits the operation `TILEWIRE_ATOMIC_<op>`."""
-    element = pointee(function, "dest", dest, INTEGERS if op in ("AND", "OR", "XOR") else _NUMBERS)
-    word = to_word(value, element, semantic)
-    if op == "ADD" and element in _REALS:
-        operand = word if element.primitive_bitwidth == 16 else to_type(value, element, semantic)
-        operation, operands = f"atomic_fetch_add_{_REALS[element]}", [operand]
-    else:
-        operation = f"atomic_fetch_{word.dtype}"
-        operands = [CODES[op], word, to_word(expected, element, semantic)]
-    old = call(operation, dest, *operands, pe, semantic=semantic, label=function)
-    return from_word(old, element, semantic)
+from tilewire.integrations.triton.calls import builtin, fetch
 
 
 @builtin

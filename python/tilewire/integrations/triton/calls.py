@@ -13,13 +13,19 @@ import triton.language as tl
 from triton.language import core
 
 from tilewire import _runtime
-from tilewire.device_library import DeviceFunction, device_functions
+from tilewire.device_library import DeviceFunction, device_constants, device_functions
 from tilewire.integrations.triton import gpu_link
 
 gpu_link.install()
 
 # Marks a function that runs while a kernel compiles, and to which Triton passes `_semantic`.
 builtin = core.builtin
+
+INTEGERS = tuple(getattr(tl, f"{sign}int{bits}") for bits in (8, 16, 32, 64) for sign in ("", "u"))
+_REALS = {tl.float16: "half", tl.bfloat16: "bfloat16", tl.float32: "float", tl.float64: "double"}
+_NUMBERS = (*INTEGERS, *_REALS)
+
+ATOMIC_CODES = device_constants("TILEWIRE_ATOMIC_")
 
 
 @functools.cache
@@ -230,3 +236,19 @@ def _emit(
     if needs_barriers:
         semantic.debug_barrier()
     return tl.tensor(handle, result)
+
+
+def fetch(
+    function: str, op: str, dest: Any, value: Any, pe: Any, semantic: Any, expected: Any = 0
+) -> tl.tensor:
+    """Emits the operation `TILEWIRE_ATOMIC_<op>`."""
+    element = pointee(function, "dest", dest, INTEGERS if op in ("AND", "OR", "XOR") else _NUMBERS)
+    word = to_word(value, element, semantic)
+    if op == "ADD" and element in _REALS:
+        operand = word if element.primitive_bitwidth == 16 else to_type(value, element, semantic)
+        operation, operands = f"atomic_fetch_add_{_REALS[element]}", [operand]
+    else:
+        operation = f"atomic_fetch_{word.dtype}"
+        operands = [ATOMIC_CODES[op], word, to_word(expected, element, semantic)]
+    old = call(operation, dest, *operands, pe, semantic=semantic, label=function)
+    return from_word(old, element, semantic)

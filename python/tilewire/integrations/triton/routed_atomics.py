@@ -13,8 +13,7 @@ import triton.language as tl
 from triton.language.core import builtin
 from triton.language.semantic import TritonSemantic
 
-from tilewire.integrations.triton.calls import call, from_word, to_word
-from tilewire.language.atomics import fetch
+from tilewire.integrations.triton.calls import call, fetch, from_word, to_word
 
 _LIBRARY_OPS = {"xchg": "SWAP", "cas": "COMPARE_SWAP"}
 

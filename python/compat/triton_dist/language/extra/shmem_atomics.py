@@ -4,8 +4,16 @@ from typing import Any
 
 import triton.language as tl
 
-from tilewire.integrations.triton.calls import builtin, call, constant, describe, pointee, to_word
-from tilewire.language import atomics
+from tilewire.integrations.triton.calls import (
+    ATOMIC_CODES,
+    builtin,
+    call,
+    constant,
+    describe,
+    fetch,
+    pointee,
+    to_word,
+)
 from triton_dist.language.extra.constants import ACLSHMEMAtomicOp
 from triton_dist.language.extra.shmem_rma import require_scalars
 
@@ -50,17 +58,17 @@ def atomic_op(dest: Any, value: Any, pe: Any, op: Any, _semantic: Any = None) ->
     element = dest.dtype.element_ty
     returns = constant(op) is ACLSHMEMAtomicOp.SWAP
     if returns or element.is_floating():
-        old = atomics.fetch("atomic_op", operation, dest, operand, pe, _semantic)
+        old = fetch("atomic_op", operation, dest, operand, pe, _semantic)
         return old if returns else None
     word = to_word(operand, element, _semantic)
-    call(f"atomic_{word.dtype}", dest, atomics.CODES[operation], word, pe, semantic=_semantic)
+    call(f"atomic_{word.dtype}", dest, ATOMIC_CODES[operation], word, pe, semantic=_semantic)
     return None
 
 
 @builtin
 def atomic_fetch_op(dest: Any, value: Any, pe: Any, op: Any, _semantic: Any = None) -> tl.tensor:
     operation, operand = _select("atomic_fetch_op", dest, value, pe, op)
-    return atomics.fetch("atomic_fetch_op", operation, dest, operand, pe, _semantic)
+    return fetch("atomic_fetch_op", operation, dest, operand, pe, _semantic)
 
 
 @builtin
@@ -68,4 +76,4 @@ def atomic_compare_swap(
     dest: Any, cond: Any, value: Any, pe: Any, _semantic: Any = None
 ) -> tl.tensor:
     pointee("atomic_compare_swap", "dest", dest, _WORDS)
-    return atomics.fetch("atomic_compare_swap", "COMPARE_SWAP", dest, value, pe, _semantic, cond)
+    return fetch("atomic_compare_swap", "COMPARE_SWAP", dest, value, pe, _semantic, cond)

@@ -7,6 +7,7 @@ import triton.language as tl
 
 import tilewire.language as tw
 from tilewire.integrations.triton.calls import (
+    INTEGERS,
     builtin,
     call,
     constant,
@@ -16,7 +17,6 @@ from tilewire.integrations.triton.calls import (
     pointee,
     require,
 )
-from tilewire.language.atomics import INTEGERS
 from triton_dist.language.extra import constants
 
 ACLSHMEM_TYPES = (tl.float16, tl.float32, tl.bfloat16, *INTEGERS)
