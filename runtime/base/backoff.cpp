@@ -2,6 +2,7 @@
 
 #include <ctime>
 #include <sched.h>
+#include <sys/sysinfo.h>
 
 namespace tilewire {
 namespace {
@@ -50,6 +51,11 @@ uint64_t monotonicNanoseconds() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (static_cast<uint64_t>(now.tv_sec) * 1'000'000'000) + static_cast<uint64_t>(now.tv_nsec);
+}
+
+int usableCores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? CPU_COUNT(&cores) : get_nprocs();
 }
 
 uint64_t Backoff::spinLimit() { return contention.isShared ? 1 : kSpins; }

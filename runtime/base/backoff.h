@@ -8,6 +8,9 @@
 namespace tilewire {
 
 uint64_t monotonicNanoseconds();
+
+// The number of cores on which the calling thread may run.
+int usableCores();
 inline constexpr uint64_t kMicrosecond = 1'000, kMillisecond = 1'000'000, kSecond = 1'000'000'000;
 
 // Tells the core that it is in a spin loop.

@@ -30,9 +30,10 @@ public:
     Interrupted,
   };
 
-  // The message is the parts, joined by `concat`.
+  // The message is the parts, joined by `concat`. Joining them out of line keeps a function that
+  // may throw as short as one that cannot.
   template <class... Parts>
-  explicit Error(Kind kind, const Parts &...parts)
+  [[gnu::cold, gnu::noinline]] explicit Error(Kind kind, const Parts &...parts)
       : std::runtime_error(concat(parts...)), kind(kind) {}
   template <class... Parts>
   explicit Error(const Parts &...parts) : Error(Failed, parts...) {}

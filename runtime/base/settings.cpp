@@ -16,7 +16,8 @@ namespace tilewire {
 namespace {
 
 // The first of the variable's names that is set, and its text.
-std::pair<const char *, const char *> lookUp(const Variable &variable) {
+[[gnu::always_inline]] inline std::pair<const char *, const char *>
+lookUp(const Variable &variable) {
   for (const char *name : variable.names) {
     if (name == nullptr)
       break;
@@ -27,7 +28,7 @@ std::pair<const char *, const char *> lookUp(const Variable &variable) {
 }
 
 // The value must be at least 1. A size may end in K, M, G or T, and then in B or iB.
-std::optional<uint64_t> parseQuantity(const char *text, Variable::Form form) {
+[[gnu::noinline]] std::optional<uint64_t> parseQuantity(const char *text, Variable::Form form) {
   char *end = nullptr;
   double value = std::strtod(text, &end) * (form == Variable::Seconds ? kSecond : 1);
   std::string_view rest = end;
@@ -62,7 +63,7 @@ std::optional<uint64_t> parseNumber(const Variable &variable, const char *text) 
   return value;
 }
 
-std::string describeForm(const Variable &variable) {
+[[gnu::cold]] std::string describeForm(const Variable &variable) {
   if (variable.form == Variable::Size)
     return "a size such as 512M or 2G";
   if (variable.form == Variable::Seconds)

@@ -124,6 +124,11 @@ Identity identityFromJobId(const std::string &id, int pe, int nPes) {
   return identity;
 }
 
+uint64_t thisProcess() {
+  static const uint64_t salt = std::hash<std::string>()(makeUniqueId());
+  return salt + getpid();
+}
+
 std::string makeUniqueId() {
   std::array<unsigned char, 32> random{};
   checkCall(getrandom(random.data(), random.size(), 0), "get random bytes");

@@ -31,6 +31,9 @@ bool launcherSpansMachines();
 // 32 random hexadecimal digits.
 std::string makeUniqueId();
 
+// Tells this process from every other, even where process numbers repeat across containers.
+uint64_t thisProcess();
+
 // A name for a new job, which one PE makes and hands to the others. With a `host`, which must be an
 // address of PE 0's machine, they may be on other machines. If it is empty, this machine's is used
 // when the launcher's job spans machines or TILEWIRE_NETWORK_INTERFACE is set.

@@ -37,10 +37,10 @@ std::string_view storedAs(std::string_view element) {
   }
 }
 
-void checkGrid(const std::array<int32_t, 3> &grid) {
+[[gnu::noinline]] void checkGrid(const std::array<int32_t, 3> &grid) {
   const auto [x, y, z] = grid;
   const bool isNegative = (x | y | z) < 0;
-  if (isNegative || static_cast<__int128>(int64_t{x} * y) * z > int64_t{1} << 62) [[unlikely]]
+  if (isNegative || static_cast<__int128>(int64_t{x} * y) * z > int64_t{1} << 62)
     throw Error(Error::Invalid, "the grid (", x, ", ", y, ", ", z, ") ",
                 isNegative ? "has a negative size" : "has more than 2^62 programs");
 }
@@ -61,7 +61,9 @@ std::string Executable::describeArgument(size_t index) const {
 }
 
 void dispatch(const Executable &executable, const Launch &launch) {
-  checkGrid(launch.grid);
+  // Each test is out of line and behind a cheaper one, since small launches come by the million.
+  if (static_cast<uint32_t>(launch.grid[0] | launch.grid[1] | launch.grid[2]) >= 1 << 20)
+    checkGrid(launch.grid);
   if (!launch.arrays.empty() || !executable.signature.parameters.empty())
     checkArrays(executable, launch.arrays);
   if (executable.needs.leastPes != 0)

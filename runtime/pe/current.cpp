@@ -30,7 +30,7 @@ thread_local bool hasOwnPe = false;
 thread_local Pe *ownPe = nullptr;
 // The PE that this thread last made, for comparison only.
 thread_local const Pe *madePe = nullptr;
-std::atomic<bool> everFinalized = false;
+std::atomic<bool> everJoined = false, everFinalized = false;
 
 // Mapped memory outlives its process, but the network reaches only a live one. So a process that
 // succeeds stays until every PE has left, and one that fails says so.
@@ -74,7 +74,8 @@ Pe &requirePe(const char *function) {
 }
 
 TilewireState *stateForLaunch() {
-  Pe *pe = currentPe();
+  // Reading a thread's own variable costs a call in a shared library.
+  Pe *pe = everJoined.load(std::memory_order_relaxed) ? currentPe() : nullptr;
   if (pe == nullptr)
     return nullptr;
   device::noteProgress(pe->state());
@@ -99,6 +100,7 @@ Pe &joinJob(const Identity &identity, const Settings &settings, void (*attach)(P
   registry().pes.push_back(std::move(owned));
   if (static intptr_t leaver = 0; leaver != getpid())
     on_exit(leaveNetworks, reinterpret_cast<void *>(leaver = getpid()));
+  everJoined = true;
   Pe *none = nullptr;
   hasOwnPe = !firstPe.compare_exchange_strong(none, pe);
   ownPe = pe;

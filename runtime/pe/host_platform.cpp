@@ -21,10 +21,14 @@ void checkHostInterrupt() {
     check();
 }
 
-void HostPlatform::fail(device::Fault fault, long long a, long long b) const {
-  std::array<char, 256> message{};
+std::string describeFault(const char *function, device::Fault fault, long long a, long long b) {
+  std::array<char, 512> message{};
   std::snprintf(message.data(), message.size(), formatOf(fault), function, a, b);
-  throw Error(Error::Invalid, message.data());
+  return message.data();
+}
+
+void HostPlatform::fail(device::Fault fault, long long a, long long b) const {
+  throw Error(Error::Invalid, describeFault(function, fault, a, b));
 }
 
 void HostPlatform::failBecause(const char *reason) const { throw Error(function, ": ", reason); }

@@ -9,6 +9,8 @@
 #include "device/platform/cpu_memory.h"
 #include "runtime/base/backoff.h"
 
+#include <string>
+
 namespace tilewire {
 
 class HostPlatform : public device::CpuMemory {
@@ -50,6 +52,9 @@ private:
   const TilewireState *block;
   const char *function;
 };
+
+// The message of a fault in the device library's `function`, which gave these two numbers.
+std::string describeFault(const char *function, device::Fault fault, long long a, long long b);
 
 // `check` is called every millisecond or so by a host thread that waits, and throws to end the
 // wait. It lets Ctrl-C reach a Python program.

@@ -18,11 +18,6 @@ struct flock byteOf(int pe) {
   return lock;
 }
 
-uint64_t thisProcess() {
-  static const uint64_t salt = std::hash<std::string>()(makeUniqueId());
-  return salt + getpid();
-}
-
 } // namespace
 
 Membership::Membership(Placement &placement, Network *network)

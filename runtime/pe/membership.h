@@ -41,7 +41,7 @@ public:
 
 private:
   struct Entry {
-    // Random, since process numbers repeat across containers.
+    // The value of `thisProcess()` in the PE.
     uint64_t process;
     std::atomic<bool> left;
     std::atomic<uint64_t> stuckUntil;

@@ -1,13 +1,10 @@
 #include "runtime/run/environment.h"
 
-#include "runtime/base/file.h"
+#include "runtime/base/backoff.h"
 #include "runtime/bootstrap/identity.h"
 
 #include <algorithm>
 #include <cstdlib>
-#include <netinet/in.h>
-#include <sched.h>
-#include <sys/socket.h>
 
 namespace tilewire::run {
 namespace {
@@ -18,22 +15,10 @@ void setDefault(const char *name, const std::string &value) { setenv(name, value
 // A program that starts torch.distributed needs this port. The runtime itself opens none.
 int freeLoopbackPort() {
   constexpr int kTorchDefault = 29500;
-  const File probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  socklen_t length = sizeof(address);
-  auto *generic = reinterpret_cast<sockaddr *>(&address);
-  if (bind(probe.get(), generic, length) != 0 || getsockname(probe.get(), generic, &length) != 0)
-    return kTorchDefault;
-  return ntohs(address.sin_port);
-}
-
-int usableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0)
-    return CPU_COUNT(&cores);
-  return static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN));
+  int port = kTorchDefault;
+  // A machine with no loopback can still run a job.
+  catchError([&] { port = localAddress(listenOn({"127.0.0.1", 0})).port; });
+  return port;
 }
 
 // A user who sets either count means it for both.

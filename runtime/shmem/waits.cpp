@@ -1,9 +1,8 @@
 // Waits and tests on this PE's own memory.
 
 #include "device/core/wait.h"
+#include "device/facades/native.h"
 #include "runtime/shmem/call.h"
-
-#include <sched.h>
 
 using namespace tilewire;
 using namespace tilewire::shmem;
@@ -20,19 +19,9 @@ namespace {
 
 constexpr size_t kNone = SIZE_MAX;
 
-Compare comparisonOf(Call call, int cmp) {
-  device::check(call, cmp >= SHMEM_CMP_EQ && cmp <= SHMEM_CMP_LE, device::Fault::InvalidCompare,
-                cmp);
-  return static_cast<Compare>(cmp);
-}
-
 // A loop of failing tests is a wait. With more PEs than cores, it too must give up its core.
 void noteFailedTest(Call call) {
-  static const bool isCrowded = [&] {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 &&
-           call.state().n_pes > CPU_COUNT(&cores);
-  }();
+  static const bool isCrowded = call.state().n_pes > usableCores();
   if (!isCrowded)
     return;
   thread_local Backoff backoff(Backoff::Scope::ManyWaits);
@@ -50,14 +39,14 @@ size_t randomBelow(size_t bound) {
 template <class T>
 [[gnu::noinline]] T waitForOne(const char *function, const T *variable, int cmp, T value) noexcept {
   return guarded(function, [&](Call call) {
-    return device::waitUntil(call, variable, comparisonOf(call, cmp), value);
+    return device::waitUntil(call, variable, device::native::compare(call, cmp), value);
   });
 }
 
 template <class T>
 [[gnu::noinline]] int testOne(const char *function, const T *variable, int cmp, T value) noexcept {
   const Call call(function);
-  if (device::holds(device::peek(call, variable), comparisonOf(call, cmp), value))
+  if (device::holds(device::peek(call, variable), device::native::compare(call, cmp), value))
     return 1;
   noteFailedTest(call);
   return 0;
@@ -71,7 +60,7 @@ public:
   [[gnu::noinline]] WaitSet(const char *function, const T *variables, size_t count,
                             const int *status, int cmp, const T *values, size_t valueStep)
       : call(function), variables(variables), count(device::bytesOf(call, count)), status(status),
-        compare(comparisonOf(call, cmp)), values(values), valueStep(valueStep) {}
+        compare(device::native::compare(call, cmp)), values(values), valueStep(valueStep) {}
 
   [[gnu::noinline]] void waitAll() const noexcept {
     for (size_t index = 0; index < count; ++index)
@@ -143,13 +132,8 @@ private:
       return failure;
     return guarded(call.name, [&](Call) {
       // An error describes the first variable.
-      TilewireWait wait{.address = variables + first,
-                        .wanted = static_cast<uint64_t>(valueAt(first)),
-                        .seen = static_cast<uint64_t>(device::peek(call, variables + first)),
-                        .since = 0,
-                        .sender = -1,
-                        .compare = static_cast<uint8_t>(compare),
-                        .is_signed = std::is_signed_v<T>};
+      TilewireWait wait = device::describeWait(variables + first, compare, valueAt(first), -1);
+      wait.seen = static_cast<uint64_t>(device::peek(call, variables + first));
       for (Call::Waiter waiter(call);; waiter.pause(wait))
         if (const size_t result = find(); result != failure)
           return result;

@@ -1,4 +1,4 @@
-#include "python/bindings/runtime/channels.h"
+#include "python/bindings/runtime/bindings.h"
 
 #include "runtime/collective/channel.h"
 #include "runtime/pe/current.h"
@@ -17,9 +17,6 @@ namespace nb = nanobind;
 
 namespace tilewire::python {
 namespace {
-
-// The thread that holds the messenger's lock may need the interpreter's, to look for Ctrl-C.
-using Waits = nb::call_guard<nb::gil_scoped_release>;
 
 uint64_t nanosecondsOf(std::optional<double> seconds) {
   constexpr double kLongest = 1e18;

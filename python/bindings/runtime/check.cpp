@@ -1,3 +1,5 @@
+// Through these, Python tells the checker what only it can see.
+
 #include "python/bindings/runtime/bindings.h"
 
 #include "runtime/driver/checked/checked_driver.h"

@@ -1,10 +1,7 @@
 // The `_runtime` extension. Each file beside this one binds one part of the runtime.
 
 #include "python/bindings/runtime/bindings.h"
-#include "python/bindings/runtime/channels.h"
 #include "python/bindings/runtime/launcher.h"
-#include "python/bindings/runtime/repeats.h"
-#include "python/bindings/runtime/warm_launch.h"
 #include "runtime/base/error.h"
 
 #include <nanobind/nanobind.h>

@@ -1,4 +1,7 @@
-#include "python/bindings/runtime/repeats.h"
+// The short way for a collective like an earlier one, on a CPU. In Python, reading a tensor's
+// shape, type and address takes longer than a small all-reduce does.
+
+#include "python/bindings/runtime/bindings.h"
 
 #include "python/bindings/runtime/launcher.h"
 #include "python/bindings/runtime/tensors.h"

@@ -1,4 +1,11 @@
-#include "python/bindings/runtime/warm_launch.h"
+// `kernel[grid](...)` for a call like an earlier one, with no Python on the way.
+//
+// This code never chooses a kernel. It reduces a call to a key, which tells apart any two calls
+// that Triton specialises differently. Python gives a new key to Triton, and files the kernel that
+// Triton ran under it, with guards: the state on which that choice rested. See
+// python/tilewire/integrations/triton/warm_launch.py for the records that this code reads.
+
+#include "python/bindings/runtime/bindings.h"
 
 #include "python/bindings/runtime/launcher.h"
 #include "python/bindings/runtime/tensors.h"

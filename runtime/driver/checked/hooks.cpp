@@ -1,11 +1,10 @@
 // The functions of abi/check_abi.h.
 
 #include "device/core/barrier.h"
-#include "device/platform/cpu_memory.h"
 #include "runtime/driver/checked/host.h"
 #include "runtime/driver/checked/program.h"
+#include "runtime/pe/host_platform.h"
 
-#include <cstdio>
 #include <cstring>
 
 namespace tilewire::check {
@@ -78,16 +77,14 @@ const char *kindOf(Fault fault) {
   }
 }
 
-std::string describeFault(const char *function, Fault fault, int64_t a, int64_t b) {
-  std::array<char, 256> message{};
-  std::snprintf(message.data(), message.size(), formatOf(fault), function,
-                static_cast<long long>(a), static_cast<long long>(b));
+std::string reportOf(const char *function, Fault fault, int64_t a, int64_t b) {
+  std::string detail = describeFault(function, fault, a, b);
   Program *running = Program::running();
   if (running == nullptr)
-    return message.data();
+    return detail;
   const Call call = running->callOf(function);
   const auto guard = running->checker.lock();
-  std::string detail = message.data();
+
   if (const Location where = running->checker.memory.locate(a);
       fault == Fault::NotSymmetric && isInHeap(where) && homeOf(where) != running->checker.pe)
     detail = concat(function, ": the address is not symmetric: it is that of PE ", homeOf(where),
@@ -232,6 +229,6 @@ void tilewire_check_sync(const char *function, int32_t team, int32_t whole_grid,
 void tilewire_check_fail(const char *function, int32_t fault, int64_t a, int64_t b) {
   // The message cannot be on the stack, which is abandoned without running destructors.
   thread_local std::string message;
-  message = describeFault(function, static_cast<Fault>(fault), a, b);
+  message = reportOf(function, static_cast<Fault>(fault), a, b);
   tilewire_program_fail("%s", message.c_str());
 }

@@ -5,31 +5,12 @@
 #include "runtime/pe/current.h"
 
 namespace tilewire {
-namespace {
-
-const TilewireKernel &checkDescriptor(const TilewireKernel *kernel) {
-  if (kernel != nullptr && kernel->abi_version != TILEWIRE_KERNEL_ABI_VERSION)
-    throw Error(Error::Invalid, "the kernel follows version ", kernel->abi_version,
-                " of the calling convention, and this runtime version ",
-                TILEWIRE_KERNEL_ABI_VERSION, ". Compile it again.");
-  if (kernel == nullptr || kernel->run == nullptr)
-    throw Error(Error::Invalid, "the kernel to launch is null");
-  return *kernel;
-}
-
-} // namespace
 
 void CpuDriver::run(ActiveLaunch &launch) const {
   if (launch.kernel.needs.canWait && launch.programs > 1)
     runOnFibers(launch);
   else
     runDirectly(launch);
-}
-
-CpuKernel::CpuKernel(const CpuDriver &driver, const TilewireKernel *descriptor,
-                     std::span<const std::byte> code)
-    : descriptor(checkDescriptor(descriptor)), code(code), driver(driver) {
-  needs.canWait = (descriptor->flags & TILEWIRE_KERNEL_WAITS) != 0;
 }
 
 void CpuKernel::run(const Launch &launch) const {
@@ -51,16 +32,6 @@ void CpuKernel::run(const Launch &launch) const {
 int launchThreads() {
   const std::optional<uint64_t> threads = env::kNumThreads.number();
   return threads ? static_cast<int>(*threads) : defaultThreadCount();
-}
-
-TilewireLaunchStatus launchStatus(std::optional<Error::Kind> failure) {
-  if (!failure)
-    return TILEWIRE_LAUNCH_OK;
-  return failure == Error::Invalid         ? TILEWIRE_LAUNCH_INVALID
-         : failure == Error::ProgramFailed ? TILEWIRE_LAUNCH_PROGRAM_FAILED
-         : failure == Error::JobFailed     ? TILEWIRE_LAUNCH_JOB_FAILED
-         : failure == Error::Interrupted   ? TILEWIRE_LAUNCH_INTERRUPTED
-                                           : TILEWIRE_LAUNCH_OUT_OF_RESOURCES;
 }
 
 } // namespace tilewire

@@ -27,7 +27,10 @@ public:
 class CpuKernel final : public Executable {
 public:
   CpuKernel(const CpuDriver &driver, const TilewireKernel *descriptor,
-            std::span<const std::byte> code = {});
+            std::span<const std::byte> code = {})
+      : descriptor(checked(descriptor)), code(code), driver(driver) {
+    needs.canWait = (descriptor->flags & TILEWIRE_KERNEL_WAITS) != 0;
+  }
 
   const TilewireKernel &descriptor;
   // The kernel's machine code, if it is known to hold no lock. An interrupt can then stop a program
@@ -35,6 +38,16 @@ public:
   const std::span<const std::byte> code;
 
 private:
+  static const TilewireKernel &checked(const TilewireKernel *kernel) {
+    if (kernel != nullptr && kernel->abi_version != TILEWIRE_KERNEL_ABI_VERSION)
+      throw Error(Error::Invalid, "the kernel follows version ", kernel->abi_version,
+                  " of the calling convention, and this runtime version ",
+                  TILEWIRE_KERNEL_ABI_VERSION, ". Compile it again.");
+    if (kernel == nullptr || kernel->run == nullptr)
+      throw Error(Error::Invalid, "the kernel to launch is null");
+    return *kernel;
+  }
+
   void run(const Launch &launch) const override;
 
   const CpuDriver &driver;
@@ -44,7 +57,15 @@ private:
 int launchThreads();
 
 // The C API's status for the outcome of a launch.
-TilewireLaunchStatus launchStatus(std::optional<Error::Kind> failure);
+inline TilewireLaunchStatus launchStatus(std::optional<Error::Kind> failure) {
+  if (!failure)
+    return TILEWIRE_LAUNCH_OK;
+  return failure == Error::Invalid         ? TILEWIRE_LAUNCH_INVALID
+         : failure == Error::ProgramFailed ? TILEWIRE_LAUNCH_PROGRAM_FAILED
+         : failure == Error::JobFailed     ? TILEWIRE_LAUNCH_JOB_FAILED
+         : failure == Error::Interrupted   ? TILEWIRE_LAUNCH_INTERRUPTED
+                                           : TILEWIRE_LAUNCH_OUT_OF_RESOURCES;
+}
 
 } // namespace tilewire
 

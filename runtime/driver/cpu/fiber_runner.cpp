@@ -100,13 +100,15 @@ private:
     auto &self = *static_cast<FiberRunner *>(argument);
     Fiber &fiber = *self.running;
     ActiveLaunch &launch = self.launch;
+    const auto body = launch.kernel.descriptor.run;
+    const uint64_t *arguments = launch.request.arguments;
     do {
       const uint64_t position = self.grid.next.fetch_add(1, std::memory_order_relaxed);
       if (position >= launch.programs)
         break;
       fiber.program = launch.programAt(position, fiber.arena.data());
       fiber.spinsLeft = kSpinPolls;
-      launch.kernel.descriptor.run(launch.request.arguments, &fiber.program);
+      body(arguments, &fiber.program);
       // Release: whoever sees this also sees every barrier that the program passed as complete.
       if (!launch.hasEndedProgram.load(std::memory_order_relaxed))
         launch.hasEndedProgram.store(true, std::memory_order_release);

@@ -1,5 +1,6 @@
 #include "runtime/driver/cpu/thread_team.h"
 
+#include "runtime/base/backoff.h"
 #include "runtime/driver/cpu/sleeping_pool.h"
 
 #include <atomic>
@@ -7,7 +8,6 @@
 #include <fstream>
 #include <memory>
 #include <pthread.h>
-#include <sched.h>
 #include <sstream>
 #include <string>
 #include <tuple>
@@ -100,10 +100,8 @@ void enterRegion(void *data) {
 } // namespace
 
 int defaultThreadCount() {
-  if (const OpenMP *api = openMP())
-    return api->maxThreads();
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+  const OpenMP *api = openMP();
+  return api != nullptr ? api->maxThreads() : usableCores();
 }
 
 void runOnThreadTeam(int threads, TeamBody body, void *context) {

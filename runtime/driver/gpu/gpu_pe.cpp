@@ -11,12 +11,6 @@
 namespace tilewire::gpu {
 namespace {
 
-// Random, since process numbers repeat across containers.
-std::string thisProcess() {
-  static const std::string salt = makeUniqueId();
-  return salt + std::to_string(getpid());
-}
-
 // Null if the network leads there.
 template <class T>
 T *onPeer(const HostPlatform &platform, T *address, size_t bytes, int peer) {
@@ -49,7 +43,7 @@ GpuPe::GpuPe(Pe &pe, const std::function<std::shared_ptr<Gpu>()> &open, size_t h
 
 void GpuPe::meetNeighbours() {
   const std::string job = pe.bootstrap().allGather(makeUniqueId())[0];
-  const std::string place = job + thisProcess() + device->busId();
+  const std::string place = concat(job, thisProcess(), " ", device->busId());
   const std::vector<std::string> places = pe.bootstrap().allGather(place);
   const auto count = static_cast<int>(std::ranges::count(places, place));
   slot = static_cast<int>(std::count(places.begin(), places.begin() + pe.bootstrap().pe(), place));

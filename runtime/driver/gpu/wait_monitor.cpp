@@ -1,9 +1,7 @@
 #include "runtime/driver/gpu/wait_monitor.h"
 
-#include "device/core/fault.h"
 #include "runtime/base/text.h"
-
-#include <array>
+#include "runtime/pe/host_platform.h"
 
 namespace tilewire::gpu {
 namespace {
@@ -75,10 +73,8 @@ std::string WaitMonitor::describe(const device::GpuFailure &failure) const {
   const std::string function = readText(failure.function);
   if (failure.kind != device::GpuFailure::kWait) {
     const auto fault = static_cast<device::Fault>(failure.kind - device::GpuFailure::kFirstFault);
-    std::array<char, 512> text{};
-    std::snprintf(text.data(), text.size(), formatOf(fault), function.c_str(),
-                  static_cast<long long>(failure.first), static_cast<long long>(failure.second));
-    return text.data();
+    return describeFault(function.c_str(), fault, static_cast<long long>(failure.first),
+                         static_cast<long long>(failure.second));
   }
   const TilewireWait wait{.address = failure.address,
                           .wanted = failure.first,
