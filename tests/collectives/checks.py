@@ -6,6 +6,7 @@ Each PE makes every PE's input from a seed, and so can work out any result with 
 import contextlib
 import functools
 import itertools
+import os
 import sys
 import time
 
@@ -521,6 +522,27 @@ def streams():
             kernels.all_reduce(each)
     for each in values:
         assert_equal(each, torch.full(each.shape, float(n * n)))
+
+
+def after_a_timeout():
+    """On a GPU, with a short timeout. PE 1 must not take PE 0's second call for its first."""
+    me, _ = job()
+    values = here(torch.ones(5))
+    kernels.all_reduce(values)
+    tilewire.barrier_all()
+
+    def call_and_finish():
+        kernels.all_reduce(values)
+        tilewire.synchronize()
+
+    if me == 0:
+        with pytest.raises(RuntimeError, match="timed out"):
+            call_and_finish()
+    else:
+        time.sleep(1.5 * float(os.environ["TILEWIRE_TIMEOUT"]))
+    expected = (RuntimeError, "out of step") if me == 0 else (MismatchError, "did not")
+    with pytest.raises(expected[0], match=expected[1]):
+        call_and_finish()
 
 
 if __name__ == "__main__":

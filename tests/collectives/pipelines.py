@@ -1,4 +1,4 @@
-"""Every schedule of torch.distributed.pipelining gives the losses and gradients that Gloo gives."""
+"""Every schedule of torch.distributed.pipelining gives the results of Gloo, and of no pipeline."""
 
 import torch
 import torch.distributed as dist
@@ -12,7 +12,8 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SCHEDULES = [getattr(pipelining, name) for name in dir(pipelining) if name.startswith("Schedule")]
 
 
-def train(kind, group, device):
+def train(kind, group, device, is_pipelined=True):
+    """Gives this rank's share of the losses and gradients of a second step."""
     is_single = issubclass(kind, PipelineScheduleSingle)
     total = n if is_single else 2 * n
     turns_back = kind.__name__ in ("ScheduleZBVZeroBubble", "ScheduleDualPipeV")
@@ -20,25 +21,27 @@ def train(kind, group, device):
     torch.manual_seed(0)
     layers = [torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh()) for _ in range(total)]
     inputs, targets = torch.randn(2, 8 * n, 8).to(device)
-    stages = [
-        pipelining.PipelineStage(layers[i].to(device), i, total, torch.device(device), group=group)
-        for i in indices
-    ]
-    schedule = kind(stages[0] if is_single else stages, 4 * n, loss_fn=torch.nn.MSELoss())
     losses = []
-    for _ in range(2):
-        step_losses = []
-        last = {"target": targets, "losses": step_losses} if total - 1 in indices else {}
-        schedule.step(*[inputs] * (0 in indices), **last)
-        losses += step_losses
-    assert len(losses) == 8 * n * (total - 1 in indices)
+    if is_pipelined:
+        place = {"device": torch.device(device), "group": group}
+        stages = [pipelining.PipelineStage(layers[i].to(device), i, total, **place) for i in indices]
+        schedule = kind(stages[0] if is_single else stages, 4 * n, loss_fn=torch.nn.MSELoss())
+        last = {"target": targets, "losses": losses} if total - 1 in indices else {}
+        for _ in range(2):
+            torch.nn.Sequential(*layers).zero_grad()
+            schedule.step(*[inputs] * (0 in indices), **last)
+    else:
+        each = (torch.nn.Sequential(*layers)(inputs) - targets).square().view(4 * n, -1).mean(1)
+        each.mean().backward()
+        losses = list(each) * (total - 1 in indices)
     return losses + [weights.grad for i in indices for weights in layers[i].parameters()]
 
 
 assert len(SCHEDULES) >= 7
-tolerance = 0 if DEVICE == "cpu" else 1e-4
 for kind in SCHEDULES:
-    ours, theirs = train(kind, None, DEVICE), train(kind, gloo, "cpu")
-    torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance, check_device=False)
+    ours = train(kind, None, DEVICE)
+    torch.testing.assert_close(ours, train(kind, None, "cpu", False), check_device=False)
+    if DEVICE == "cpu":
+        torch.testing.assert_close(ours, train(kind, gloo, "cpu"), rtol=0, atol=0)
 dist.destroy_process_group()
 print(f"rank {me} agrees with Gloo\n", end="")

@@ -105,6 +105,13 @@ def test_on_a_gpu_from_processes():
     run_checks("gpu processes", 2, "sizes:{large} mismatches experts:1 products:0 graphs streams")
 
 
+@needs_gpu
+def test_no_collective_follows_one_that_timed_out_on_a_gpu():
+    command = "--device", "cuda", HERE / "checks.py", "after_a_timeout"
+    job = finish(start_job(2, *command, variables={"TILEWIRE_TIMEOUT": "15"}))
+    assert job.stdout.count("passed ") == 2, job.stderr
+
+
 def test_a_team_cannot_be_first(tmp_path):
     script = tmp_path / "first.py"
     script.write_text(

@@ -87,18 +87,6 @@ def split_shape(tensor: Any, parts: int) -> tuple[int, ...]:
     return (tensor.shape[0] // parts, *tensor.shape[1:])
 
 
-def byte_strides(tensor: Any) -> tuple[int, ...]:
-    if isinstance(tensor, np.ndarray):
-        return tensor.strides
-    return tuple(step * tensor.itemsize for step in tensor.stride())
-
-
-def _span(tensor: Any) -> tuple[int, int]:
-    reaches = [(n - 1) * step for n, step in zip(tensor.shape, byte_strides(tensor), strict=True)]
-    start = memory.address_of(tensor) + sum(reach for reach in reaches if reach < 0)
-    return start, start + sum(map(abs, reaches)) + tensor.itemsize
-
-
 def may_overlap(one: Any, other: Any) -> bool:
-    (start, end), (other_start, other_end) = _span(one), _span(other)
+    (start, end), (other_start, other_end) = memory.extent_of(one), memory.extent_of(other)
     return one.nbytes > 0 and other.nbytes > 0 and start < other_end and other_start < end
