@@ -208,7 +208,8 @@ Expected<std::unique_ptr<MemoryBuffer>> prepareSource(StringRef contents, String
   SourceChecker checker(*text, name);
   if (Error error = checker.checkNesting())
     return error;
-  if (mlir::Dialect *triton = context.getOrLoadDialect("tt"))
+  // Loading the dialect and reading the text again would slow down the modules that are not Triton.
+  if (auto *triton = StringRef(*text).contains("tt.") ? context.getOrLoadDialect("tt") : nullptr)
     if (Error error = checker.checkOperations(*triton))
       return error;
   return MemoryBuffer::getMemBufferCopy(checker.replaceUndefinedLocations(), name);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t kWidestAccess = 16, kMatrixElements = 8;
 
-// After the view's start, of the thread's element that thread 0 has at `held`.
+// Returns how far after the view's start this thread has the element that thread 0 has at `held`.
 Value positionInView(Emitter &emit, const Reference &ref, const ThreadLayout &layout,
                      int64_t held) {
   return emit.evaluate(
@@ -139,7 +139,7 @@ Values packBytes(Emitter &emit, const Values &elements) {
   return bytes;
 }
 
-Value isOriginal(Emitter &emit, const ThreadLayout &layout) {
+Value isFirstHolder(Emitter &emit, const ThreadLayout &layout) {
   int64_t copyBits = 0;
   for (const auto [bit, stride] : llvm::enumerate(layout.strides))
     copyBits |= (stride == 0 ? 1 : 0) << bit;

@@ -10,7 +10,7 @@
 
 namespace tilewire::mosaic {
 
-// For elements of whole bytes.
+// The elements must be whole bytes.
 class Addresses {
 public:
   Addresses(Emitter &emit, const Reference &ref, const ThreadLayout &layout);
@@ -18,7 +18,7 @@ public:
   // `ldmatrix` and `stmatrix` move four matrices of 8 x 8 elements, as tensor cores hold them. Each
   // lane then gives the address of one row.
   bool useMatrices();
-  // Of the thread's element with this index.
+  // Returns a pointer to the thread's element with this index.
   mlir::Value pointerTo(size_t index);
   [[nodiscard]] size_t size() const { return positions.size(); }
   // What `count` elements move as.
@@ -35,7 +35,7 @@ private:
   const Reference ref;
   const ThreadLayout layout;
   const std::vector<int64_t> positions;
-  // In bytes, for each of the thread's elements and for each bit of its number.
+  // The bytes to each of the thread's elements, and those that each bit of its number adds.
   std::vector<int64_t> offsets;
   std::array<int64_t, kThreadBits> weights{};
   mlir::Value first;

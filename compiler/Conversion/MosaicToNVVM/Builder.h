@@ -29,7 +29,7 @@ public:
   mlir::Value real(mlir::Type type, double value) {
     return make<mlir::LLVM::ConstantOp>(getFloatAttr(type, value));
   }
-  // With the operand's sign, and also from `index`.
+  // Sign-extends or truncates an integer, or converts it to or from `index`.
   mlir::Value resize(mlir::Value value, mlir::Type type);
   Values resizeAll(Values values, mlir::Type type);
   mlir::Value reinterpret(mlir::Value value, mlir::Type type) {
@@ -77,7 +77,7 @@ public:
                   size_t tied = 0);
   // One instruction with no effects.
   mlir::Value compute(const llvm::Twine &text, mlir::ValueRange operands, mlir::Type result);
-  // The same values, which nothing computed later can use earlier.
+  // Returns the same values through empty assembly, so that LLVM cannot move their uses before it.
   Values pin(mlir::ValueRange values);
   // Coordinates: of the thread in its block, and of the block in the grid and in its cluster.
   mlir::Value threadId(int axis);
@@ -85,7 +85,7 @@ public:
   mlir::Value blockInCluster(int axis);
   // `mode` is "idx" or "bfly", and the value any scalar.
   mlir::Value shuffle(llvm::StringRef mode, mlir::Value value, int64_t lane);
-  // Of a function outside the module.
+  // Calls a function outside the module, and declares it if this is the first call.
   mlir::Value call(llvm::StringRef name, mlir::ValueRange operands, mlir::Type result);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
 };

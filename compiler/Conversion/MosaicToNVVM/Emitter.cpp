@@ -119,7 +119,7 @@ Reference Emitter::scratch(int64_t elements, Type element) {
   const View view = View::plain(elements, element, 16);
   if (const int64_t bytes = llvm::alignTo(elements * view.elementBytes, 16); bytes > scratchBytes) {
     scratchBytes = bytes;
-    neediest = current;
+    largestScratch = current;
   }
   const Value own = make<LLVM::MulOp>(shiftedRight(warp, 2), scratchSize);
   return {view, advance(sharedMemory, add(own, llvm::alignTo(kernel.sharedBytes(), 16))), i32(0)};
@@ -231,9 +231,10 @@ LogicalResult Emitter::addScratch() {
                              << "the kernel needs " << kernel.sharedBytes()
                              << " bytes of shared memory, but a block of " << architecture.name
                              << " has " << architecture.sharedBytes;
-  if (neediest != nullptr)
-    error.attachNote(neediest->getLoc()) << added << " are for this '" << neediest->getName()
-                                         << "' to move elements between threads";
+  if (largestScratch != nullptr)
+    error.attachNote(largestScratch->getLoc())
+        << added << " are for this '" << largestScratch->getName()
+        << "' to move elements between threads";
   return error;
 }
 

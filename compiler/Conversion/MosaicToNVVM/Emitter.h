@@ -45,10 +45,10 @@ public:
 
   // Puts the function and its constants in the module, and returns how to launch it.
   mlir::FailureOr<InterfaceAttr> run(mlir::ModuleOp module);
-  // Appends its operations at the insertion point, all but a `return`.
+  // Lowers the block's operations, all but a `return`, at the insertion point.
   mlir::LogicalResult lowerBlock(mlir::Block &block);
 
-  // What a value of the kernel has become. A splat is one scalar.
+  // Returns the thread's values that a value of the kernel has become. A splat is one scalar.
   const Values &partsOf(mlir::Value value) const { return lowered.at(value); }
   void define(mlir::Value value, Values parts) { lowered[value] = std::move(parts); }
   // Ends the rule for an operation with one result.
@@ -60,17 +60,17 @@ public:
   // A splat or a scalar takes on `layout`. Any other tile must already have it.
   Tile tile(mlir::Value value, const ThreadLayout &layout);
   Tile tile(mlir::Value value) { return tile(value, layoutOf(value)); }
-  // The same for a value that is only handed on, and so may be a product that is still running.
+  // Returns the parts that a loop or a branch passes on. They may be of a product that still runs.
   Values handOn(mlir::Value value, mlir::Value destination) const;
   [[nodiscard]] Reference reference(mlir::Value ref) const;
-  // Of the first element of a reference to shared memory, before the swizzle.
+  // Returns the address of the first element of a reference to shared memory, before the swizzle.
   mlir::Value sharedAddress(mlir::Value ref);
 
   // Whether the current operation is run by single warps, and not by a warpgroup.
   [[nodiscard]] bool isInWarpMap() const { return current->getParentOfType<WarpMapOp>(); }
   // One thread of those that run it together.
   mlir::Value leader();
-  // It does nothing inside `warp_map`, where the warps go their own ways.
+  // Makes the warpgroup meet at a barrier. Inside `warp_map` it does nothing.
   void syncWarpgroup();
   // Row-major shared memory that is this warpgroup's until the current operation ends.
   Reference scratch(int64_t elements, mlir::Type element);
@@ -82,7 +82,7 @@ public:
 
   const Kernel &kernel;
   const Architecture &architecture;
-  // Within the block.
+  // The numbers of the thread and of its warp within the block, and the block's shared memory.
   mlir::Value thread, warp, sharedMemory;
   // What a launch has to check: the size of the job, and the parameters that must be symmetric.
   int64_t leastPes = 0;
@@ -101,7 +101,7 @@ private:
   Values givens;
   mlir::LLVM::ConstantOp scratchSize;
   int64_t scratchBytes = 0;
-  mlir::Operation *current = nullptr, *neediest = nullptr;
+  mlir::Operation *current = nullptr, *largestScratch = nullptr;
 };
 
 // How to lower each type of operation.
@@ -159,10 +159,10 @@ struct Limit {
 
 // Refuses a constant that breaks its limit.
 mlir::LogicalResult verifyLimits(mlir::Operation *op, llvm::ArrayRef<Limit> limits);
-// Tests the others where the code now stands.
+// Makes the kernel test, at this point, the values that are not constants.
 void enforceLimits(Emitter &emit, mlir::Operation *op, llvm::ArrayRef<Limit> limits);
 
-// Both values are lowered ones.
+// Traps if `isBroken`, and records `value` for the message. Both are already lowered.
 void trapIf(Emitter &emit, mlir::Operation *op, mlir::Value isBroken, mlir::Value value,
             const std::string &complaint);
 
@@ -172,10 +172,10 @@ mlir::LogicalResult requireSymmetric(Emitter &emit, mlir::Operation *op, mlir::V
 // constant that is surely used.
 mlir::LogicalResult verifyPe(Emitter &emit, mlir::Operation *op, mlir::Value pe,
                              mlir::Value predicate = {});
-// Lowers it, and traps where the code now stands unless the job has it or the predicate is false.
+// Lowers a PE's number, and traps here unless the job has that PE or the predicate is false.
 mlir::Value checkedPe(Emitter &emit, mlir::Operation *op, mlir::Value pe,
                       mlir::Value predicate = {});
-// Both are lowered values.
+// Returns the same place in a PE's heap. The pointer and the PE are already lowered.
 mlir::Value pointerOnPe(Emitter &emit, mlir::Value pointer, mlir::Value pe);
 // Each PE starts with itself, so that they do not all write to the same one at once.
 void forEachPe(Emitter &emit, llvm::function_ref<void(mlir::Value pe)> body);
@@ -190,49 +190,49 @@ llvm::StringRef tensorGroup(const Emitter &emit);
 inline bool isUnsigned(mlir::Operation *op) { return op->hasAttr("tilewire.unsigned"); }
 // Checks the type that `op` sums its products in.
 mlir::LogicalResult verifySum(mlir::Operation *op);
-// Only with these does a barrier order the work on tensor memory.
+// A barrier orders work on tensor memory only if these fences surround it.
 void fenceBeforeSync(Emitter &emit);
 void fenceAfterSync(Emitter &emit);
 
 // The next operation that has effects, or null.
 mlir::Operation *nextEffect(mlir::Operation *op);
-// Whether it is the barrier that Pallas writes for a warpgroup.
+// Whether the operation, which may be null, is the barrier that Pallas writes for a warpgroup.
 bool syncsWarpgroup(mlir::Operation *op);
 
-// Code for single threads means the same here.
+// Copies an operation on scalars, which already is one thread's code.
 mlir::LogicalResult copyScalarOperation(Emitter &emit, mlir::Operation *op);
 
-// For an operation with the `Elementwise` trait, on scalars or on tiles.
+// Lowers an operation with the `Elementwise` trait, on scalars or on tiles.
 mlir::LogicalResult lowerElementwise(Emitter &emit, mlir::Operation *op);
 
-// Whether the two below convert it: fp8 or fp4. They leave the values of other types as they are.
+// Whether the type is fp8 or fp4. The two functions below leave other types as they are.
 bool isSmallFloat(mlir::Type element);
-// To f32, and from f32 or f64.
+// The first converts small floats to f32, and the second converts f32 or f64 to them.
 Values decodeFloats(Emitter &emit, const Values &carried, mlir::Type element);
 Values encodeFloats(Emitter &emit, const Values &values, mlir::Type element);
 
-// Of `base` and `start`.
+// Returns the types of the `base` and the `start` that a reference becomes.
 llvm::SmallVector<mlir::Type> partTypesOfReference(mlir::Value ref);
-// Of the byte with the element `position` places after the start, before and after the swizzle.
+// The first points to the element `position` places after the start. The second adds the swizzle.
 mlir::Value linearPointer(Emitter &emit, const Reference &ref, mlir::Value position = {});
 mlir::Value swizzled(Emitter &emit, const Reference &ref, mlir::Value pointer);
 // A block's number in its cluster. A null coordinate is this block's own.
 mlir::Value rankInCluster(Emitter &emit, std::array<mlir::Value, 3> coordinates);
-// The same place in that block's shared memory.
+// Returns the address of the same place in the shared memory of the block with this rank.
 mlir::Value addressInBlock(Emitter &emit, mlir::Value pointer, mlir::Value rank);
 
-// Of the threads that hold the same elements, the first.
-mlir::Value isOriginal(Emitter &emit, const ThreadLayout &layout);
-// None of these waits for the other threads.
+// Whether this thread is the first of those that hold the same elements.
+mlir::Value isFirstHolder(Emitter &emit, const ThreadLayout &layout);
+// These load and store what one thread holds, and do not wait for the other threads.
 mlir::Value loadElement(Emitter &emit, const Reference &ref, mlir::Value position,
                         mlir::Type element);
 void storeElement(Emitter &emit, const Reference &ref, mlir::Value position, mlir::Value value);
 Values loadTile(Emitter &emit, const Reference &ref, const ThreadLayout &layout,
                 mlir::Type element);
 void storeTile(Emitter &emit, const Reference &ref, const Tile &tile);
-// Through shared memory, unless each thread already holds what it needs.
+// Changes a tile's layout, through shared memory unless each thread already holds what it needs.
 Tile relayout(Emitter &emit, const Tile &tile, int64_t elements, const ThreadLayout &layout);
-// For an `async_load` with no barrier. Each thread copies its part by `cp.async`.
+// Lowers an `async_load` with no barrier. Each thread copies its part by `cp.async`.
 mlir::LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op);
 
 } // namespace tilewire::mosaic

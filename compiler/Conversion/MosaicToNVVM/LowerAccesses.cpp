@@ -50,7 +50,7 @@ LogicalResult storeAtomically(Emitter &emit, VectorStoreOp op, const Reference &
     return op.emitOpError() << "has no atomic `" << stringifyAtomicKind(*op.getAtomicType())
                             << "` for " << element;
   const auto kind = isFloat ? kFloatKinds[number] : kinds[number];
-  emit.when(isOriginal(emit, tile.layout), [&] {
+  emit.when(isFirstHolder(emit, tile.layout), [&] {
     Addresses addresses(emit, ref, tile.layout);
     for (const auto [index, value] : llvm::enumerate(tile.values))
       LLVM::AtomicRMWOp::create(emit, kind, addresses.pointerTo(index), value,
@@ -86,7 +86,7 @@ LogicalResult lowerStore(Emitter &emit, VectorStoreOp op) {
   emit.syncWarpgroup();
   if (failed(op.getMultimem() ? storeOnEveryPe(emit, op, ref, tile, storeOnOne) : storeOnOne(ref)))
     return failure();
-  // So do the copy engine and the tensor cores.
+  // The copy engine and the tensor cores must see the store too.
   if (ref.space() == kSharedSpace && !isFencedNext(op))
     fenceForAsyncReaders(emit);
   emit.syncWarpgroup();
@@ -132,7 +132,7 @@ LogicalResult lowerStoreToBlock(Emitter &emit, AsyncStoreSmemOp op) {
   const Value rank = rankInCluster(emit, coordinates);
   const Value barrier =
       addressInBlock(emit, linearPointer(emit, emit.reference(op.getBarrier())), rank);
-  const Value sends = isOriginal(emit, layout);
+  const Value sends = isFirstHolder(emit, layout);
   emit.assemble(
       "mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;",
       {barrier, emit.make<LLVM::SelectOp>(sends, emit.i32(addresses.size() * ref.view.elementBytes),
@@ -180,7 +180,7 @@ LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op) {
                           "give them, say so with `assume_multiple`.");
   const Value predicate = emit.scalar(op.getPredicate());
   emit.syncWarpgroup();
-  emit.when(emit.both(isOriginal(emit, layout), predicate), [&] {
+  emit.when(emit.both(isFirstHolder(emit, layout), predicate), [&] {
     for (size_t index = 0; index < sources.size(); index += run)
       emit.assemble(Twine("cp.async.") + (bytes == 16 ? "cg" : "ca") +
                         ".shared.global [$0], [$1], " + Twine(bytes) + ";",

@@ -45,7 +45,7 @@ LogicalResult lowerArrival(Emitter &emit, ArriveOp op) {
   return success();
 }
 
-// It follows the work of the thread that runs it, which is the leader that started that work.
+// A commit waits only for its own thread's work, so the leader that started the work runs it.
 LogicalResult lowerCommit(Emitter &emit, Tcgen05CommitArriveOp op) {
   Values operands{emit.sharedAddress(op.getBarrier())};
   if (op.getCollective())

@@ -42,7 +42,7 @@ LogicalResult verifyHandedOn(const Emitter &emit, Operation *op) {
   return success();
 }
 
-// The same operation of `scf`, with a tile's scalars in its place.
+// Copies an operation of `scf`, with a thread's scalars in the place of each tile.
 LogicalResult lowerStructured(Emitter &emit, Operation *op) {
   if (failed(verifyHandedOn(emit, op)))
     return failure();

@@ -19,7 +19,7 @@ struct SmallFloat {
   int64_t exponent, mantissa;
   // The codes of infinity and of the first NaN. Zero for one that it lacks.
   int64_t infinity = 0, nan = 0;
-  // Of the GPU's own conversions, from sm_89 on.
+  // PTX's name for a pair of them, if the GPU can convert it. That needs sm_89 or later.
   StringRef pair;
 };
 

@@ -9,13 +9,13 @@ namespace {
 
 // The operands of one instruction.
 struct Box {
-  // Gives its name in the instruction's text.
+  // Adds an operand, and returns its name in the instruction's text.
   std::string add(Value operand) {
     operands.push_back(operand);
     return "$" + std::to_string(operands.size() - 1);
   }
 
-  // Such as ".2d".
+  // The instruction's suffix for the rank, such as ".2d".
   std::string rank;
   // The tensor map and the coordinates as an instruction's operand, which has the first places.
   std::string source;
@@ -25,7 +25,7 @@ struct Box {
   bool hasFourRows = false;
 };
 
-// For the index at which a copy's rows start.
+// Returns the limit on the index at which a copy's rows start.
 Limit rowLimit(Value index, const View &shared) {
   return {.value = index,
           .complaint = "starts its rows at index {}, but TMA needs a multiple of 16 bytes",
@@ -70,7 +70,7 @@ SmallVector<Limit> limitsOf(Operation *op, const Slice &slice, const CopyPlan &p
   return limits;
 }
 
-// Gives the coordinate along the PEs, or null. A multicast mapping stands for them all.
+// Calls `issue` with each PE that a copy reaches, or with null. A multicast mapping stands for all.
 void forEachPeOfCopy(Emitter &emit, Operation *op, const Slice &slice,
                      function_ref<void(Value)> issue) {
   if (slice.reach != Reach::EveryPe)
@@ -119,7 +119,7 @@ Value addGatheredStarts(SmallVectorImpl<Start> &starts, Emitter &emit, const Sli
     starts.push_back({indices, emit.addressOf(linearPointer(emit, shared, position)),
                       each == 1 ? Values() : Values(ArrayRef(rows.values).slice(held, each))});
   }
-  return isOriginal(emit, rows.layout);
+  return isFirstHolder(emit, rows.layout);
 }
 
 void issueBoxes(Emitter &emit, const Slice &slice, const CopyPlan &plan, const Start &start,
@@ -348,7 +348,7 @@ LogicalResult lowerAsyncStore(Emitter &emit, AsyncStoreOp op) {
   return success();
 }
 
-// Its boxes are those of a load into row-major memory. Each block of a collective fetches it all.
+// A prefetch has the boxes of a load into row-major memory. Each block of a collective fetches all.
 LogicalResult lowerPrefetch(Emitter &emit, AsyncPrefetchOp op) {
   SmallVector<int64_t> shape(op.getSliceLengths());
   llvm::erase(shape, -1);

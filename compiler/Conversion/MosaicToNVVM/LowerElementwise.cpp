@@ -15,7 +15,7 @@ using namespace mlir;
 namespace tilewire::mosaic {
 namespace {
 
-// With `afn`. The instruction's operand, and then its result, are scaled.
+// The instruction for a function with `afn`, and the factors for its operand and its result.
 struct Approximation {
   StringRef instruction;
   float before = 1, after = 1;

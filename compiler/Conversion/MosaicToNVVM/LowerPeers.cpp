@@ -106,7 +106,7 @@ struct SwitchForm {
   int64_t words, each;
 };
 
-// In the order of the PEs, so that all get the same bits. Floats are combined in f32.
+// Reduces in the order of the PEs, so that all get the same bits. Floats are combined in f32.
 Values reduceByLoop(Emitter &emit, MultimemLoadReduceOp op, const Reference &ref,
                     const ThreadLayout &layout) {
   using enum vector::CombiningKind;

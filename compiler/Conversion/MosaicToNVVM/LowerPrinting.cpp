@@ -87,7 +87,7 @@ LogicalResult lowerDebugPrint(Emitter &emit, DebugPrintOp op) {
   const auto print =
       makePrinter(emit, format + withPercentsDoubled(after) + "\n", type.getRank() + 1);
   const Tile tile = emit.tile(op.getValue());
-  emit.when(isOriginal(emit, tile.layout), [&] {
+  emit.when(isFirstHolder(emit, tile.layout), [&] {
     const Value first = emit.weighBits(emit.thread, tile.layout.strides, emit.getI64Type());
     for (const auto [position, element] : llvm::zip(tile.positions, tile.values)) {
       Values values;
@@ -101,7 +101,7 @@ LogicalResult lowerDebugPrint(Emitter &emit, DebugPrintOp op) {
   return success();
 }
 
-// This one is a remark, which the compiler's caller prints.
+// The layout is known now, so it becomes a remark, which the compiler's caller prints.
 LogicalResult printLayout(Emitter &emit, PrintLayoutOp op) {
   const Value value = op.getValue();
   std::string layout = "splat";

@@ -60,7 +60,7 @@ LogicalResult lowerTensorSlice(Emitter &emit, SliceTmemOp op) {
 
 // What a thread moves with one instruction.
 struct Transfer {
-  // Such as ".sync.aligned.32x32b.x4".
+  // The instruction's suffix, such as ".sync.aligned.32x32b.x4".
   std::string shape;
   Value address;
   // The positions of each register's elements.

@@ -12,7 +12,7 @@ struct ProductKind {
   std::string name;
   // The fields of the instruction descriptor that say what the numbers are.
   uint32_t types = 0;
-  // For each row, in one instruction.
+  // The number of scales that one instruction takes for each row.
   int64_t scales = 0;
 };
 
@@ -77,9 +77,12 @@ public:
   LogicalResult lower() {
     if (depth % step != 0)
       return op.emitOpError("needs rows of `a` that are a multiple of 32 bytes");
-    if (failed(kind = kindOf(op, depth / step)) ||
-        (!isInTensorMemory(op.getA()) && failed(a = SharedOperand::of(emit, op.getAMutable()))) ||
-        failed(b = SharedOperand::of(emit, op.getBMutable())))
+    kind = kindOf(op, depth / step);
+    if (succeeded(kind) && !isInTensorMemory(op.getA()))
+      a = SharedOperand::of(emit, op.getAMutable());
+    if (succeeded(kind) && succeeded(a))
+      b = SharedOperand::of(emit, op.getBMutable());
+    if (failed(b))
       return failure();
     // By the manual or by CUTLASS, these have fewer shapes.
     const bool isCoarse = isSparse || isInTensorMemory(op.getA()) ||

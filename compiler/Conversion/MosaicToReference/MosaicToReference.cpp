@@ -16,7 +16,7 @@ namespace {
 // Far more than the registers of a warpgroup hold.
 constexpr int64_t kMaxWords = int64_t{1} << 22;
 
-// So that no sum of offsets overflows, and each fits in a pointer of reference execution.
+// Whether no sum of offsets can overflow, and each fits in a pointer of reference execution.
 bool isAddressable(ArrayRef<int64_t> shape, ArrayRef<int64_t> strides) {
   constexpr int64_t kMaxElements = int64_t{1} << 36;
   uint64_t elements = 1;

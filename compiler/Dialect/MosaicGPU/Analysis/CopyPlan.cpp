@@ -114,7 +114,7 @@ private:
            axes[run.axis].size % run.step == 0 && slice.multiples[run.axis] % run.step == 0;
   }
 
-  // Those that no dimension of the box runs along, and that an index could move along.
+  // Returns the axes of the array that no dimension of the box runs along.
   [[nodiscard]] std::vector<int64_t> otherAxes() const {
     std::vector<int64_t> others;
     for (int64_t axis = 0; axis < std::ssize(axes); ++axis)
@@ -222,13 +222,13 @@ private:
   const View &shared;
   const std::vector<Digit> &axes;
   const int64_t bytes;
-  // Less the dimension of the PEs.
+  // The most dimensions that the tensor map may have, not counting that of the PEs.
   const int64_t mostRank;
   std::vector<Run> runs, box;
   CopyPlan plan;
 };
 
-// Of the axis of a slice, in the view that drops those of length -1.
+// Returns the number that an axis of a slice has once the axes of length -1 are dropped.
 int64_t keptAxis(const Slice &slice, int64_t axis) {
   return axis - llvm::count(ArrayRef(slice.lengths).take_front(axis), -1);
 }

@@ -16,7 +16,7 @@ struct Reading {
   int contracting;
   int64_t width, depthBytes = 32;
   bool isHopper = false;
-  // Of a swizzled matrix whose rows run along `contracting`.
+  // The descriptor's leading offset, for a swizzled matrix whose rows run along `contracting`.
   int64_t leading = 0;
 };
 

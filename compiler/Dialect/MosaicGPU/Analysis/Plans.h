@@ -11,7 +11,7 @@ namespace tilewire::mosaic {
 
 // A slice of global memory. A length of -1 drops the axis.
 struct Slice {
-  // Of an `async_load`, an `async_store` or an `async_prefetch`.
+  // Reads the slice from an `async_load`, an `async_store` or an `async_prefetch`.
   static Slice of(mlir::Operation *op);
 
   View global;
@@ -49,7 +49,7 @@ struct CopyPlan {
   Run share{0, 1, 0, 0};
   // With elements under 8 bits, all the above count bytes along this axis.
   std::optional<int64_t> packed;
-  // Of a gather or a scatter, all the above are for this many of its indices.
+  // In a gather or a scatter, the plan covers this many of the indices at a time.
   int64_t rowsAtOnce = 1;
 };
 
@@ -58,7 +58,7 @@ int64_t gatheredStride(const Slice &slice, const View &shared);
 
 llvm::Expected<CopyPlan> planCopy(const Slice &slice, const View &shared);
 
-// For `async_load_im2col`, which is always one box. The windows are left for the caller to fill in.
+// Plans an `async_load_im2col`, which is always one box. The caller fills in the windows.
 llvm::Expected<TensorMap> planWindows(const View &images, const View &shared);
 
 // A matrix descriptor of the tensor cores, less its address.
@@ -71,7 +71,7 @@ struct OperandPlan {
 
 // Whether its operands in shared memory are matrices that have to be tiled.
 bool readsTiles(mlir::Operation *op);
-// For those, and for the sources of the other copies to tensor memory.
+// Plans how to read such a matrix, or the source of another copy to tensor memory.
 llvm::Expected<OperandPlan> planOperand(mlir::OpOperand &operand, const View &view);
 
 } // namespace tilewire::mosaic

@@ -16,12 +16,12 @@ struct Relation {
   Selection selection;
 };
 
-// Empty unless the operation moves the elements of tiles.
+// Returns no relations unless the operation moves the elements of tiles.
 llvm::SmallVector<Relation, 1> relationsOf(mlir::Operation *op);
 
 // The result or block argument that an operand of a loop, a branch or a terminator becomes.
 mlir::Value destinationOf(mlir::OpOperand &operand);
-// Of a loop, the block arguments that hold the same values as its results. Otherwise none.
+// Returns the block arguments of a loop that become its results, or none for other operations.
 mlir::ValueRange argumentsTiedToResults(mlir::Operation *op);
 
 } // namespace tilewire::mosaic

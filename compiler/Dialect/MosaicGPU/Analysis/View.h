@@ -22,18 +22,18 @@ int64_t knownMultiple(mlir::Value integer);
 struct View {
   // The reference needs a static shape and static strides.
   static View of(mlir::Value ref);
-  // Of all of a row-major buffer that is not in the kernel.
+  // Views all of a row-major buffer, such as one that the lowering adds.
   static View plain(llvm::ArrayRef<int64_t> shape, mlir::Type element, int64_t alignment);
 
   [[nodiscard]] int64_t bytesTo(int64_t position) const;
   // Whether `bytesTo` of an element is that of the view's start plus that of each of its indices,
   // wherever the view starts. It is not for a view that may start inside a tile and leave it.
   [[nodiscard]] bool isSeparable() const;
-  // Of the first element's address, for a separable view.
+  // Returns a power of two that divides the first element's address. The view must be separable.
   [[nodiscard]] int64_t alignment() const;
   // Whether each thread's elements lie as thread 0's do, and its bits each add a constant.
   [[nodiscard]] bool isLinearIn(const ThreadLayout &layout) const;
-  // With `packing` neighbours as one element. Null if the view may hold only part of a byte.
+  // Sees `packing` neighbours as one element. Returns null if the view may hold part of a byte.
   [[nodiscard]] std::optional<View> inBytes() const;
   [[nodiscard]] bool isTransformed() const {
     return !placement.order.digits.empty() || placement.swizzle != 16;
@@ -71,7 +71,7 @@ struct Origin {
   bool isOnPeer = false, isMulticast = false;
 };
 
-// Empty for an operation that is no direct call.
+// Returns the called function's name, or an empty string if this is no direct call.
 llvm::StringRef calleeOf(mlir::Operation *op);
 // Whether it works on every PE's copy of what it is given.
 bool isMultimem(mlir::Operation *op);

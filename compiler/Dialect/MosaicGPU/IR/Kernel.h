@@ -29,7 +29,7 @@ inline constexpr llvm::StringLiteral kInterfaceAttr = "mosaic_gpu.interface",
                                      kProgramAttr = "mosaic_gpu.program";
 
 struct Architecture {
-  // Null if it is not one of ours.
+  // Returns null for a GPU that we do not compile for.
   static const Architecture *named(llvm::StringRef name);
 
   llvm::StringLiteral name;
@@ -49,7 +49,7 @@ struct Kernel {
   [[nodiscard]] int64_t blocksInCluster() const { return cluster[0] * cluster[1] * cluster[2]; }
   [[nodiscard]] int64_t sharedBytes() const { return launch().getSharedBytes().value_or(0); }
   void setSharedBytes(int64_t bytes) const;
-  // Empty until a pass has checked the kernel for one.
+  // The target's name, which is empty until a pass has checked the kernel for one.
   [[nodiscard]] llvm::StringRef target() const;
   // Stops at the first failure.
   mlir::LogicalResult forEachOp(llvm::function_ref<mlir::LogicalResult(mlir::Operation *)> visit,
@@ -76,15 +76,15 @@ struct Placement {
   static Placement of(mlir::Value buffer);
   void assignTo(mlir::Value buffer) const;
 
-  // In bytes of shared memory.
+  // The offset in shared memory, in bytes.
   int64_t address = 0;
-  // From an element's row-major position to its place. Empty if they are the same.
+  // Maps an element's row-major position to its place. It is empty if they are the same.
   IndexMap order;
   int64_t swizzle = 16;
   bool isTiled = false;
 };
 
-// Its results, and then the arguments of its regions.
+// Returns the operation's results, and then the arguments of its regions.
 llvm::SmallVector<mlir::Value> valuesDefinedBy(mlir::Operation *op);
 // The defining operation, or for a block's argument the one that holds the block.
 mlir::Operation *ownerOf(mlir::Value value);

@@ -49,7 +49,7 @@ struct Fragments {
   static Fragments splat();
   static llvm::Expected<Fragments> strided(llvm::ArrayRef<int64_t> shape, int64_t vectorSize);
 
-  // From (thread, register, place).
+  // Maps a thread, a register and a place in that register to an element's position.
   [[nodiscard]] IndexMap byThread() const;
   // From an element to its place in tensor memory, where a thread is a lane and a register is a
   // column of 32-bit cells. It counts elements of `bits` each, one column after another.
@@ -86,9 +86,9 @@ struct ThreadLayout {
   static ThreadLayout of(const Fragments &fragments);
   // Runs of up to 16 bytes go to consecutive threads. Those left over hold copies.
   static ThreadLayout coalesced(llvm::ArrayRef<int64_t> shape, int64_t elementBytes);
-  // Of tensor cores' accumulators and left operands. A thread has `run` neighbours in a row.
+  // The layout of a product's accumulator and left operand. A thread has `run` neighbours in a row.
   static ThreadLayout matrixRows(int64_t columns, int64_t run = 2);
-  // Of the right operand of `mma`.
+  // The layout of the right operand of `mma`.
   static ThreadLayout matrixColumns(int64_t columns, int64_t run);
 
   [[nodiscard]] bool fits(int64_t elements) const;

@@ -16,7 +16,7 @@
 
 namespace tilewire::mosaic {
 
-// Of one block, on Hopper and Blackwell.
+// The shared memory and the tensor memory of one block, on Hopper and Blackwell.
 inline constexpr int64_t kMaxSharedBytes = 227 * 1024, kTensorMemoryColumns = 512;
 
 // `Other` is also the space of what is not a memref.

@@ -14,7 +14,7 @@ inline constexpr int64_t kNextLane = 1 << 16;
 // One shape of `tcgen05.ld` and `tcgen05.st`. A warp reaches only its own 32 lanes.
 struct TensorAccess {
   llvm::StringRef shape;
-  // Of one repetition of the shape.
+  // The lanes and columns that one repetition of the shape covers.
   int64_t lanes, columns;
   // Whether a register has the low halves of two neighbouring cells.
   bool joinsCells;
@@ -33,7 +33,7 @@ struct TensorLayout {
   [[nodiscard]] int64_t placeOf(int64_t row, int64_t column) const {
     return evaluate(order, row * shape[1] + column);
   }
-  // Of the first cell that holds the element.
+  // Returns the address of the first cell that holds the element.
   [[nodiscard]] int64_t addressOf(int64_t row, int64_t column) const;
   // The row-major positions of the elements in the register that starts at an address.
   [[nodiscard]] std::vector<int64_t> positionsAt(int64_t address, bool joinsCells) const;
@@ -50,7 +50,7 @@ struct TensorLayout {
   int64_t bits;
 };
 
-// Those that the tensor core needs. `packing` elements share a cell.
+// The layouts that the tensor core needs. `packing` elements share a cell.
 namespace tensor_layouts {
 
 // Each row has a lane.
@@ -58,7 +58,7 @@ TiledLayout rows(int64_t packing);
 // With 64 rows, the halves of each row lie in two lanes: of one warp, or for a pair of blocks, of
 // two warps.
 TiledLayout halves(int64_t columns, int64_t packing, bool isPaired);
-// Both halves of that need all of the left operand.
+// The left operand of a product into `halves`. Each half needs all of it, so its rows repeat.
 TiledLayout repeatedRows(int64_t packing, bool isPaired);
 // Every warp has them all: four of a row in a cell, and each 32 rows in the next column.
 TiledLayout scales(int64_t rows);

@@ -206,7 +206,7 @@ private:
     return success();
   }
 
-  // After all demands.
+  // Narrows a vector's layout to those that its tensor memory can move. It runs after all demands.
   LogicalResult readOptions(Operation *op) {
     if (!isa<AsyncLoadTmemOp, AsyncStoreTmemOp>(op))
       return success();

@@ -16,7 +16,7 @@ using namespace mlir;
 namespace tilewire::mosaic {
 namespace {
 
-// Of the columns at which the tensor core starts to read or write.
+// The tensor core starts to read or write only at multiples of this many columns.
 constexpr int64_t kColumnAlignment = 4;
 
 int64_t packingOf(Value ref) { return std::max<int64_t>(kCellBits / bitsOf(ref), 1); }
@@ -354,9 +354,9 @@ private:
   }
 
   const Kernel &kernel;
-  // That holds for all of a kernel's operations or for none.
+  // Whether blocks work in pairs. That holds for all of a kernel's operations or for none.
   bool isPaired = false;
-  // In the order of the text.
+  // The references to tensor memory, in the order in which the kernel defines them.
   std::vector<Value> references;
   std::vector<TmemAllocOp> allocations;
   std::vector<Operation *> relinquished;
