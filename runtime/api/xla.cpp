@@ -169,12 +169,12 @@ const Executable &savedKernelOf(std::string_view file) {
 
 void runOnHost(const CallFrame &frame) {
   const mosaic::Program kernel(programOf(frame));
-  dispatch(kernel, {.arrays = arraysOf(frame, kernel.signature)});
+  dispatch(kernel, {.arrays = arraysOf(frame, *kernel.signature)});
 }
 
 void queueOnGpu(const CallFrame &frame) {
   const Executable &kernel = savedKernelOf(programOf(frame));
-  dispatch(kernel, {.arrays = arraysOf(frame, kernel.signature), .stream = streamOf(frame)});
+  dispatch(kernel, {.arrays = arraysOf(frame, *kernel.signature), .stream = streamOf(frame)});
 }
 
 // Answers one call of a handler. `isCapturable` says that `execute` only queues work on the stream,

@@ -11,12 +11,11 @@
 namespace tilewire {
 namespace {
 
-// The driver is never destroyed, since kernels may run in exit handlers.
 const CpuDriver &chooseHostDriver() noexcept {
+  static constexpr CpuDriver kPlain;
+  static constexpr check::CheckedDriver kChecked;
   const char *check = env::kCheck.text();
-  if (check != nullptr && std::string_view(check) == "1")
-    return *new check::CheckedDriver;
-  return *new CpuDriver;
+  return check != nullptr && std::string_view(check) == "1" ? kChecked : kPlain;
 }
 
 struct GpuDriver {

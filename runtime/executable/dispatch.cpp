@@ -14,12 +14,12 @@ std::string_view storedAs(std::string_view element) {
   return element == "tf32" ? "f32" : element;
 }
 
-[[gnu::noinline]] void checkArrays(const Executable &executable,
+[[gnu::noinline]] void checkArrays(const Signature &signature,
                                    std::span<const TilewireMosaicArray> arrays) {
-  const Signature &signature = executable.signature;
+
   const size_t wanted = signature.parameters.size();
   if (arrays.size() < wanted || (arrays.size() > wanted && !signature.isOpenEnded))
-    throw Error(Error::WrongType, "`", executable.name, "` takes ", wanted,
+    throw Error(Error::WrongType, "`", signature.name, "` takes ", wanted,
                 " arguments, its inputs and then its outputs, but got ", arrays.size());
   for (size_t index = 0; index < wanted; ++index) {
     const Signature::Parameter &parameter = signature.parameters[index];
@@ -28,11 +28,11 @@ std::string_view storedAs(std::string_view element) {
       continue;
     const char *element = array.element != nullptr ? array.element : "?";
     if (storedAs(element) != storedAs(parameter.element))
-      throw Error(Error::WrongType, executable.describeArgument(index),
+      throw Error(Error::WrongType, signature.describeArgument(index),
                   " must have elements of type ", storedAs(parameter.element), ", not ", element);
     const Shape shape(array.shape, std::max(array.rank, 0));
     if (!std::ranges::equal(shape, parameter.shape))
-      throw Error(Error::Invalid, executable.describeArgument(index), " must have the shape ",
+      throw Error(Error::Invalid, signature.describeArgument(index), " must have the shape ",
                   describe(parameter.shape), ", not ", describe(shape));
   }
 }
@@ -45,29 +45,24 @@ std::string_view storedAs(std::string_view element) {
                 isNegative ? "has a negative size" : "has more than 2^62 programs");
 }
 
-[[gnu::noinline]] void checkJobSize(const Executable &executable) {
-  const Needs &needs = executable.needs;
+[[gnu::noinline]] void checkJobSize(const std::string &name, const Needs &needs) {
   const int count = currentPe() != nullptr ? currentPe()->nPes() : 1;
   if (count < needs.leastPes || count > needs.mostPes)
-    throw Error("`", executable.name, "` needs a job of ",
-                needs.leastPes < needs.mostPes ? "at least " : "", needs.leastPes,
-                " PEs, but this one has ", count);
+    throw Error("`", name, "` needs a job of ", needs.leastPes < needs.mostPes ? "at least " : "",
+                needs.leastPes, " PEs, but this one has ", count);
 }
 
 } // namespace
-
-std::string Executable::describeArgument(size_t index) const {
-  return concat("argument ", index, " of `", name, "`");
-}
 
 void dispatch(const Executable &executable, const Launch &launch) {
   // Each test is out of line and behind a cheaper one, since small launches come by the million.
   if (static_cast<uint32_t>(launch.grid[0] | launch.grid[1] | launch.grid[2]) >= 1 << 20)
     checkGrid(launch.grid);
-  if (!launch.arrays.empty() || !executable.signature.parameters.empty())
-    checkArrays(executable, launch.arrays);
-  if (executable.needs.leastPes != 0)
-    checkJobSize(executable);
+  if (const Signature *signature = executable.signature.get()) {
+    checkArrays(*signature, launch.arrays);
+    if (executable.needs.leastPes != 0)
+      checkJobSize(signature->name, executable.needs);
+  }
   executable.run(launch);
 }
 

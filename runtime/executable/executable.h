@@ -8,6 +8,7 @@
 #include <array>
 #include <chrono>
 #include <functional>
+#include <memory>
 #include <optional>
 
 namespace tilewire {
@@ -20,8 +21,6 @@ struct Needs {
   bool allResident = false;
   // The sizes of job that it suits. The least is 0 for a kernel that does not ask for its PE.
   int64_t leastPes = 0, mostPes = 0;
-  // The parameters of which it reaches other PEs' copies.
-  std::vector<int64_t> symmetric;
 };
 
 // One launch. A driver ignores what means nothing to it.
@@ -55,17 +54,10 @@ struct Launch {
 
 class Executable {
 public:
-  Executable() = default;
-  Executable(const Executable &) = delete;
-  Executable &operator=(const Executable &) = delete;
   virtual ~Executable() = default;
 
-  // What errors call an argument.
-  [[nodiscard]] std::string describeArgument(size_t index) const;
-
-  // It is empty for a CpuKernel, whose code holds its name.
-  std::string name;
-  Signature signature;
+  // Null for a kernel that takes a grid and slots, whose caller vouches for their types.
+  std::unique_ptr<Signature> signature;
   Needs needs;
 
 private:

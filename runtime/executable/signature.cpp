@@ -18,6 +18,10 @@ std::string describe(Shape numbers) {
   return "(" + text + ")";
 }
 
+std::string Signature::describeArgument(size_t index) const {
+  return concat("argument ", index, " of `", name, "`");
+}
+
 void Signature::setAliases(std::span<const int64_t> pairs) {
   const int64_t outputs = std::ssize(parameters) - inputs;
   bool fits = pairs.size() % 2 == 0 && inputs >= 0 && outputs >= 0;

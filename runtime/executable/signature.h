@@ -1,4 +1,4 @@
-// The arrays that a kernel takes.
+// A kernel's name, and the arrays that it takes.
 
 #ifndef TILEWIRE_RUNTIME_EXECUTABLE_SIGNATURE_H
 #define TILEWIRE_RUNTIME_EXECUTABLE_SIGNATURE_H
@@ -34,12 +34,17 @@ struct Signature {
 
   // Takes pairs of an input and an output, of which the second is counted from the first output.
   void setAliases(std::span<const int64_t> pairs);
+  // What errors call an argument.
+  [[nodiscard]] std::string describeArgument(size_t index) const;
 
+  std::string name;
   // The inputs and then the outputs. Each of these lists ends with the semaphores.
   std::vector<Parameter> parameters;
   int64_t inputs = 0, semaphores = 0;
   // Both members are indices of `parameters`.
   std::vector<Alias> aliases;
+  // The parameters of which the kernel reaches other PEs' copies.
+  std::vector<int64_t> symmetric;
   // A launch may pass more arrays, which the kernel ignores.
   bool isOpenEnded = false;
 };

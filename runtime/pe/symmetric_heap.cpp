@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <bit>
 #include <string>
+#include <utility>
 
 namespace tilewire {
-namespace {
 
-struct Request {
+// What one PE asks of the heap.
+struct SymmetricHeap::Request {
   enum class Kind : uint64_t { Allocate, Free };
 
   Kind kind;
@@ -25,8 +26,6 @@ struct Request {
                   second > 1 ? " aligned to " + std::to_string(second) : "");
   }
 };
-
-} // namespace
 
 struct SymmetricHeap::Vote {
   Request request;

@@ -52,6 +52,7 @@ public:
   HeapObserver *observer = nullptr;
 
 private:
+  struct Request;
   struct Vote;
 
   int agreeOn(const Vote &mine, const char *function);

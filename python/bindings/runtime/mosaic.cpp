@@ -33,7 +33,7 @@ void launchOn(const Executable &kernel, const std::vector<Array> &given, uintptr
 
 // The fields of the Python class `Signature`.
 nb::tuple signatureOf(const Executable &kernel) {
-  const Signature &signature = kernel.signature;
+  const Signature &signature = *kernel.signature;
   nb::list parameters;
   for (const Signature::Parameter &each : signature.parameters)
     parameters.append(each.element.empty() ? nb::object(nb::none())
@@ -60,7 +60,7 @@ void bindMosaic(nb::module_ &parent) {
       .def("launch", launchOn, nb::arg("arrays"), nb::arg("stream") = 0)
       .def_prop_ro("signature", signatureOf)
       .def_prop_ro("reaches_peers",
-                   [](const Executable &self) { return !self.needs.symmetric.empty(); });
+                   [](const Executable &self) { return !self.signature->symmetric.empty(); });
   nb::class_<mosaic::Program, Executable>(module, "Program").def("__init__", load<mosaic::Program>);
   nb::class_<SavedKernel, Executable>(module, "SavedKernel")
       .def("__init__", load<SavedKernel>)

@@ -13,10 +13,9 @@ namespace tilewire {
 class ActiveLaunch;
 class Pe;
 
+// A driver has no state and no destructor, so it still works in exit handlers.
 class CpuDriver {
 public:
-  virtual ~CpuDriver() = default;
-
   // Collective: gives a new PE this driver's device. A PE starts with that of this class.
   virtual void attach(Pe &pe) const {}
   // Runs the programs, and records a failure in `launch`.

@@ -78,12 +78,12 @@ struct Peers {
 int64_t strideOfHeaps(const Executable &kernel, const TilewireState &state) {
   const std::span offsets(state.heap.offsets, state.n_pes);
   if (const auto far = std::ranges::find(offsets, TILEWIRE_UNMAPPED); far != offsets.end())
-    throw Error("`", kernel.name, "` needs every PE's memory to be mapped, but PE ",
+    throw Error("`", kernel.signature->name, "` needs every PE's memory to be mapped, but PE ",
                 far - offsets.begin(), " is reached only by the network");
   const int64_t stride = offsets[1] - offsets[0];
   for (int peer = 0; peer < state.n_pes; ++peer)
     if (stride <= 0 || offsets[peer] != (peer - state.pe) * stride)
-      throw Error("`", kernel.name, "` needs the PEs' heaps to be evenly spaced");
+      throw Error("`", kernel.signature->name, "` needs the PEs' heaps to be evenly spaced");
   return stride;
 }
 
@@ -93,18 +93,18 @@ Peers findPeers(const Executable &kernel, std::span<void *const> arguments) {
   if (kernel.needs.leastPes == 0 || own == nullptr)
     return {};
   Peers peers{own->myPe(), own->nPes()};
-  if (peers.count == 1 || kernel.needs.symmetric.empty())
+  if (peers.count == 1 || kernel.signature->symmetric.empty())
     return peers;
-  peers.gpu = &gpu::requireGpu(kernel.name.c_str());
+  peers.gpu = &gpu::requireGpu(kernel.signature->name.c_str());
   const TilewireState &state = peers.gpu->state();
   peers.stride = strideOfHeaps(kernel, state);
   peers.multicast = peers.gpu->multicastOffset();
-  for (const int64_t index : kernel.needs.symmetric) {
+  for (const int64_t index : kernel.signature->symmetric) {
     const uint64_t start = reinterpret_cast<uintptr_t>(arguments[index]) -
                            reinterpret_cast<uintptr_t>(state.heap.base);
     if (start >= state.heap.bytes ||
-        start + kernel.signature.parameters[index].bytes() > state.heap.bytes)
-      throw Error(Error::Invalid, kernel.describeArgument(index),
+        start + kernel.signature->parameters[index].bytes() > state.heap.bytes)
+      throw Error(Error::Invalid, kernel.signature->describeArgument(index),
                   " is not symmetric memory, but the kernel reaches other PEs' copies of it. "
                   "Allocate it with tilewire.zeros().");
   }
@@ -153,17 +153,17 @@ int SavedKernel::enterDevice(std::span<const TilewireMosaicArray> arrays) const 
   const gpu::Driver &driver = launchCalls().driver;
   int device = -1;
   const bool hasContext = launchCalls().currentDevice(&device) == 0;
-  for (size_t index = 0; index < signature.parameters.size(); ++index) {
-    if (signature.parameters[index].bytes() == 0)
+  for (size_t index = 0; index < signature->parameters.size(); ++index) {
+    if (signature->parameters[index].bytes() == 0)
       continue;
     int home = 0;
     const int status = driver.pointerAttribute(&home, kOrdinalOfPointer, arrays[index].data);
     if (status == kInvalidValue)
-      throw Error(Error::Invalid, describeArgument(index), " is not in a GPU's memory");
+      throw Error(Error::Invalid, signature->describeArgument(index), " is not in a GPU's memory");
     if (status != 0)
-      driver.check(status, "find the GPU of " + describeArgument(index));
+      driver.check(status, "find the GPU of " + signature->describeArgument(index));
     if (device >= 0 && home != device)
-      throw Error(Error::Invalid, describeArgument(index), " is on GPU ", home,
+      throw Error(Error::Invalid, signature->describeArgument(index), " is on GPU ", home,
                   ", but the kernel is launched on GPU ", device);
     device = home;
   }
@@ -188,14 +188,15 @@ SavedKernel::Loaded SavedKernel::loadOn(int device, gpu::GpuPe *pe) const {
   // A target that ends in "a" is for that one GPU. Others' PTX runs on later ones too.
   const int own = 10 * major + minor;
   if (target.ends_with('a') ? own != capability : own < capability)
-    throw Error("`", name, "` was compiled for ", target, ", but GPU ", device, " is sm_", own);
+    throw Error("`", signature->name, "` was compiled for ", target, ", but GPU ", device,
+                " is sm_", own);
   const Loading loading(pe);
   Loaded &entry = loaded[context];
   if (!traps.empty())
     entry.traps = gpu::registerTraps(driver, traps);
   // A cubin from a newer toolkit may be beyond the driver, which can then still compile the PTX.
   if (entry.module == nullptr && (cubin.empty() || driver.load(&entry.module, cubin.data()) != 0))
-    driver.check(driver.load(&entry.module, ptx.c_str()), "load `" + name + "`");
+    driver.check(driver.load(&entry.module, ptx.c_str()), "load `" + signature->name + "`");
   gpu::Function function = nullptr;
   driver.check(driver.findFunction(&function, entry.module, kGpuKernelSymbol), "find the kernel");
   driver.check(
@@ -209,15 +210,16 @@ SavedKernel::Loaded SavedKernel::loadOn(int device, gpu::GpuPe *pe) const {
 }
 
 void SavedKernel::run(const Launch &launch) const {
-  const std::span arrays = launch.arrays.first(signature.parameters.size());
+  const std::span arrays = launch.arrays.first(signature->parameters.size());
   for (size_t index = 0; index < arrays.size(); ++index)
-    if (!signature.parameters[index].element.empty() &&
+    if (!signature->parameters[index].element.empty() &&
         reinterpret_cast<uintptr_t>(arrays[index].data) % kArgumentAlignment != 0)
-      throw Error(Error::Invalid, describeArgument(index), " must start at a multiple of 16 bytes");
+      throw Error(Error::Invalid, signature->describeArgument(index),
+                  " must start at a multiple of 16 bytes");
   const gpu::Driver &driver = launchCalls().driver;
   std::vector<void *> pointers(arrays.size());
   std::ranges::transform(arrays, pointers.begin(), &TilewireMosaicArray::data);
-  for (const auto [input, output] : signature.aliases)
+  for (const auto [input, output] : signature->aliases)
     pointers[input] = pointers[output];
   const Peers peers = findPeers(*this, pointers);
   const Loaded code = loadOn(enterDevice(arrays), peers.gpu);
@@ -235,7 +237,7 @@ void SavedKernel::run(const Launch &launch) const {
   for (size_t index = 0; index < maps.size(); ++index) {
     const TensorMap &map = tensorMaps[index];
     if (const int status = encodeMap(maps[index], map, pointers[map.parameter], peers))
-      driver.check(status, "make a tensor map of " + describeArgument(map.parameter));
+      driver.check(status, "make a tensor map of " + signature->describeArgument(map.parameter));
     arguments.push_back(&maps[index]);
   }
   // The driver reads the low bytes of those that have 32 bits.
@@ -243,20 +245,20 @@ void SavedKernel::run(const Launch &launch) const {
     arguments.push_back(&given);
 
   const auto queue = [&] {
-    for (const auto [input, output] : signature.aliases)
+    for (const auto [input, output] : signature->aliases)
       if (pointers[input] != arrays[input].data)
         driver.check(driver.call("cuMemcpyAsync", pointers[input], arrays[input].data,
-                                 static_cast<size_t>(signature.parameters[input].bytes()),
+                                 static_cast<size_t>(signature->parameters[input].bytes()),
                                  launch.stream),
                      "copy an input to the output that aliases it");
 
     if (const int status =
             driver.launch(code.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
                           sharedBytes, launch.stream, arguments.data(), nullptr))
-      driver.check(status, "launch `" + name + "`");
+      driver.check(status, "launch `" + signature->name + "`");
   };
   if (peers.gpu != nullptr && needs.canWait)
-    peers.gpu->gated(launch.stream, {name, {}}, queue);
+    peers.gpu->gated(launch.stream, {signature->name, {}}, queue);
   else
     queue();
 }

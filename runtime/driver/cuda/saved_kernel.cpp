@@ -7,7 +7,8 @@ namespace tilewire::mosaic {
 SavedKernel::SavedKernel(std::string_view file) {
   StoredReader reader(file, kGpuKernelMagic, kGpuKernelVersion,
                       "a Mosaic GPU kernel that was compiled for a GPU");
-  name = reader.text();
+  signature = std::make_unique<Signature>();
+  signature->name = reader.text();
   target = reader.text();
   capability = reader.number();
   for (std::array<int64_t, 3> *sizes : {&grid, &cluster, &block})
@@ -15,25 +16,25 @@ SavedKernel::SavedKernel(std::string_view file) {
       size = reader.number();
   sharedBytes = reader.number();
 
-  signature.isOpenEnded = reader.number() != 0;
-  signature.parameters.resize(reader.length());
-  for (Signature::Parameter &each : signature.parameters)
+  signature->isOpenEnded = reader.number() != 0;
+  signature->parameters.resize(reader.length());
+  for (Signature::Parameter &each : signature->parameters)
     each = {reader.text(), reader.number(), reader.numbers()};
-  signature.inputs = reader.number();
-  signature.semaphores = reader.number();
-  signature.setAliases(reader.numbers());
+  signature->inputs = reader.number();
+  signature->semaphores = reader.number();
+  signature->setAliases(reader.numbers());
 
-  const int64_t count = std::ssize(signature.parameters);
+  const int64_t count = std::ssize(signature->parameters);
   needs.leastPes = reader.number();
   needs.mostPes = reader.number();
   needs.canWait = reader.number() != 0;
-  needs.symmetric = reader.numbers();
-  for (const int64_t index : needs.symmetric)
+  signature->symmetric = reader.numbers();
+  for (const int64_t index : signature->symmetric)
     StoredReader::require(index >= 0 && index < count);
 
   traps.resize(reader.length());
   for (std::string &text : traps)
-    text = "`" + name + "` has trapped: " + reader.text();
+    text = "`" + signature->name + "` has trapped: " + reader.text();
 
   tensorMaps.resize(reader.length());
   for (TensorMap &map : tensorMaps) {

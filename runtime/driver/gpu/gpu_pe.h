@@ -19,7 +19,7 @@ namespace tilewire::gpu {
 // its own copy, which holds that PE's state.
 struct Kernel final : Executable {
   // `key` is the same for equal images.
-  std::string key, image;
+  std::string key, image, name;
   int threads = 0, sharedBytes = 0;
 
 private:

@@ -92,7 +92,7 @@ private:
     const Cluster::Report &first = reports[0];
     Flow::report(first.where != nullptr ? &first.where->flow() : nullptr, first.fault.kind,
                  first.op->site, first.fault.what());
-    std::string text = concat(first.fault.kind, " in `", launch.program.name, "`",
+    std::string text = concat(first.fault.kind, " in `", launch.program.signature->name, "`",
                               peCount(launch) > 1 ? concat(" on PE ", ownPe(launch)) : "");
     for (const Cluster::Report &each : reports)
       text += "\n  " + (each.where != nullptr ? nameOf(*each.where) + ": " : "") + each.op->site +
@@ -140,17 +140,17 @@ private:
 std::vector<Buffer> buffersFor(const Program &program,
                                std::span<const TilewireMosaicArray> arrays) {
   std::vector<Buffer> buffers;
-  for (const Signature::Parameter &parameter : program.signature.parameters) {
+  for (const Signature::Parameter &parameter : program.signature->parameters) {
     const size_t index = buffers.size();
     auto *data = static_cast<uint8_t *>(arrays[index].data);
     const int64_t bytes = parameter.bytes();
     if (bytes != 0 &&
         (data == nullptr || reinterpret_cast<uintptr_t>(data) * 8 % parameter.bits != 0))
-      throw Error(Error::Invalid, program.describeArgument(index),
+      throw Error(Error::Invalid, program.signature->describeArgument(index),
                   " is null, or is not aligned for its elements");
     buffers.push_back({data, bytes, arrays[index].is_writable != 0, concat("argument ", index)});
   }
-  for (const auto [input, output] : program.signature.aliases) {
+  for (const auto [input, output] : program.signature->aliases) {
     if (!buffers[output].isWritable)
       throw Error(Error::Invalid, buffers[output].name, " is an output, but is read-only");
     if (buffers[input].data != buffers[output].data)
@@ -164,8 +164,8 @@ std::vector<Buffer> buffersFor(const Program &program,
 
 void Program::run(const Launch &request) const {
   Grid launch{*this, buffersFor(*this, request.arrays), stateForLaunch()};
-  const TilewireKernel code{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0, name.c_str(),
-                            Runner::runProgram};
+  const TilewireKernel code{TILEWIRE_KERNEL_ABI_VERSION, TILEWIRE_KERNEL_WAITS, 0,
+                            signature->name.c_str(), Runner::runProgram};
   // As on a GPU, only so many clusters are live at once, and the others follow them.
   constexpr int64_t kMostLiveBlocks = 2 * 148;
   const int64_t live = std::min(launch.clusters(), kMostLiveBlocks / product(cluster));

@@ -160,17 +160,18 @@ Program::Program(std::string_view text) {
   for (Op &op : kernel.regions[0].ops)
     bindRules(op, *this, false);
 
-  name = kernel.text("name");
+  signature = std::make_unique<Signature>();
+  signature->name = kernel.text("name");
   for (const Value &parameter : kernel.regions[0].arguments) {
     const Type &type = *parameter.type;
-    Signature::Parameter &described = signature.parameters.emplace_back();
+    Signature::Parameter &described = signature->parameters.emplace_back();
     if (type.kind != ValueKind::Unknown)
       described = {std::string(type.element->name), type.element->storageBits, type.shape};
   }
-  signature.inputs = kernel.number("inputs");
-  signature.semaphores = kernel.number("semaphores");
-  signature.isOpenEnded = kernel.number("open_ended") != 0;
-  signature.setAliases(kernel.numbers("aliases"));
+  signature->inputs = kernel.number("inputs");
+  signature->semaphores = kernel.number("semaphores");
+  signature->isOpenEnded = kernel.number("open_ended") != 0;
+  signature->setAliases(kernel.numbers("aliases"));
 }
 
 Integers rowMajorStrides(Shape shape) {
