@@ -14,7 +14,7 @@ import triton
 from triton.compiler import ASTSource
 from triton.runtime import driver
 
-from tilewire import _runtime, checking
+from tilewire import _runtime
 from tilewire.cache import cache_directory
 from tilewire.integrations.triton import gpu_launch
 from tilewire.kernels.operands import TRITON_TYPES, type_name
@@ -118,7 +118,8 @@ def bind(
 
     compiled = _find(kernel, types, (), options)
     run = compiled[programs, 1, 1]
-    if checking.ENABLED:
+    # The checker needs each launch's tensors, and not only their addresses.
+    if compiled.metadata.tilewire_check:
         return lambda *first: run(*first, *rest)
     names = kernel.arg_names[: len(types)]
     launcher = _runtime.Launcher(compiled.function, types, names)

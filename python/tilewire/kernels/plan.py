@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire import checking, memory, pe_locals
+from tilewire import _runtime, memory, pe_locals
 from tilewire.kernels import operands
 from tilewire.kernels.group import Group, Team, group_of
 from tilewire.kernels.wire import Wire
@@ -90,7 +90,7 @@ def _run_anew(function: str, group: Group, call: tuple[Any, ...], source: Any, o
         _check_out(group, plan, source, out)
     except (TypeError, ValueError) as error:
         group.refuse(function, error)
-    if not workspace.on_gpu and not checking.ENABLED:
+    if isinstance(plan.launch, _runtime.BoundLaunch):
         _remember(group, plan, call, source)
 
     result = out if operands.is_plain(out) else operands.empty(out, out.shape)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilewire import checking
-
 _RUNTIME = str(Path(__file__).parents[2] / "lib" / "libtilewire.so")
 
 Hook = Callable[[object], None] | None
@@ -88,6 +86,7 @@ class Launcher:
     def __init__(self, source: Any, metadata: Any) -> None:
         self._signature = Signature(source)
         self._written_slots = getattr(metadata, "written_slots", ())
+        self._is_checked = metadata.tilewire_check
         self._function: int | None = None
         # The runtime's launcher, once there has been a launch.
         self.native: Any = None
@@ -111,7 +110,7 @@ class Launcher:
 
             names, types = self._signature.names, self._signature.types
             self.native = _runtime.Launcher(function, types, names, self._written_slots)
-            if checking.ENABLED:
+            if self._is_checked:
                 from tilewire.checking.arguments import with_descriptions
 
                 self.native = with_descriptions(self.native, names, types)
