@@ -28,19 +28,20 @@ Value firstBitOf(Emitter &emit, const Reference &ref, Value position) {
 
 Values loadNarrowTile(Emitter &emit, Reference ref, ThreadLayout layout, Type element) {
   const int64_t packing = ref.view.packing;
-  Values values;
   if (seeAsBytes(emit, ref, layout))
-    for (const Value byte : loadTile(emit, ref, layout, emit.getI8Type()))
-      values.append(emit.unpack(byte, element, packing));
-  else
-    for (const int64_t held : layout.held(ref.view.axes.size()))
-      values.push_back(loadElement(emit, ref, positionInView(emit, ref, layout, held), element));
+    return emit.unpackAll(loadTile(emit, ref, layout, emit.getI8Type()), element, packing);
+  Values values;
+  for (const int64_t held : layout.held(ref.view.axes.size()))
+    values.push_back(loadElement(emit, ref, positionInView(emit, ref, layout, held), element));
   return values;
 }
 
 void storeNarrowTile(Emitter &emit, Reference ref, const Tile &tile) {
+  const int64_t packing = ref.view.packing;
   if (ThreadLayout layout = tile.layout; seeAsBytes(emit, ref, layout))
-    storeTile(emit, ref, {layout, layout.held(ref.view.axes.size()), packBytes(emit, tile.values)});
+    storeTile(emit, ref,
+              {layout, layout.held(ref.view.axes.size()),
+               emit.packAll(tile.values, emit.getI8Type(), packing)});
   else
     for (const auto [held, value] : llvm::zip(tile.positions, tile.values))
       storeElement(emit, ref, positionInView(emit, ref, layout, held), value);
@@ -131,14 +132,6 @@ bool seeAsBytes(Emitter &emit, Reference &ref, ThreadLayout &layout) {
   return true;
 }
 
-Values packBytes(Emitter &emit, const Values &elements) {
-  const size_t packing = 8 / elements[0].getType().getIntOrFloatBitWidth();
-  Values bytes;
-  for (size_t index = 0; index < elements.size(); index += packing)
-    bytes.push_back(emit.pack(ValueRange(elements).slice(index, packing), emit.getI8Type()));
-  return bytes;
-}
-
 Value isFirstHolder(Emitter &emit, const ThreadLayout &layout) {
   int64_t copyBits = 0;
   for (const auto [bit, stride] : llvm::enumerate(layout.strides))
@@ -186,10 +179,10 @@ Values loadTile(Emitter &emit, const Reference &ref, const ThreadLayout &layout,
   for (size_t index = 0; index < addresses.size(); index += addresses.run) {
     const Value pointer = addresses.pointerTo(index);
     if (usesMatrices) {
-      for (const Value word :
-           emit.assemble("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];",
-                         emit.addressOf(pointer), SmallVector<Type>(4, emit.getI32Type())))
-        values.append(emit.unpack(word, stored, 2));
+      const Values pairs =
+          emit.assemble("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {$0, $1, $2, $3}, [$4];",
+                        emit.addressOf(pointer), SmallVector<Type>(4, emit.getI32Type()));
+      values.append(emit.unpackAll(pairs, stored, 2));
       continue;
     }
     const Value words = emit.make<LLVM::LoadOp>(addresses.wordsFor(addresses.run), pointer,
@@ -200,10 +193,8 @@ Values loadTile(Emitter &emit, const Reference &ref, const ThreadLayout &layout,
 }
 
 void storeTile(Emitter &emit, const Reference &ref, const Tile &tile) {
-  if (ref.view.packing != 1) {
-    storeNarrowTile(emit, ref, tile);
-    return;
-  }
+  if (ref.view.packing != 1)
+    return storeNarrowTile(emit, ref, tile);
   Addresses addresses(emit, ref, tile.layout);
   const bool usesMatrices = addresses.useMatrices();
   Values values = tile.values;
@@ -215,8 +206,7 @@ void storeTile(Emitter &emit, const Reference &ref, const Tile &tile) {
     const ValueRange run = ValueRange(values).slice(index, addresses.run);
     if (usesMatrices) {
       Values operands{emit.addressOf(pointer)};
-      for (size_t pair = 0; pair < run.size(); pair += 2)
-        operands.push_back(emit.pack(run.slice(pair, 2), emit.getI32Type()));
+      operands.append(emit.packAll(run, emit.getI32Type(), 2));
       emit.assemble("stmatrix.sync.aligned.m8n8.x4.shared.b16 [$0], {$1, $2, $3, $4};", operands);
       continue;
     }

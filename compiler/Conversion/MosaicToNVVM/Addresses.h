@@ -45,8 +45,6 @@ private:
 // Sees both as a tile of bytes. It changes neither, and is false, unless each thread has whole
 // ones.
 bool seeAsBytes(Emitter &emit, Reference &ref, ThreadLayout &layout);
-// Puts elements under 8 bits side by side.
-Values packBytes(Emitter &emit, const Values &elements);
 
 } // namespace tilewire::mosaic
 

@@ -74,9 +74,11 @@ Value ThreadBuilder::resize(Value value, Type type) {
     return value;
   if (value.getType().isIndex() || type.isIndex())
     return make<arith::IndexCastOp>(type, value);
-  return value.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth()
-             ? make<LLVM::SExtOp>(type, value)
-             : make<LLVM::TruncOp>(type, value);
+  const Type from = getElementTypeOrSelf(value), to = getElementTypeOrSelf(type);
+  const bool grows = from.getIntOrFloatBitWidth() < to.getIntOrFloatBitWidth();
+  if (isa<FloatType>(to))
+    return grows ? make<LLVM::FPExtOp>(type, value) : make<LLVM::FPTruncOp>(type, value);
+  return grows ? make<LLVM::SExtOp>(type, value) : make<LLVM::TruncOp>(type, value);
 }
 
 Values ThreadBuilder::resizeAll(Values values, Type type) {
@@ -147,6 +149,20 @@ Values ThreadBuilder::unpack(Value packed, Type element, int64_t count) {
   return elements;
 }
 
+Values ThreadBuilder::packAll(ValueRange elements, Type type, int64_t count) {
+  Values packed;
+  for (size_t index = 0; index < elements.size(); index += count)
+    packed.push_back(pack(elements.slice(index, count), type));
+  return packed;
+}
+
+Values ThreadBuilder::unpackAll(ValueRange packed, Type element, int64_t count) {
+  Values elements;
+  for (const Value each : packed)
+    elements.append(unpack(each, element, count));
+  return elements;
+}
+
 Values ThreadBuilder::assemble(const Twine &text, ValueRange operands, TypeRange results,
                                size_t tied) {
   return inlineAssembly(*this, text, operands, results, tied, true);
@@ -164,12 +180,7 @@ Values ThreadBuilder::pin(ValueRange values) {
   const size_t count = bits == 8 || bits == 16 ? 32 / bits : 0;
   if (count == 0 || values.size() % count != 0)
     return values;
-  Values words, pinned;
-  for (size_t index = 0; index < values.size(); index += count)
-    words.push_back(pack(values.slice(index, count), getI32Type()));
-  for (const Value word : pin(words))
-    pinned.append(unpack(word, element, count));
-  return pinned;
+  return unpackAll(pin(packAll(values, getI32Type(), count)), element, count);
 }
 
 Value ThreadBuilder::threadId(int axis) {
@@ -212,6 +223,17 @@ void ThreadBuilder::when(Value condition, function_ref<void()> body) {
   const InsertionGuard guard(*this);
   setInsertionPointToStart(scf::IfOp::create(*this, getLoc(), condition, false).thenBlock());
   body();
+}
+
+Values ThreadBuilder::choose(Value condition, TypeRange types, function_ref<Values()> ifTrue,
+                             function_ref<Values()> ifFalse) {
+  const InsertionGuard guard(*this);
+  auto choice = scf::IfOp::create(*this, getLoc(), types, condition, true, true);
+  setInsertionPointToStart(choice.thenBlock());
+  scf::YieldOp::create(*this, ifTrue());
+  setInsertionPointToStart(choice.elseBlock());
+  scf::YieldOp::create(*this, ifFalse());
+  return choice.getResults();
 }
 
 } // namespace tilewire::mosaic

@@ -29,7 +29,7 @@ public:
   mlir::Value real(mlir::Type type, double value) {
     return make<mlir::LLVM::ConstantOp>(getFloatAttr(type, value));
   }
-  // Sign-extends or truncates an integer, or converts it to or from `index`.
+  // Extends or truncates a float or a signed integer, or converts an integer to or from `index`.
   mlir::Value resize(mlir::Value value, mlir::Type type);
   Values resizeAll(Values values, mlir::Type type);
   mlir::Value reinterpret(mlir::Value value, mlir::Type type) {
@@ -70,6 +70,9 @@ public:
   // Puts equal scalars side by side in one value of `type`, and takes them out again.
   mlir::Value pack(mlir::ValueRange elements, mlir::Type type);
   Values unpack(mlir::Value packed, mlir::Type element, int64_t count);
+  // These do the same for each `count` elements of a longer list.
+  Values packAll(mlir::ValueRange elements, mlir::Type type, int64_t count);
+  Values unpackAll(mlir::ValueRange packed, mlir::Type element, int64_t count);
 
   // `$0` is the first result, and the operands follow the last. The first `tied` operands are also
   // the results' first values, and the text does not name them. It keeps its place among effects.
@@ -88,6 +91,9 @@ public:
   // Calls a function outside the module, and declares it if this is the first call.
   mlir::Value call(llvm::StringRef name, mlir::ValueRange operands, mlir::Type result);
   void when(mlir::Value condition, llvm::function_ref<void()> body);
+  // A branch. Each of the two functions writes one side, and returns values of these types.
+  Values choose(mlir::Value condition, mlir::TypeRange types, llvm::function_ref<Values()> ifTrue,
+                llvm::function_ref<Values()> ifFalse);
 };
 
 // "{$first, ..., $(first + count - 1)}"

@@ -116,14 +116,14 @@ LogicalResult lowerStoreToBlock(Emitter &emit, AsyncStoreSmemOp op) {
     return failure();
   Reference ref = emit.reference(op.getDestination());
   auto [layout, positions, values] = emit.tile(op.getValueToStore());
-  const bool isNarrow = ref.view.packing != 1;
+  const int64_t packing = ref.view.packing;
   const bool isWhole = seeAsBytes(emit, ref, layout);
   Addresses addresses(emit, ref, layout);
   const int64_t count = std::max<int64_t>(4 / ref.view.elementBytes, 1);
   if (!isWhole || addresses.run < count || values[0].getType().isInteger(1))
     return op.emitOpError("needs a layout in which each thread has aligned 32-bit words");
-  if (isNarrow)
-    values = packBytes(emit, values);
+  if (packing != 1)
+    values = emit.packAll(values, emit.getI8Type(), packing);
   const Type word = emit.getIntegerType(8 * count * ref.view.elementBytes);
   if (word.isInteger(64))
     instruction.replace(instruction.size() - 2, 2, "64");

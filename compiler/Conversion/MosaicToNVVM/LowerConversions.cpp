@@ -57,8 +57,8 @@ Value decodeOne(Emitter &emit, const SmallFloat &format, Value carried) {
 
 Value encodeOne(Emitter &emit, const SmallFloat &format, Value value, Type carrier) {
   // The smallest scale is a subnormal of f32.
-  if (format.isScale() && !value.getType().isF64())
-    value = emit.make<LLVM::FPExtOp>(emit.getF64Type(), value);
+  if (format.isScale())
+    value = emit.resize(value, emit.getF64Type());
   const Type type = value.getType();
   const Type word = emit.getIntegerType(type.getIntOrFloatBitWidth());
   const int64_t mantissa = type.isF64() ? 52 : 23;
@@ -133,8 +133,7 @@ Values decodeFloats(Emitter &emit, const Values &carried, Type element) {
     const Value codes = emit.pack(ValueRange(carried).slice(values.size(), 2), emit.getI16Type());
     const Value halves =
         emit.compute("cvt.rn.f16x2." + format->pair + " $0, $1;", codes, emit.getI32Type());
-    for (const Value half : emit.unpack(halves, emit.getF16Type(), 2))
-      values.push_back(emit.make<LLVM::FPExtOp>(emit.getF32Type(), half));
+    values.append(emit.resizeAll(emit.unpack(halves, emit.getF16Type(), 2), emit.getF32Type()));
   }
   return values;
 }

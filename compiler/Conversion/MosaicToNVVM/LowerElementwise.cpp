@@ -4,7 +4,6 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -52,9 +51,8 @@ StringRef libraryName(Operation *op) {
 
 Value applyFunction(Emitter &emit, Operation *op, Values operands) {
   const Type type = operands[0].getType();
-  const bool isNarrow = type.getIntOrFloatBitWidth() < 32;
-  for (Value &operand : operands)
-    operand = isNarrow ? emit.make<LLVM::FPExtOp>(emit.getF32Type(), operand) : operand;
+  if (type.getIntOrFloatBitWidth() < 32)
+    operands = emit.resizeAll(operands, emit.getF32Type());
   const auto scaled = [&](Value value, float factor) {
     return factor == 1 ? value : emit.make<LLVM::FMulOp>(value, emit.real(value.getType(), factor));
   };
@@ -69,7 +67,7 @@ Value applyFunction(Emitter &emit, Operation *op, Values operands) {
   else
     result = emit.call(("__nv_" + libraryName(op) + (type.isF64() ? "" : "f")).str(), operands,
                        operands[0].getType());
-  return isNarrow ? emit.make<LLVM::FPTruncOp>(type, result) : result;
+  return emit.resize(result, type);
 }
 
 // The converter is slow. As bf16, the bytes 0x43 and x are 128 plus x's low seven bits; with those
@@ -93,18 +91,10 @@ Value nibblesToHalves(Emitter &emit, ValueRange pair, Type type) {
       emit.reinterpret(emit.i32(base), type));
 }
 
-// A small float comes as f32, and may leave as f64 so that it rounds once.
-Value convertFloat(Emitter &emit, Value value, Type type) {
-  const auto bitsOf = [](Type each) { return getElementTypeOrSelf(each).getIntOrFloatBitWidth(); };
-  if (value.getType() == type)
-    return value;
-  return bitsOf(value.getType()) < bitsOf(type) ? emit.make<LLVM::FPExtOp>(type, value)
-                                                : emit.make<LLVM::FPTruncOp>(type, value);
-}
-
 Value applyOnce(Emitter &emit, Operation *op, const Values &operands, Type type) {
+  // A small float comes as f32, and may leave as f64 so that it rounds once.
   if (isa<arith::ExtFOp, arith::TruncFOp>(op) && !op->hasAttr("roundingmode"))
-    return convertFloat(emit, operands[0], type);
+    return emit.resize(operands[0], type);
   if (!libraryName(op).empty())
     return applyFunction(emit, op, operands);
   if (isa<arith::SIToFPOp>(op) && type == VectorType::get(2, emit.getBF16Type()) &&
@@ -147,22 +137,21 @@ Values divideByFew(Emitter &emit, const Values &dividends, const Values &divisor
   const Value isSafe =
       emit.both(emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::ogt, least, number(0x1p-60)),
                 emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::olt, most, number(0x1p60)));
-  auto choice = scf::IfOp::create(emit, ValueRange(dividends).getTypes(), isSafe, true);
-  const auto fill = [&](Block *block, auto divide) {
-    const OpBuilder::InsertionGuard guard(emit);
-    emit.setInsertionPointToStart(block);
-    Values quotients;
-    for (const auto [a, b] : llvm::zip(dividends, divisors))
-      quotients.push_back(divide(a, b));
-    scf::YieldOp::create(emit, quotients);
-  };
-  fill(choice.thenBlock(), [&](Value a, Value b) {
+  const auto byReciprocal = [&](Value a, Value b) {
     const Value guess = emit.make<LLVM::FMulOp>(a, reciprocals[b]);
     const Value rest = emit.make<LLVM::FMAOp>(guess, emit.make<LLVM::FNegOp>(b), a);
     return emit.make<LLVM::FMAOp>(rest, reciprocals[b], guess);
-  });
-  fill(choice.elseBlock(), [&](Value a, Value b) { return emit.make<LLVM::FDivOp>(a, b); });
-  return choice.getResults();
+  };
+  const auto byDivision = [&](Value a, Value b) { return emit.make<LLVM::FDivOp>(a, b); };
+  const auto applyToAll = [&](auto divide) {
+    Values quotients;
+    for (const auto [a, b] : llvm::zip(dividends, divisors))
+      quotients.push_back(divide(a, b));
+    return quotients;
+  };
+  return emit.choose(
+      isSafe, ValueRange(dividends).getTypes(), [&] { return applyToAll(byReciprocal); },
+      [&] { return applyToAll(byDivision); });
 }
 
 } // namespace

@@ -116,19 +116,14 @@ LogicalResult lowerBitcast(Emitter &emit, vector::BitCastOp op) {
       stride *= ratio;
     return layout;
   };
-  Tile tile = emit.tile(source);
-  Values values;
+  const Tile tile = emit.tile(source);
   if (from > to) {
-    tile = relayout(emit, tile, from, finer(layoutOf(result)));
-    for (size_t index = 0; index < tile.values.size(); index += ratio)
-      values.push_back(emit.pack(ValueRange(tile.values).slice(index, ratio), element));
-  } else {
-    for (const Value wide : tile.values)
-      values.append(emit.unpack(wide, element, ratio));
-    const ThreadLayout layout = finer(tile.layout);
-    values = relayout(emit, {layout, layout.held(to), values}, to, layoutOf(result)).values;
+    const Tile narrow = relayout(emit, tile, from, finer(layoutOf(result)));
+    return emit.replace(op, emit.packAll(narrow.values, element, ratio));
   }
-  return emit.replace(op, values);
+  const ThreadLayout layout = finer(tile.layout);
+  const Tile narrow{layout, layout.held(to), emit.unpackAll(tile.values, element, ratio)};
+  return emit.replace(op, relayout(emit, narrow, to, layoutOf(result)).values);
 }
 
 // First within each thread, then across lanes by shuffles, and then across warps through memory.
@@ -213,22 +208,18 @@ LogicalResult lowerIota(Emitter &emit, BroadcastedIotaOp op) {
 
 // Each thread loads its part from a table in global memory.
 LogicalResult lowerTable(Emitter &emit, arith::ConstantOp op) {
-  const auto numbers = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
+  auto numbers = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
   if (!numbers || numbers.getElementType().isTF32())
     return notLowered(op, "with this value");
   const Type element = carrier(numbers.getElementType());
   Reference table{
       View::plain(numbers.size(), inMemory(element), 16), {}, emit.integer(emit.getI64Type(), 0)};
+  const Type word =
+      element.isIndex() ? element : emit.getIntegerType(element.getIntOrFloatBitWidth());
   std::string bytes;
-  const auto append = [&](const APInt &bits) {
+  for (const APInt &bits : numbers.bitcast(word).getValues<APInt>())
     for (int64_t byte = 0; byte < table.view.elementBytes; ++byte)
       bytes += static_cast<char>(bits.getZExtValue() >> 8 * byte);
-  };
-  if (isa<FloatType>(numbers.getElementType()))
-    for (const APFloat &number : numbers.getValues<APFloat>())
-      append(number.bitcastToAPInt());
-  else
-    llvm::for_each(numbers.getValues<APInt>(), append);
   table.base = emit.constantBytes(bytes);
   return emit.replace(
       op, emit.resizeAll(loadTile(emit, table, layoutOf(op), inMemory(element)), element));

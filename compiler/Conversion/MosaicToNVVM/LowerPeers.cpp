@@ -52,15 +52,7 @@ Values bySwitchOrLoop(Emitter &emit, bool isPossible, TypeRange types,
                       function_ref<Values()> bySwitch, function_ref<Values()> byLoop) {
   if (!isPossible || emit.architecture.capability < 90)
     return byLoop();
-  const OpBuilder::InsertionGuard guard(emit);
-  auto choice =
-      scf::IfOp::create(emit, types, emit.equals(emit.given(Given::Multicast), 0), true, true);
-  for (const auto &[block, write] :
-       {std::pair(choice.thenBlock(), byLoop), std::pair(choice.elseBlock(), bySwitch)}) {
-    emit.setInsertionPointToStart(block);
-    scf::YieldOp::create(emit, write());
-  }
-  return choice.getResults();
+  return emit.choose(emit.equals(emit.given(Given::Multicast), 0), types, byLoop, bySwitch);
 }
 
 Value multicastPointer(Emitter &emit, Value pointer) {
@@ -117,9 +109,7 @@ Values reduceByLoop(Emitter &emit, MultimemLoadReduceOp op, const Reference &ref
   const auto loadFrom = [&](Value pe) {
     Values values = loadTile(emit, {ref.view, pointerOnPe(emit, ref.base, pe), ref.start}, layout,
                              carrier(element));
-    for (Value &value : values)
-      value = isHalf ? emit.make<LLVM::FPExtOp>(emit.getF32Type(), value) : value;
-    return decodeFloats(emit, values, element);
+    return isHalf ? emit.resizeAll(values, emit.getF32Type()) : decodeFloats(emit, values, element);
   };
   Values totals = scf::ForOp::create(
                       emit, emit.i32(1), emit.given(Given::Pes), emit.i32(1), loadFrom(emit.i32(0)),
@@ -131,9 +121,7 @@ Values reduceByLoop(Emitter &emit, MultimemLoadReduceOp op, const Reference &ref
                         scf::YieldOp::create(emit, after);
                       })
                       .getResults();
-  for (Value &total : totals)
-    total = isHalf ? emit.make<LLVM::FPTruncOp>(element, total) : total;
-  return encodeFloats(emit, totals, element);
+  return isHalf ? emit.resizeAll(totals, element) : encodeFloats(emit, totals, element);
 }
 
 LogicalResult lowerLoadReduce(Emitter &emit, MultimemLoadReduceOp op) {
@@ -284,10 +272,11 @@ LogicalResult storeOnEveryPe(Emitter &emit, VectorStoreOp op, const Reference &r
   const bool isLacking = kind && (llvm::is_contained(tile.layout.strides, 0) ||
                                   (isa<FloatType>(element) && kind != AtomicKind::Add));
   const auto bySwitch = [&] {
-    for (int64_t index = 0; index < std::ssize(tile.values);) {
+    const int64_t count = form->words * form->each;
+    for (size_t index = 0; index < tile.values.size(); index += count) {
       Values operands{addresses.pointerTo(index)};
-      for (; std::ssize(operands) <= form->words; index += form->each)
-        operands.push_back(emit.pack(ValueRange(tile.values).slice(index, form->each), form->word));
+      operands.append(
+          emit.packAll(ValueRange(tile.values).slice(index, count), form->word, form->each));
       emit.assemble(Twine(kind ? "multimem.red" : "multimem.st") + ".relaxed.sys.global" +
                         form->suffix + " [$0], " + form->registers(1) + ";",
                     operands);

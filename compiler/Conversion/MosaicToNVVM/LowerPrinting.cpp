@@ -20,7 +20,7 @@ Value widenForPrinting(Emitter &emit, Value value, Type element, char conversion
     value = decodeFloats(emit, {value}, element)[0];
     if (!isa<FloatType>(element))
       return emit.make<LLVM::SIToFPOp>(emit.getF64Type(), emit.resize(value, word));
-    return element.isF64() ? value : emit.make<LLVM::FPExtOp>(emit.getF64Type(), value);
+    return emit.resize(value, emit.getF64Type());
   }
   if (element.isIndex())
     return emit.resize(value, word);

@@ -58,10 +58,8 @@ public:
   }
 
   [[nodiscard]] Values elements() const {
-    Values inOrder;
-    for (const Value each : registers)
-      inOrder.append(type.getElementType().isF16() ? emit.unpack(each, type.getElementType(), 2)
-                                                   : Values{each});
+    const Type element = type.getElementType();
+    const Values inOrder = element.isF16() ? emit.unpackAll(registers, element, 2) : registers;
     Values values(inOrder.size());
     for (const auto [index, value] : llvm::zip(order(), inOrder))
       values[index] = value;

@@ -98,15 +98,13 @@ View View::of(Value ref) {
   for (auto [axis, stride] : llvm::zip(view.axes.digits, stridesOf(ref)))
     axis.stride = stride;
 
-  Operation *owner = nullptr;
-  while (true) {
-    ref = outerValueOf(ref);
-    owner = ownerOf(ref);
+  ref = outerValueOf(ref);
+  Operation *owner = ownerOf(ref);
+  while (keepsStart(owner) || isa<memref::SubViewOp, GetClusterRefOp>(owner)) {
     if (auto subview = dyn_cast<memref::SubViewOp>(owner))
       addSubview(view, subview);
-    else if (!keepsStart(owner) && !isa<GetClusterRefOp>(owner))
-      break;
-    ref = owner->getOperand(0);
+    ref = outerValueOf(owner->getOperand(0));
+    owner = ownerOf(ref);
   }
   // A `run_scoped` cannot return a reference, so this is one of its arguments.
   if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp>(owner)) {

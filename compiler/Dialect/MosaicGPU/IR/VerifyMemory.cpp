@@ -40,14 +40,12 @@ LogicalResult verifyRange(Operation *op, StringRef what, ArrayRef<int64_t> value
 LogicalResult verifyContiguous(Operation *op, StringRef name, Ref ref) {
   if (failed(verifySpace(op, name, ref, Space::Shared)))
     return failure();
-  Shape strides;
-  int64_t offset = 0;
-  if (ref.getType().hasStaticShape() &&
-      succeeded(ref.getType().getStridesAndOffset(strides, offset))) {
+  MemRefType type = ref.getType();
+  if (type.hasStaticShape() && type.isStrided()) {
     int64_t reach = 1;
-    for (const auto [size, stride] : llvm::zip(ref.getType().getShape(), strides))
+    for (const auto [size, stride] : llvm::zip(type.getShape(), type.getStridesAndOffset().first))
       reach += size == 1 ? 0 : (size - 1) * std::max<int64_t>(stride, 0);
-    if (reach == ref.getType().getNumElements())
+    if (reach == type.getNumElements())
       return success();
   }
   return op->emitOpError() << "`" << name << "` must be contiguous, but is " << ref.getType();

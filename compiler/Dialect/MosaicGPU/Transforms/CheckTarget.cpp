@@ -36,7 +36,6 @@ bool hasHardwareFor(Operation *op, const Architecture &architecture) {
 }
 
 LogicalResult verifyType(Operation *op, Type type) {
-  const Space space = spaceOf(type);
   const auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped)
     return success();
@@ -44,11 +43,9 @@ LogicalResult verifyType(Operation *op, Type type) {
   bool isSupported = shaped.hasStaticShape() && shaped.getNumElements() != 0 && bits >= 2 &&
                      bits <= 64 && llvm::isPowerOf2_64(bits);
   if (auto memref = dyn_cast<MemRefType>(type)) {
-    SmallVector<int64_t> strides;
-    int64_t offset = 0;
-    isSupported = isSupported && space != Space::Other &&
-                  succeeded(memref.getStridesAndOffset(strides, offset)) &&
-                  llvm::all_of(strides, [](int64_t stride) { return stride >= 0; });
+    isSupported =
+        isSupported && spaceOf(type) != Space::Other && memref.isStrided() &&
+        llvm::all_of(memref.getStridesAndOffset().first, [](int64_t each) { return each >= 0; });
   } else {
     const auto vector = dyn_cast<VectorType>(type);
     isSupported = isSupported && vector && !vector.isScalable() &&

@@ -38,16 +38,14 @@ Value bufferOf(Value ref) {
 
 // The view's last dimensions say how long the buffer's rows are, and in which order they lie.
 llvm::Expected<IndexMap> tileBuffer(MemRefType view, int64_t elements, ArrayRef<int32_t> tile) {
-  SmallVector<int64_t> strides;
-  int64_t offset = 0;
-  if (std::ssize(tile) > view.getRank() || failed(view.getStridesAndOffset(strides, offset)))
+  if (std::ssize(tile) > view.getRank() || !view.isStrided())
     return llvm::createStringError("the tile has more dimensions than the reference");
+  const SmallVector<int64_t> strides = view.getStridesAndOffset().first;
   SmallVector<std::pair<int64_t, int64_t>> byStride;
   for (const auto [stride, size] : llvm::zip(ArrayRef(strides).take_back(tile.size()), tile))
     byStride.emplace_back(stride, size);
   llvm::sort(byStride, std::greater());
-  SmallVector<int64_t> shape;
-  SmallVector<int64_t> sizes;
+  SmallVector<int64_t> shape, sizes;
   for (const auto [stride, size] : byStride) {
     if (stride <= 0 || elements % stride != 0)
       return llvm::createStringError("the reference's strides do not divide its buffer");
@@ -92,10 +90,9 @@ private:
   LogicalResult state(Operation *op, Value buffer, Placement placement) {
     if (placement.order.digits.size() == 1 && placement.order.digits[0].stride == 1)
       placement.order = {};
-    const auto [entry, isNew] = placements.try_emplace(buffer, placement);
-    if (isNew)
-      statedBy[buffer] = op;
-    if (entry->second.order == placement.order && entry->second.swizzle == placement.swizzle)
+    statedBy.try_emplace(buffer, op);
+    const Placement &first = placements.try_emplace(buffer, placement).first->second;
+    if (first.order == placement.order && first.swizzle == placement.swizzle)
       return success();
     InFlightDiagnostic error =
         op->emitOpError("arranges a buffer that is already arranged otherwise");
