@@ -11,10 +11,6 @@ void loadTile(Step &step) {
   step.tile(step.op.results[0])->words = step.load(locate(step.block, step.reference(0)));
 }
 
-void prepareTileStore(Op &op, Program &) {
-  requireCombiner(atomicCombiner(op), *op.operands[0].type->element);
-}
-
 void storeTile(Step &step) {
   const Reference target = step.reference(1);
   const bool isForAll = step.op.number("multimem") != 0;
@@ -90,15 +86,14 @@ void storeForThreads(Step &step) {
 
 } // namespace
 
-std::span<const Rule> accessRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> accessRules() {
+  return {
       {"mosaic_gpu.vector_load", loadTile, Scope::Leader},
-      {"mosaic_gpu.vector_store", storeTile, Scope::Leader, prepareTileStore},
+      {"mosaic_gpu.vector_store", storeTile, Scope::Leader, prepareAtomicStore},
       {"mosaic_gpu.multimem_load_reduce", reduceOverPes, Scope::Leader},
       {"memref.load vector.load llvm.load", loadForThreads, Scope::Thread, prepareThreadAccess},
       {"memref.store vector.store llvm.store", storeForThreads, Scope::Thread, prepareThreadAccess},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

@@ -125,8 +125,8 @@ void prepareBitcast(Op &op, Program &) {
 
 } // namespace
 
-std::span<const Rule> arithmeticRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> arithmeticRules() {
+  return {
       {"arith.constant llvm.mlir.constant llvm.mlir.undef llvm.mlir.poison llvm.mlir.zero",
        runConstant, Scope::Thread, prepareConstant},
       {"arith.bitcast llvm.bitcast vector.bitcast", reinterpretBits, Scope::Thread, prepareBitcast},
@@ -159,7 +159,7 @@ std::span<const Rule> arithmeticRules() {
       {"math.ctpop", BITS(std::popcount(e.a))},
 
       {"arith.extui arith.trunci arith.index_castui llvm.zext llvm.trunc llvm.ptrtoint "
-       "llvm.inttoptr llvm.addrspacecast",
+       "llvm.inttoptr llvm.addrspacecast memref.extract_aligned_pointer_as_index",
        BITS(e.a)},
       {"arith.extsi arith.index_cast llvm.sext", BITS(e.sa())},
       {"arith.extf arith.truncf arith.sitofp", REAL(e.x()), Scope::Thread, prepareTruncation},
@@ -198,8 +198,7 @@ std::span<const Rule> arithmeticRules() {
       {"math.tanh", REAL(std::tanh(e.x()))},
       {"math.erf", REAL(std::erf(e.x()))},
       {"math.atan2", REAL(std::atan2(e.x(), e.y()))},
-  });
-  return kRules;
+  };
 }
 
 #undef BITS

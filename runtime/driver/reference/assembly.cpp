@@ -215,18 +215,13 @@ Combiner combinerOf(const Instruction &instruction) {
   using enum Combiner;
   const bool isUnsigned = instruction.modifiers.back()[0] == 'u';
   const bool keepsNaN = instruction.has("NaN");
-  for (const auto &[name, combiner] : {std::pair("add", Add),
-                                       {"min", isUnsigned ? UnsignedMin
-                                               : keepsNaN ? MinOrNaN
-                                                          : Min},
-                                       {"max", isUnsigned ? UnsignedMax
-                                               : keepsNaN ? MaxOrNaN
-                                                          : Max},
-                                       {"and", And},
-                                       {"or", Or},
-                                       {"xor", Xor},
-                                       {"inc", Increment},
-                                       {"dec", Decrement}})
+  const Combiner min = isUnsigned ? UnsignedMin : keepsNaN ? MinOrNaN : Min;
+  const Combiner max = isUnsigned ? UnsignedMax : keepsNaN ? MaxOrNaN : Max;
+  const std::vector<std::pair<std::string_view, Combiner>> named{
+      {"add", Add}, {"min", min}, {"max", max},       {"and", And},
+      {"or", Or},   {"xor", Xor}, {"inc", Increment}, {"dec", Decrement},
+  };
+  for (const auto &[name, combiner] : named)
     if (instruction.has(name))
       return combiner;
   return Replace;
@@ -375,9 +370,8 @@ void runAssembly(Step &step) {
 
 } // namespace
 
-std::span<const Rule> assemblyRules() {
-  static constexpr std::array kRules{Rule{"llvm.inline_asm", runAssembly, Scope::Thread, assemble}};
-  return kRules;
+std::vector<Rule> assemblyRules() {
+  return {{"llvm.inline_asm", runAssembly, Scope::Thread, assemble}};
 }
 
 } // namespace tilewire::mosaic

@@ -120,11 +120,10 @@ void runPrimitive(Step &step) {
 }
 
 void prepareScoped(Op &op, Program &) {
-  auto placements = std::make_shared<std::vector<Placement>>();
+  std::vector<Placement> placements;
   for (const Value &buffer : op.regions[0].arguments)
-    placements->emplace_back(op.numbers("placement" + std::to_string(placements->size())),
-                             *buffer.type);
-  op.preparation = placements;
+    placements.emplace_back(op.numbers(concat("placement", placements.size())), *buffer.type);
+  op.keep(std::move(placements));
 }
 
 void runScoped(Step &step) {
@@ -175,28 +174,22 @@ void assumeMultiple(Step &step) {
 
 } // namespace
 
-std::span<const Rule> controlRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> controlRules() {
+  return {
       {"scf.if", runIf, Scope::Passing},
       {"scf.index_switch", runSwitch, Scope::Passing},
       {"scf.for", runFor, Scope::Passing},
-      {"scf.while", runRegion, Scope::Passing},
-      {"scf.execute_region", runRegion, Scope::Passing},
+      {"scf.while scf.execute_region mosaic_gpu.alloca_scope", runRegion, Scope::Passing},
       {"scf.condition", runCondition, Scope::Passing},
-      {"scf.yield", runYield, Scope::Passing},
+      {"scf.yield mosaic_gpu.alloca_scope.return mosaic_gpu.return", runYield, Scope::Passing},
       {"cf.assert", runAssert},
-      {"mosaic_gpu.alloca_scope", runRegion, Scope::Passing},
-      {"mosaic_gpu.alloca_scope.return", runYield, Scope::Passing},
       {"mosaic_gpu.run_scoped", runScoped, Scope::Passing, prepareScoped},
       {"mosaic_gpu.custom_primitive", runPrimitive, Scope::Passing},
-      {"mosaic_gpu.return", runYield, Scope::Passing},
       {"mosaic_gpu.warp_map", runWarpMap, Scope::Warpgroup, prepareWarpMap},
       {"warp_map.end", endWarpMap, Scope::Warpgroup},
       {"mosaic_gpu.assume_multiple", assumeMultiple},
-      {"mosaic_gpu.optimization_barrier", forward, Scope::Passing},
-      {"mosaic_gpu.layout_cast", forward, Scope::Passing},
-  });
-  return kRules;
+      {"mosaic_gpu.optimization_barrier mosaic_gpu.layout_cast", forward, Scope::Passing},
+  };
 }
 
 } // namespace tilewire::mosaic

@@ -79,8 +79,7 @@ void startLoad(const Step &step, const Elements &source, Word fill, const Elemen
 }
 
 void startPlainLoad(const Step &step, const Elements &source, const Elements &target) {
-  Queue &queue = step.warpgroup.plainCopies;
-  queue.flow.follow(step.strand.flow());
+  Queue &queue = step.issueTo(step.warpgroup.plainCopies);
   source.noteRead(queue.flow, step.op);
   target.noteWrite(queue.flow, step.op);
   target.spoil();
@@ -187,22 +186,20 @@ void prepareSliceStore(Op &op, Program &) {
 void startStore(Step &step) {
   const Op &op = step.op;
   const Elements source = locate(step.block, step.reference(0));
-  const Reference global = step.reference(1);
+  Reference global = step.reference(1);
   const Integers offsets = offsetsOf(global, boxOf(step, op.group(2)));
+  for (const Value &pe : op.group(4))
+    global = global.onPe(step.integer(pe));
   std::vector<Elements> targets;
   if (op.number("is_global_broadcast") != 0)
     for (int64_t pe = 0; pe < peCount(step.cluster.launch); ++pe)
       targets.push_back(locate(step.block, global.onPe(pe), offsets));
   else
-    targets.push_back(
-        locate(step.block, op.group(4).empty() ? global : global.onPe(step.integer(op.group(4)[0])),
-               offsets));
+    targets.push_back(locate(step.block, global, offsets));
 
-  Queue &reads = step.warp().storeReads;
-  Queue &writes = step.warp().storeWrites;
+  Queue &reads = step.issueTo(step.warp().storeReads);
+  Queue &writes = step.issueTo(step.warp().storeWrites);
   const Combiner combiner = copyCombiner(op);
-  reads.flow.follow(step.strand.flow());
-  writes.flow.follow(step.strand.flow());
   source.noteRead(reads.flow, op);
   for (const Elements &target : targets)
     target.noteWrite(writes.flow, op, combiner);
@@ -239,10 +236,6 @@ void waitForStores(Step &step) {
     if (step.op.find("read") == nullptr)
       warp->storeWrites.finishGroups(left, step.strand.flow());
   }
-}
-
-void prepareSend(Op &op, Program &) {
-  requireCombiner(atomicCombiner(op), *op.operands[0].type->element);
 }
 
 void sendToBlock(Step &step) {
@@ -285,13 +278,13 @@ void readAnswer(Step &step) {
 
 } // namespace
 
-std::span<const Rule> copyRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> copyRules() {
+  return {
       {"mosaic_gpu.async_load", loadSlice, Scope::Leader},
       {"mosaic_gpu.async_load_im2col", loadWindows, Scope::Leader},
       {"mosaic_gpu.async_prefetch", ignore, Scope::Leader},
       {"mosaic_gpu.async_store", storeSlice, Scope::Leader, prepareSliceStore},
-      {"mosaic_gpu.async_store_smem", sendToBlock, Scope::Leader, prepareSend},
+      {"mosaic_gpu.async_store_smem", sendToBlock, Scope::Leader, prepareAtomicStore},
       {"mosaic_gpu.try_cluster_cancel", claimCluster, Scope::Leader},
       {"mosaic_gpu.query_cluster_cancel", readAnswer, Scope::Leader},
       {"nvvm.cp.async.bulk.commit.group", commitStores},
@@ -302,8 +295,7 @@ std::span<const Rule> copyRules() {
        [](Step &step) {
          step.warpgroup.plainCopies.finishGroups(step.op.number("n"), step.strand.flow());
        }},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

@@ -191,7 +191,7 @@ bool Cluster::advance(Strand &strand) {
     }
     Frame &frame = strand.stack.back();
     if (frame.next == frame.region->ops.size()) {
-      strand.warpgroup->block.liveThreads -= Step(strand, *frame.owner).threadCount();
+      strand.warpgroup->block.liveThreads -= std::ssize(Step(strand, *frame.owner).threads());
       strand.mask = 0;
       return true;
     }

@@ -100,10 +100,6 @@ Word pointerInBlock(Word pointer, const Block &block) {
   return Pointer{Pointer::OtherBlock, block.rank, where.offset}.word();
 }
 
-Reference Reference::on(const Block &block) const {
-  return {pointerInBlock(pointer, block), offset, placement, type};
-}
-
 Reference Reference::raw() const {
   if (placement == nullptr || placement->tiled.empty())
     return {pointer, offset, nullptr, type};

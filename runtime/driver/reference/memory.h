@@ -38,7 +38,6 @@ struct Placement {
 };
 
 struct Reference {
-  [[nodiscard]] Reference on(const Block &block) const;
   [[nodiscard]] Reference onPe(int64_t pe) const;
   // The reference as per-thread code sees it: at its place among the tiles, and with no swizzle.
   [[nodiscard]] Reference raw() const;

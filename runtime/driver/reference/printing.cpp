@@ -89,13 +89,12 @@ void printForThreads(Step &step) {
 
 } // namespace
 
-std::span<const Rule> printingRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> printingRules() {
+  return {
       {"mosaic_gpu.debug_print", printElements, Scope::Leader},
       {"mosaic_gpu.print_layout", ignore, Scope::Passing, printLayout},
       {"gpu.printf", printForThreads, Scope::Thread, parseFormat},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

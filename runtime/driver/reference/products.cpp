@@ -1,6 +1,6 @@
 // Matrix products. Each sums in double precision, and rounds once to its accumulator's type.
 
-#include "runtime/driver/reference/tensor_memory.h"
+#include "runtime/driver/reference/step.h"
 
 #include <algorithm>
 #include <optional>
@@ -68,8 +68,7 @@ struct Stored {
 
 void startWarpgroupProduct(Step &step) {
   const Op &op = step.op;
-  Queue &reads = step.warpgroup.productReads;
-  reads.flow.follow(step.strand.flow());
+  Queue &reads = step.issueTo(step.warpgroup.productReads);
   const auto factors = std::make_shared<std::vector<Matrix>>();
   for (const size_t index : {1, 2}) {
     if (step.type(index).kind == ValueKind::Tile)
@@ -165,7 +164,7 @@ void prepareTensorProduct(Op &op, Program &) {
 
 void startTensorProduct(Step &step) {
   const Op &op = step.op;
-  Queue &queue = tensorCoreOf(step);
+  Queue &queue = step.issueTo(step.warp().tensorCore);
   const std::vector<Block *> members = step.pair(op.number("collective") != 0);
   std::vector<Stored> b;
   b.reserve(members.size());
@@ -186,15 +185,14 @@ void startTensorProduct(Step &step) {
 
 } // namespace
 
-std::span<const Rule> productRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> productRules() {
+  return {
       {"mosaic_gpu.mma", multiplyAtOnce, Scope::Leader},
       {"mosaic_gpu.wgmma", startWarpgroupProduct, Scope::Leader},
       {"mosaic_gpu.tcgen05_mma", startTensorProduct, Scope::Leader, prepareTensorProduct},
       {"nvvm.wgmma.commit.group.sync.aligned", commitProducts, Scope::Warpgroup},
       {"nvvm.wgmma.wait.group.sync.aligned", waitForProducts, Scope::Warpgroup},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
+#include <numeric>
 #include <unordered_map>
 
 #include "runtime/executable/stored_reader.h"
@@ -71,20 +72,20 @@ private:
 
 const Rule *findRule(std::string_view name) {
   static const auto kRules = [] {
-    std::unordered_map<std::string_view, const Rule *> all;
-    for (const std::span<const Rule> rules :
+    std::unordered_map<std::string_view, Rule> all;
+    for (const std::vector<Rule> &rules :
          {accessRules(), arithmeticRules(), assemblyRules(), controlRules(), copyRules(),
           printingRules(), productRules(), referenceRules(), synchronizationRules(),
           tensorMemoryRules(), threadRules(), vectorRules()})
       for (const Rule &rule : rules)
         for (size_t at = 0, end = 0; end != std::string_view::npos; at = end + 1) {
           end = rule.names.find(' ', at);
-          all[rule.names.substr(at, end - at)] = &rule;
+          all[rule.names.substr(at, end - at)] = rule;
         }
     return all;
   }();
   const auto found = kRules.find(name);
-  return found != kRules.end() ? found->second : nullptr;
+  return found != kRules.end() ? &found->second : nullptr;
 }
 
 void bindRules(Op &op, Program &program, bool isInWarpMap) {
@@ -121,10 +122,8 @@ void refuse(const std::string &what) {
 }
 
 const Attribute *Op::find(std::string_view attribute) const {
-  for (const Attribute &each : attributes)
-    if (each.name == attribute)
-      return &each;
-  return nullptr;
+  const auto found = std::ranges::find(attributes, attribute, &Attribute::name);
+  return found != attributes.end() ? &*found : nullptr;
 }
 
 const Integers &Op::numbers(std::string_view attribute) const {
@@ -146,9 +145,7 @@ const std::string &Op::text(std::string_view attribute) const {
 
 std::span<const Value> Op::group(size_t index) const {
   const Integers &sizes = numbers("operandSegmentSizes");
-  size_t first = 0;
-  for (const int64_t size : std::span(sizes).first(index))
-    first += size;
+  const int64_t first = std::reduce(sizes.begin(), sizes.begin() + index);
   return std::span(operands).subspan(first, sizes[index]);
 }
 

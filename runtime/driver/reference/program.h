@@ -132,9 +132,9 @@ private:
 };
 
 // One for each file of rules.
-std::span<const Rule> accessRules(), arithmeticRules(), assemblyRules(), controlRules(),
-    copyRules(), printingRules(), productRules(), referenceRules(), synchronizationRules(),
-    tensorMemoryRules(), threadRules(), vectorRules();
+std::vector<Rule> accessRules(), arithmeticRules(), assemblyRules(), controlRules(), copyRules(),
+    printingRules(), productRules(), referenceRules(), synchronizationRules(), tensorMemoryRules(),
+    threadRules(), vectorRules();
 
 Integers rowMajorStrides(Shape shape);
 // `base` plus the sum of each index times its stride, for all indices in row-major order.

@@ -74,8 +74,9 @@ void viewOtherBlock(Step &step) {
     for (int axis = 0; axis < 3; ++axis)
       for (const Value &index : step.op.group(1 + axis))
         position[axis] = step.integer(index, thread);
-    step.assign(step.op.results[0], thread,
-                step.reference(step.op.operands[0], thread).on(step.cluster.blockAt(position)));
+    Reference view = step.reference(step.op.operands[0], thread);
+    view.pointer = pointerInBlock(view.pointer, step.cluster.blockAt(position));
+    step.assign(step.op.results[0], thread, view);
   }
 }
 
@@ -89,11 +90,6 @@ void extractMetadata(Step &step) {
       for (const int64_t number : list)
         *step.write(*result++, thread) = number;
   }
-}
-
-void extractPointer(Step &step) {
-  for (const int thread : step.threads())
-    *step.out(thread) = *step.in(0, thread);
 }
 
 void prepareElementPointer(Op &op, Program &) {
@@ -205,8 +201,8 @@ void runCast(Step &step) {
 
 } // namespace
 
-std::span<const Rule> referenceRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> referenceRules() {
+  return {
       {"mosaic_gpu.slice_smem mosaic_gpu.alloc_smem gpu.dynamic_shared_memory", sliceShared,
        Scope::Thread, preparePlacement},
       {"memref.view", viewBytes, Scope::Thread, preparePlacement},
@@ -218,11 +214,9 @@ std::span<const Rule> referenceRules() {
        forward, Scope::Passing},
       {"mosaic_gpu.get_cluster_ref", viewOtherBlock},
       {"memref.extract_strided_metadata", extractMetadata},
-      {"memref.extract_aligned_pointer_as_index", extractPointer},
       {"llvm.getelementptr", advancePointer, Scope::Thread, prepareElementPointer},
       {"builtin.unrealized_conversion_cast", runCast, Scope::Passing, prepareCast},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

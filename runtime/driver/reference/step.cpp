@@ -18,11 +18,6 @@ void Step::listThreads() {
       active[count++] = base + std::countr_zero(bits);
 }
 
-int64_t Step::threadCount() const {
-  return std::popcount(static_cast<uint64_t>(strand.mask)) +
-         std::popcount(static_cast<uint64_t>(strand.mask >> 64));
-}
-
 void Step::run() {
   const Scope scope = op.rule->scope;
   if (scope != Scope::Leader && !(scope == Scope::Thread && op.hasTiles))
@@ -125,29 +120,32 @@ void Step::waitUntil(std::function<bool()> isOver, std::function<Fault()> explai
   strand.wait = {&op, std::move(isOver), std::move(explain)};
 }
 
+void Step::waitAt(ThreadBarrier &barrier, int64_t rounds, const std::function<int64_t()> &needed,
+                  const std::string &name) {
+  waitUntil(
+      [&barrier, rounds, needed, &flow = strand.flow()] {
+        barrier.settle(needed());
+        if (barrier.ended >= rounds)
+          flow.follow(barrier.passed);
+        return barrier.ended >= rounds;
+      },
+      [&barrier, name, needed] {
+        return Fault("deadlock", concat("waits at ", name, ", which ", barrier.threads, " of ",
+                                        needed(), " threads have reached"));
+      });
+}
+
 void Step::meet(Word name, int64_t threads, bool waits) {
-  ThreadBarrier &threadBarrier = block.namedBarriers[name];
-  const int64_t round = threadBarrier.ended;
+  ThreadBarrier &barrier = block.namedBarriers[name];
+  const int64_t rounds = barrier.ended + 1;
   const auto needed = [threads, &block = block] {
     return threads != 0 ? threads : block.liveThreads;
   };
-  threadBarrier.threads += threadCount();
-  threadBarrier.arrivals.follow(strand.flow());
-  threadBarrier.settle(needed());
-  if (!waits)
-    return;
-  waitUntil(
-      [&threadBarrier, round, needed, &flow = strand.flow()] {
-        threadBarrier.settle(needed());
-        if (threadBarrier.ended != round)
-          flow.follow(threadBarrier.passed);
-        return threadBarrier.ended != round;
-      },
-      [&threadBarrier, name, needed] {
-        return Fault("deadlock",
-                     concat("waits at the block's barrier ", name, ", which ",
-                            threadBarrier.threads, " of ", needed(), " threads have reached"));
-      });
+  barrier.threads += count;
+  barrier.arrivals.follow(strand.flow());
+  barrier.settle(needed());
+  if (waits)
+    waitAt(barrier, rounds, needed, "the block's barrier " + std::to_string(name));
 }
 
 Word Step::addressOf(Value barrier, int thread) const {
@@ -199,6 +197,11 @@ std::shared_ptr<Flow> Step::startFlow() const {
   return std::make_shared<Flow>(strand.flow(), "a copy of " + warpgroup.name);
 }
 
+Queue &Step::issueTo(Queue &queue) const {
+  queue.flow.follow(strand.flow());
+  return queue;
+}
+
 std::vector<Warp *> Step::warps() const {
   std::vector<Warp *> present;
   for (int index = 0; index < kWarps; ++index)
@@ -237,6 +240,10 @@ void requireCombiner(Combiner combiner, const Number &number) {
   if (number.isFloat() && combiner >= Combiner::UnsignedMin)
     fail("invalid", "its reduction is for integers, and not for %s",
          std::string(number.name).c_str());
+}
+
+void prepareAtomicStore(Op &op, Program &) {
+  requireCombiner(atomicCombiner(op), *op.operands[0].type->element);
 }
 
 } // namespace tilewire::mosaic

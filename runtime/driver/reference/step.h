@@ -20,7 +20,6 @@ public:
   [[nodiscard]] int64_t threadInBlock(int thread) const {
     return warpgroup.index * kThreads + thread;
   }
-  [[nodiscard]] int64_t threadCount() const;
 
   [[nodiscard]] const Type &type(size_t operand) const { return *op.operands[operand].type; }
   [[nodiscard]] const Type &resultType() const { return *op.results[0].type; }
@@ -59,6 +58,9 @@ public:
   Word agreeOn(Value value);
 
   void waitUntil(std::function<bool()> isOver, std::function<Fault()> explain);
+  // Waits until `rounds` rounds have ended, each of `needed` threads. A report calls it `name`.
+  void waitAt(ThreadBarrier &barrier, int64_t rounds, const std::function<int64_t()> &needed,
+              const std::string &name);
   // Comes to a barrier of the block, with `threads` in all or else with every live one.
   void meet(Word name, int64_t threads = 0, bool waits = true);
   // `pointer` is to shared memory.
@@ -71,6 +73,8 @@ public:
   void send(const Elements &target, Barrier &barrier, const std::shared_ptr<Flow> &flow,
             std::function<Words()> fetch, Combiner combiner = Combiner::Replace) const;
   [[nodiscard]] std::shared_ptr<Flow> startFlow() const;
+  // Returns the queue, whose next task then follows all that these threads have done.
+  Queue &issueTo(Queue &queue) const;
   // The warp of the thread that acts.
   [[nodiscard]] Warp &warp() const { return warpgroup.warps[leader() / kLanes]; }
   [[nodiscard]] std::vector<Warp *> warps() const;
@@ -105,6 +109,12 @@ inline void forward(Step &step) {
 Combiner atomicCombiner(const Op &op);
 // Refuses a combiner that is not for this type.
 void requireCombiner(Combiner combiner, const Number &number);
+// Refuses a store whose `atomic_type` is not for its elements.
+void prepareAtomicStore(Op &op, Program &);
+
+// For 16-bit operands, sparse metadata is stored with bit 3 of its row and of its column exchanged.
+// `index` is row-major.
+int64_t tradeSparsityBits(int64_t index, int64_t columns);
 
 } // namespace tilewire::mosaic
 

@@ -119,31 +119,21 @@ void arriveInCluster(Step &step) {
   ThreadBarrier &threadBarrier = step.cluster.threadBarrier;
   for (Warp *warp : step.warps())
     warp->clusterRounds = threadBarrier.ended + 1;
-  threadBarrier.threads += step.threadCount();
+  threadBarrier.threads += std::ssize(step.threads());
   threadBarrier.arrivals.follow(step.strand.flow());
   threadBarrier.settle(liveThreadsOf(step.cluster));
 }
 
 void waitInCluster(Step &step) {
   Cluster &cluster = step.cluster;
-  step.waitUntil(
-      [&cluster, rounds = step.warp().clusterRounds, &flow = step.strand.flow()] {
-        cluster.threadBarrier.settle(liveThreadsOf(cluster));
-        if (cluster.threadBarrier.ended >= rounds)
-          flow.follow(cluster.threadBarrier.passed);
-        return cluster.threadBarrier.ended >= rounds;
-      },
-      [&cluster] {
-        return Fault("deadlock",
-                     concat("waits at the cluster's barrier, which ", cluster.threadBarrier.threads,
-                            " of ", liveThreadsOf(cluster), " threads have reached"));
-      });
+  const auto needed = [&cluster] { return liveThreadsOf(cluster); };
+  step.waitAt(cluster.threadBarrier, step.warp().clusterRounds, needed, "the cluster's barrier");
 }
 
 } // namespace
 
-std::span<const Rule> synchronizationRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> synchronizationRules() {
+  return {
       {"mosaic_gpu.initialize_barrier", initializeBarriers, Scope::Leader},
       {"mosaic_gpu.arrive", arriveTogether, Scope::Leader},
       {"mosaic_gpu.arrive_expect_tx", expectTogether, Scope::Leader},
@@ -163,8 +153,7 @@ std::span<const Rule> synchronizationRules() {
        "nvvm.fence.proxy.sync_restrict nvvm.wgmma.fence.aligned nvvm.tcgen05.fence "
        "nvvm.setmaxregister nvvm.griddepcontrol nvvm.nanosleep",
        ignore},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

@@ -1,6 +1,6 @@
 // Allocation of tensor memory, and the copies into it and out of it.
 
-#include "runtime/driver/reference/tensor_memory.h"
+#include "runtime/driver/reference/step.h"
 
 #include <algorithm>
 #include <bit>
@@ -114,8 +114,7 @@ void loadCells(Step &step) {
 void storeCells(Step &step) {
   const Elements target = locate(step.block, step.reference(1));
   const Word *words = step.in(0, step.leader());
-  Queue &queue = step.warpgroup.tensorStores;
-  queue.flow.follow(step.strand.flow());
+  Queue &queue = step.issueTo(step.warpgroup.tensorStores);
   target.noteWrite(queue.flow, step.op);
   queue.add(
       [target, copy = Words(words, words + step.type(0).words)] { target.write(copy.data()); });
@@ -130,7 +129,7 @@ void waitForCells(Step &step) {
 
 // `order` has the source's element for each of the destination's, or is empty if they correspond.
 void copyToCells(Step &step, const Integers &order) {
-  Queue &queue = tensorCoreOf(step);
+  Queue &queue = step.issueTo(step.warp().tensorCore);
   for (Block *member : step.pair(step.op.number("collective") != 0)) {
     const Elements source = locate(*member, step.reference(0));
     const Elements target = locate(*member, step.reference(1));
@@ -162,7 +161,7 @@ void copySparsity(Step &step) {
 
 // The arrival is in the queue, so that a later commit's cannot overtake it.
 void commitTensorCore(Step &step) {
-  Queue &queue = tensorCoreOf(step);
+  Queue &queue = step.issueTo(step.warp().tensorCore);
   const auto done = std::make_shared<Flow>(queue.flow, "");
   for (Block *member : step.pair(step.op.number("collective") != 0)) {
     Barrier &barrier = step.barrier(step.op.operands[0], *member);
@@ -174,20 +173,14 @@ void commitTensorCore(Step &step) {
 
 } // namespace
 
-Queue &tensorCoreOf(const Step &step) {
-  Queue &queue = step.warp().tensorCore;
-  queue.flow.follow(step.strand.flow());
-  return queue;
-}
-
 int64_t tradeSparsityBits(int64_t index, int64_t columns) {
   const int64_t row = index / columns, column = index % columns;
   const int64_t difference = (row ^ column) & 8;
   return (row ^ difference) * columns + (column ^ difference);
 }
 
-std::span<const Rule> tensorMemoryRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> tensorMemoryRules() {
+  return {
       {"mosaic_gpu.tmem_alloc", allocateColumns, Scope::Warpgroup, prepareCells},
       {"mosaic_gpu.tmem_relinquish_alloc_permit", relinquishPermit, Scope::Warpgroup},
       {"mosaic_gpu.tmem_dealloc", freeColumns, Scope::Warpgroup},
@@ -200,8 +193,7 @@ std::span<const Rule> tensorMemoryRules() {
       {"mosaic_gpu.async_store_scales_smem_to_tmem", copyScales, Scope::Leader},
       {"mosaic_gpu.async_store_sparse_metadata_smem_to_tmem", copySparsity, Scope::Leader},
       {"mosaic_gpu.tcgen05_commit_arrive", commitTensorCore, Scope::Leader},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic

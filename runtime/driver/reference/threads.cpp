@@ -27,18 +27,14 @@ void answer(Step &step, Query query) {
   [](Step &asked) {                                                                                \
     answer(asked, [](const Step &step, int thread) -> Coordinates { return expression; });         \
   }
+// A rule that computes each thread's one result.
+#define RESULT(expression)                                                                         \
+  [](Step &step) {                                                                                 \
+    for (const int thread : step.threads())                                                        \
+      *step.out(thread) = expression;                                                              \
+  }
 #define REGISTER(name)                                                                             \
   " nvvm.read.ptx.sreg." name ".x nvvm.read.ptx.sreg." name ".y nvvm.read.ptx.sreg." name ".z"
-
-void readLane(Step &step) {
-  for (const int thread : step.threads())
-    *step.out(thread) = thread % kLanes;
-}
-
-void elect(Step &step) {
-  for (const int thread : step.threads())
-    *step.out(thread) = thread % kLanes == 0 ? 1 : 0;
-}
 
 // The last operand has the highest lane to read in its low byte, and above it the bits that stay.
 void shuffleLanes(Step &step) {
@@ -111,15 +107,10 @@ void prepareCall(Op &op, Program &) {
   op.keep(*call);
 }
 
-void runCall(Step &step) {
-  for (const int thread : step.threads())
-    *step.out(thread) = step.op.prepared<PeerCall>().run(step, thread);
-}
-
 } // namespace
 
-std::span<const Rule> threadRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> threadRules() {
+  return {
       {"gpu.thread_id" REGISTER("tid"),
        QUERY(unravel(step.threadInBlock(thread), step.cluster.launch.program.block))},
       {"gpu.block_dim" REGISTER("ntid"), QUERY(step.cluster.launch.program.block)},
@@ -131,17 +122,18 @@ std::span<const Rule> threadRules() {
       {"gpu.cluster_id" REGISTER("clusterid"), QUERY(inClusters(step, step.block.inGrid))},
       {"gpu.cluster_dim" REGISTER("nclusterid"),
        QUERY(inClusters(step, step.cluster.launch.program.grid))},
-      {"gpu.lane_id nvvm.read.ptx.sreg.laneid", readLane},
-      {"nvvm.elect.sync", elect, Scope::Warp},
+      {"gpu.lane_id nvvm.read.ptx.sreg.laneid", RESULT(thread % kLanes)},
+      {"nvvm.elect.sync", RESULT(thread % kLanes == 0 ? 1 : 0), Scope::Warp},
       {"nvvm.shfl.sync", shuffleLanes, Scope::Warp},
       {"nvvm.vote.sync", vote, Scope::Warp},
       {"nvvm.mapa", mapToBlock},
-      {"llvm.call func.call", runCall, Scope::Thread, prepareCall},
-  });
-  return kRules;
+      {"llvm.call func.call", RESULT(step.op.prepared<PeerCall>().run(step, thread)), Scope::Thread,
+       prepareCall},
+  };
 }
 
 #undef QUERY
+#undef RESULT
 #undef REGISTER
 
 } // namespace tilewire::mosaic

@@ -191,19 +191,12 @@ struct Reduction {
 
 void prepareReduction(Op &op, Program &) {
   using enum Combiner;
-  static const std::map<std::string_view, Combiner> kKinds{{"add", Add},
-                                                           {"mul", Multiply},
-                                                           {"minsi", Min},
-                                                           {"maxsi", Max},
-                                                           {"minui", UnsignedMin},
-                                                           {"maxui", UnsignedMax},
-                                                           {"minnumf", Min},
-                                                           {"maxnumf", Max},
-                                                           {"minimumf", MinOrNaN},
-                                                           {"maximumf", MaxOrNaN},
-                                                           {"and", And},
-                                                           {"or", Or},
-                                                           {"xor", Xor}};
+  static const std::map<std::string_view, Combiner> kKinds{
+      {"add", Add},           {"mul", Multiply},      {"minsi", Min},   {"maxsi", Max},
+      {"minui", UnsignedMin}, {"maxui", UnsignedMax}, {"minnumf", Min}, {"maxnumf", Max},
+      {"minimumf", MinOrNaN}, {"maximumf", MaxOrNaN}, {"and", And},     {"or", Or},
+      {"xor", Xor},
+  };
   const Integers &shape = operandType(op, 0).shape;
   const Integers &reduced = op.numbers("reduction_dims");
   Integers strides(shape.size());
@@ -244,8 +237,8 @@ void runReduction(Step &step) {
 
 } // namespace
 
-std::span<const Rule> vectorRules() {
-  static constexpr auto kRules = std::to_array<Rule>({
+std::vector<Rule> vectorRules() {
+  return {
       {"vector.shape_cast vector.from_elements vector.to_elements", runPicks, Scope::Thread,
        pickInOrder},
       {"vector.broadcast mosaic_gpu.broadcast_in_dim", runPicks, Scope::Thread, pickBroadcast},
@@ -262,8 +255,7 @@ std::span<const Rule> vectorRules() {
       {"vector.insert llvm.insertelement", insertElements},
       {"mosaic_gpu.broadcasted_iota", runIota},
       {"vector.reduction vector.multi_reduction", runReduction, Scope::Thread, prepareReduction},
-  });
-  return kRules;
+  };
 }
 
 } // namespace tilewire::mosaic
