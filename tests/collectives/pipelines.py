@@ -24,7 +24,9 @@ def train(kind, group, device, is_pipelined=True):
     losses = []
     if is_pipelined:
         place = {"device": torch.device(device), "group": group}
-        stages = [pipelining.PipelineStage(layers[i].to(device), i, total, **place) for i in indices]
+        stages = [
+            pipelining.PipelineStage(layers[i].to(device), i, total, **place) for i in indices
+        ]
         schedule = kind(stages[0] if is_single else stages, 4 * n, loss_fn=torch.nn.MSELoss())
         last = {"target": targets, "losses": losses} if total - 1 in indices else {}
         for _ in range(2):
