@@ -1,7 +1,6 @@
 // `tilewire-opt`: MLIR's usual driver, which can also take the steps on LLVM IR that follow.
 
 #include "compiler/API/Worker.h"
-#include "compiler/Import/Dialects.h"
 #include "compiler/Import/Source.h"
 #include "compiler/Link/Context.h"
 #include "compiler/Link/Link.h"

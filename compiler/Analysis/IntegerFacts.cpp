@@ -10,14 +10,14 @@ namespace tilewire {
 
 static constexpr unsigned kMaxDepth = 6;
 
-static unsigned trailingZeros(Value value, unsigned depth) {
+unsigned knownTrailingZeros(Value value, unsigned depth) {
   unsigned width = value.getType().getIntOrFloatBitWidth();
   APInt constant;
   if (matchPattern(value, m_ConstantInt(&constant)))
     return constant.countr_zero();
   if (depth == kMaxDepth)
     return 0;
-  auto of = [&](Value operand) { return trailingZeros(operand, depth + 1); };
+  auto of = [&](Value operand) { return knownTrailingZeros(operand, depth + 1); };
   if (scf::ForOp loop = scf::getForInductionVarOwner(value))
     return std::min(of(loop.getLowerBound()), of(loop.getStep()));
   Operation *op = value.getDefiningOp();
@@ -30,7 +30,7 @@ static unsigned trailingZeros(Value value, unsigned depth) {
   return 0;
 }
 
-static unsigned signedBits(Value value, unsigned depth) {
+unsigned knownSignedBits(Value value, unsigned depth) {
   unsigned width = value.getType().getIntOrFloatBitWidth();
   APInt constant;
   if (matchPattern(value, m_ConstantInt(&constant)))
@@ -38,7 +38,7 @@ static unsigned signedBits(Value value, unsigned depth) {
   Operation *op = value.getDefiningOp();
   if (!op || depth == kMaxDepth)
     return width;
-  auto of = [&](unsigned operand) { return signedBits(op->getOperand(operand), depth + 1); };
+  auto of = [&](unsigned operand) { return knownSignedBits(op->getOperand(operand), depth + 1); };
   if (isa<arith::ExtSIOp>(op))
     return of(0);
   if (isa<arith::ExtUIOp>(op))
@@ -49,9 +49,5 @@ static unsigned signedBits(Value value, unsigned depth) {
     return std::min(width, of(0) + of(1));
   return width;
 }
-
-unsigned knownTrailingZeros(Value value) { return trailingZeros(value, 0); }
-
-unsigned knownSignedBits(Value value) { return signedBits(value, 0); }
 
 } // namespace tilewire

@@ -1,4 +1,4 @@
-#include "compiler/Import/Dialects.h"
+#include "compiler/Import/Source.h"
 
 #include "compiler/Dialect/MosaicGPU/IR/MosaicGPU.h"
 #include "compiler/Dialect/Triton/IR/Triton.h"

@@ -1,6 +1,6 @@
 // JAX follows the head of MLIR, and its dialect changes between versions.
 
-#include "compiler/Import/Text.h"
+#include "compiler/Import/Source.h"
 
 #include <algorithm>
 #include <string_view>

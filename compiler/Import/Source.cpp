@@ -1,7 +1,5 @@
 #include "compiler/Import/Source.h"
 
-#include "compiler/Import/Text.h"
-
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/MLIRContext.h"
 #include "llvm/ADT/StringExtras.h"

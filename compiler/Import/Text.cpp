@@ -1,4 +1,4 @@
-#include "compiler/Import/Text.h"
+#include "compiler/Import/Source.h"
 
 #include "llvm/Support/JSON.h"
 

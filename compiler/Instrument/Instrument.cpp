@@ -7,7 +7,7 @@
 #include "compiler/Analysis/Origins.h"
 #include "compiler/Conversion/TritonToVIR/AffineForms.h"
 #include "compiler/Conversion/TritonToVIR/View.h"
-#include "compiler/Dialect/VIR/IR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -22,10 +22,8 @@ struct Access {
   Value mask;
 };
 
-} // namespace
-
 // The user's lines, innermost first, without those in Triton's or Tilewire's own functions.
-static void collectLines(Location location, SmallVectorImpl<std::string> &lines) {
+void collectLines(Location location, SmallVectorImpl<std::string> &lines) {
   if (auto site = location->findInstanceOf<CallSiteLoc>()) {
     collectLines(site.getCallee(), lines);
     collectLines(site.getCaller(), lines);
@@ -36,7 +34,7 @@ static void collectLines(Location location, SmallVectorImpl<std::string> &lines)
   }
 }
 
-static Value createSite(ScalarBuilder &builder, StringRef name) {
+Value createSite(ScalarBuilder &builder, StringRef name) {
   SmallVector<std::string> lines;
   collectLines(builder.getLoc(), lines);
   std::string text = name.str();
@@ -46,7 +44,7 @@ static Value createSite(ScalarBuilder &builder, StringRef name) {
                                   vir::createString(builder, builder.getLoc(), text));
 }
 
-static void call(ScalarBuilder &builder, StringRef name, ValueRange arguments = {}) {
+void call(ScalarBuilder &builder, StringRef name, ValueRange arguments = {}) {
   Type result = builder.getI32Type();
   if (!arguments.empty())
     result = tt::withElement(arguments[0].getType(), result);
@@ -55,14 +53,14 @@ static void call(ScalarBuilder &builder, StringRef name, ValueRange arguments = 
 }
 
 // The mask as integers of `type`. A null mask is all ones.
-static Value activeUnder(ScalarBuilder &builder, Value mask, Type type) {
+Value activeUnder(ScalarBuilder &builder, Value mask, Type type) {
   if (!mask)
     return tt::createSplatConstant(builder, builder.getLoc(), type, 1);
   return arith::ExtUIOp::create(builder, type, mask);
 }
 
 template <typename Atomic>
-static uint64_t orderingOf(Atomic atomic) {
+uint64_t orderingOf(Atomic atomic) {
   StringRef semantic = atomic.getSem();
   uint64_t flags = TILEWIRE_CHECK_ATOMIC | TILEWIRE_CHECK_WORDS;
   // No other program is in a program's own scope.
@@ -75,7 +73,7 @@ static uint64_t orderingOf(Atomic atomic) {
   return flags | (atomic.getScope() == "sys" ? TILEWIRE_CHECK_SYSTEM : 0);
 }
 
-static Access describeUpdate(tt::AtomicRMWOp atomic) {
+Access describeUpdate(tt::AtomicRMWOp atomic) {
   StringRef kind = atomic.getKind();
   uint64_t flags = TILEWIRE_CHECK_READS | TILEWIRE_CHECK_WRITES | orderingOf(atomic);
   if (kind == "exch")
@@ -93,7 +91,7 @@ static Access describeUpdate(tt::AtomicRMWOp atomic) {
   return {("atomic_" + name).str(), flags, atomic.getMask()};
 }
 
-static std::optional<Access> describe(Operation *op) {
+std::optional<Access> describe(Operation *op) {
   constexpr uint64_t kReads = TILEWIRE_CHECK_READS;
   constexpr uint64_t kWrites = TILEWIRE_CHECK_WRITES;
   return llvm::TypeSwitch<Operation *, std::optional<Access>>(op)
@@ -124,15 +122,13 @@ static std::optional<Access> describe(Operation *op) {
 }
 
 // The device library's wrappers name themselves in `libname`.
-static std::optional<StringRef> libraryFunctionOf(Operation *op) {
+std::optional<StringRef> libraryFunctionOf(Operation *op) {
   auto call = dyn_cast<tt::ExternElementwiseOp>(op);
   if (!call || call.getPure())
     return std::nullopt;
   StringRef name = call.getLibname();
   return name.consume_front("tilewire.") ? name : call.getSymbol();
 }
-
-namespace {
 
 class Instrumenter {
 public:

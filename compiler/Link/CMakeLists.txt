@@ -1,3 +1,3 @@
 tilewire_compiler_library(tilewire_link UNITY
-  SOURCES Context.cpp Link.cpp LinkFile.cpp Passes.cpp Signatures.cpp
+  SOURCES Context.cpp Link.cpp LinkFile.cpp Signatures.cpp
   DEPENDS tilewire_source)

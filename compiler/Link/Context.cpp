@@ -1,5 +1,6 @@
 #include "compiler/Link/Context.h"
 
+#include "llvm-c/Transforms/PassBuilder.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/DiagnosticPrinter.h"
 #include "llvm/IR/LLVMContext.h"
@@ -26,6 +27,16 @@ Error withLLVMContext(StringRef name, function_ref<Error(LLVMContext &)> work) {
   if (Error error = work(context))
     errors += toString(std::move(error));
   return errors.empty() ? Error::success() : createStringError(StringRef(errors).rtrim());
+}
+
+// The C interface does the same as PassBuilder, whose header takes far longer to compile.
+void runPasses(Module &module, const char *pipeline, TargetMachine *machine) {
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(reinterpret_cast<LLVMModuleRef>(&module), pipeline,
+                                     reinterpret_cast<LLVMTargetMachineRef>(machine), options);
+  LLVMDisposePassBuilderOptions(options);
+  if (error)
+    report_fatal_error(unwrap(error));
 }
 
 } // namespace tilewire

@@ -1,12 +1,9 @@
 #ifndef TILEWIRE_COMPILER_LINK_CONTEXT_H
 #define TILEWIRE_COMPILER_LINK_CONTEXT_H
 
-#include "llvm/ADT/STLFunctionalExtras.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
-
-namespace llvm {
-class LLVMContext;
-} // namespace llvm
+#include "llvm/Target/TargetMachine.h"
 
 namespace tilewire {
 
@@ -15,6 +12,9 @@ namespace tilewire {
 // why compilations run in a worker (compiler/API/Worker.h).
 llvm::Error withLLVMContext(llvm::StringRef name,
                             llvm::function_ref<llvm::Error(llvm::LLVMContext &)> work);
+
+// Runs a pipeline written as for `opt -passes`.
+void runPasses(llvm::Module &module, const char *pipeline, llvm::TargetMachine *machine = nullptr);
 
 } // namespace tilewire
 

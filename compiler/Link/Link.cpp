@@ -1,6 +1,6 @@
 #include "compiler/Link/Link.h"
 
-#include "compiler/Link/Passes.h"
+#include "compiler/Link/Context.h"
 #include "compiler/Link/Signatures.h"
 
 #include "llvm/ADT/MapVector.h"

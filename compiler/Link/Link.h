@@ -3,15 +3,10 @@
 #ifndef TILEWIRE_COMPILER_LINK_LINK_H
 #define TILEWIRE_COMPILER_LINK_LINK_H
 
-#include "llvm/ADT/ArrayRef.h"
+#include "llvm/IR/Module.h"
 #include "llvm/Support/Error.h"
 
 #include <vector>
-
-namespace llvm {
-class LLVMContext;
-class Module;
-} // namespace llvm
 
 namespace tilewire {
 

@@ -1,4 +1,4 @@
-#include "compiler/Import/Text.h"
+#include "compiler/Import/Source.h"
 #include "compiler/Link/Context.h"
 #include "compiler/Link/Link.h"
 

@@ -4,16 +4,10 @@
 #ifndef TILEWIRE_COMPILER_LINK_SIGNATURES_H
 #define TILEWIRE_COMPILER_LINK_SIGNATURES_H
 
-#include "llvm/ADT/SmallVector.h"
+#include "llvm/IR/InstrTypes.h"
 #include "llvm/Support/Error.h"
 
 #include <string>
-
-namespace llvm {
-class CallBase;
-class Function;
-class FunctionType;
-} // namespace llvm
 
 namespace tilewire {
 

@@ -5,8 +5,6 @@
 #include "compiler/Dialect/Triton/Transforms/Passes.h"
 #include "compiler/Instrument/Passes.h"
 
-#include "mlir/Pass/PassManager.h"
-
 using namespace mlir;
 
 namespace tilewire {

@@ -5,11 +5,9 @@
 
 #include "compiler/Support/VectorUnit.h"
 
-#include <array>
+#include "mlir/Pass/PassManager.h"
 
-namespace mlir {
-class OpPassManager;
-} // namespace mlir
+#include <array>
 
 namespace tilewire {
 

@@ -2,7 +2,6 @@
 
 #include "compiler/Analysis/WrittenArguments.h"
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
-#include "compiler/Import/Dialects.h"
 #include "compiler/Import/Source.h"
 #include "compiler/Link/Context.h"
 #include "compiler/Pipelines/CPU.h"

@@ -5,13 +5,7 @@
 
 #include "compiler/Target/CodeGen.h"
 
-namespace llvm {
-class LLVMContext;
-} // namespace llvm
-
-namespace mlir {
-class ModuleOp;
-} // namespace mlir
+#include "mlir/IR/BuiltinOps.h"
 
 namespace tilewire {
 

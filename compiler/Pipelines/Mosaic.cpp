@@ -3,7 +3,6 @@
 #include "compiler/Conversion/MosaicToNVVM/Passes.h"
 #include "compiler/Conversion/MosaicToReference/Passes.h"
 #include "compiler/Dialect/MosaicGPU/Transforms/Passes.h"
-#include "compiler/Import/Dialects.h"
 #include "compiler/Import/Source.h"
 #include "compiler/Target/Mosaic/Passes.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/Target/CodeGen.h"
 
+#include "compiler/Link/Context.h"
 #include "compiler/Link/Link.h"
-#include "compiler/Link/Passes.h"
 #include "compiler/Link/Signatures.h"
 #include "compiler/Target/Passes.h"
 
@@ -137,8 +137,6 @@ ArrayRef<LLVMPass> llvmPasses() { return kPasses; }
 
 CodeGenerator::CodeGenerator(const Target &target, ArrayRef<std::string> libraries)
     : target(target), libraries(libraries), machine(target.createMachine()) {}
-
-CodeGenerator::~CodeGenerator() = default;
 
 Error CodeGenerator::run(StringRef pass, Module &module) const {
   return std::ranges::find(kPasses, pass, &LLVMPass::name)->run(module, *this);

@@ -5,18 +5,13 @@
 
 #include "compiler/Target/Target.h"
 
-#include "llvm/ADT/ArrayRef.h"
-
-namespace llvm {
-class Module;
-} // namespace llvm
+#include "llvm/IR/Module.h"
 
 namespace tilewire {
 
 struct CodeGenerator {
   // The libraries are paths of bitcode, which are read only when a call needs them.
   CodeGenerator(const Target &target, llvm::ArrayRef<std::string> libraries);
-  ~CodeGenerator();
 
   // Runs the pass of `llvmPasses` that has this name.
   llvm::Error run(llvm::StringRef pass, llvm::Module &module) const;

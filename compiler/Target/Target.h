@@ -6,13 +6,10 @@
 #include "compiler/Support/VectorUnit.h"
 
 #include "llvm/Support/Error.h"
+#include "llvm/Target/TargetMachine.h"
 
 #include <memory>
 #include <string>
-
-namespace llvm {
-class TargetMachine;
-} // namespace llvm
 
 namespace tilewire {
 

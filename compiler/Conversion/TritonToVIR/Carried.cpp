@@ -12,9 +12,7 @@ static void allocateBuffers(Tensors &tensors, ScalarBuilder &builder, ValueRange
   for (auto [number, value] : llvm::enumerate(values)) {
     if (!isTensor(value))
       continue;
-    View view = View::allocate(builder, shapeOf(value), getElementTypeOrSelf(value),
-                               tensors.chooseLaneDim(value, ~0U));
-    tensors.bindings[value] = {view};
+    View view = tensors.allocate(builder, value, tensors.chooseLaneDim(value, ~0U));
     if (!aliases.empty())
       tensors.bindings[aliases[number]] = {view};
   }

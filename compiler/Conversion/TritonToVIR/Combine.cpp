@@ -76,11 +76,8 @@ private:
   }
 
   void allocateResults(int resultLaneDim) {
-    for (Value result : op->getResults()) {
-      results.push_back(
-          View::allocate(b, shapeOf(result), getElementTypeOrSelf(result), resultLaneDim));
-      tensors.bindings[result] = {results.back()};
-    }
+    for (Value result : op->getResults())
+      results.push_back(tensors.allocate(b, result, resultLaneDim));
   }
 
   void writeResults(const Index &index, ValueRange values) {

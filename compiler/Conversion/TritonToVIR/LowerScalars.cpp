@@ -2,9 +2,7 @@
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
 #include "compiler/Conversion/TritonToVIR/Passes.h"
-#include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
 #include "compiler/Dialect/Triton/Transforms/Passes.h"
-#include "compiler/Dialect/VIR/IR/Linkage.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -80,8 +80,7 @@ static void dropCarriedTensors(Operation *op) {
     for (Block &block : to)
       block.eraseArguments([](BlockArgument argument) { return isTensor(argument); });
   }
-  for (auto [from, to] : llvm::zip(results, rebuilt->getResults()))
-    from.replaceAllUsesWith(to);
+  IRRewriter(op).replaceAllUsesWith(results, rebuilt->getResults());
   op->erase();
 }
 

@@ -80,6 +80,19 @@ void lowerHistogram(Tensors &tensors, tt::HistogramOp histogram);
 void lowerAssert(Tensors &tensors, tt::AssertOp assertion);
 void lowerPrint(Tensors &tensors, tt::PrintOp print);
 
+//===--- RuntimeCalls.cpp ---------------------------------------------------------------------===//
+
+// Calls of the runtime's functions in abi/kernel_abi.h.
+void callYield(ScalarBuilder &builder);
+mlir::Value callClock(ScalarBuilder &builder);
+
+// Both take a format for printf, whose arguments must be i32, i64 or f64.
+void callPrint(ScalarBuilder &builder, llvm::StringRef format, mlir::ValueRange arguments);
+void callFail(ScalarBuilder &builder, llvm::StringRef format);
+
+// Text as it must stand in a format.
+std::string escapeFormat(llvm::StringRef text);
+
 } // namespace tilewire
 
 #endif // TILEWIRE_COMPILER_CONVERSION_TRITONTOVIR_LOWERING_H

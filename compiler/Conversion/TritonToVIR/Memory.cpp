@@ -6,7 +6,6 @@
 // before or a scatter after. So the computing loops exist once, whatever the arguments are.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
-#include "compiler/Conversion/TritonToVIR/Rows.h"
 #include "compiler/Conversion/TritonToVIR/Streaming.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
 
@@ -169,13 +168,10 @@ static Binding bindRows(const Tensors &tensors, ScalarBuilder &b, tt::LoadOp loa
 
 void lowerLoad(Tensors &tensors, tt::LoadOp load) {
   ScalarBuilder b(load);
-  std::optional<Binding> binding;
   if (std::optional<Rows> rows = rowsOf(load, tensors.forms))
-    binding = bindRows(tensors, b, load, *rows);
+    tensors.bindings[load] = bindRows(tensors, b, load, *rows);
   else if (tensors.forms.formOf(addressOf(load)) && !load.getIsVolatile())
-    binding = bindAffine(tensors, b, load);
-  if (binding)
-    tensors.bindings[load] = *binding;
+    tensors.bindings[load] = bindAffine(tensors, b, load);
   if (tensors.plan.isStored(load))
     materialize(tensors, b, load);
 }

@@ -93,7 +93,6 @@ private:
   void openLoops(const Box &box, llvm::ArrayRef<int> dims, Index &index,
                  llvm::function_ref<void(Index)> body);
   void matchLanes(mlir::Value &lhs, mlir::Value &rhs);
-  mlir::Value laneStride(const View &view, const Index &index);
   void prefetch(const Stream &stream, const Index &index);
   mlir::Value readRows(const View &view, const Index &index, mlir::Value mask, mlir::Value other);
   mlir::Value gather(mlir::Value addresses, mlir::Type type, mlir::Value mask, mlir::Value other,

@@ -119,7 +119,7 @@ Value Nest::address(const View &view, const Index &index) {
 }
 
 // Null if no lanes run through the view.
-Value Nest::laneStride(const View &view, const Index &index) {
+static Value laneStride(const View &view, const Index &index) {
   for (auto [axis, stride] : llvm::zip(index, view.strides))
     if (axis && axis->hasLanes)
       return stride;

@@ -1,6 +1,5 @@
 #include "compiler/Conversion/TritonToVIR/Plan.h"
 
-#include "compiler/Conversion/TritonToVIR/Rows.h"
 #include "compiler/Dialect/VIR/IR/Combiner.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

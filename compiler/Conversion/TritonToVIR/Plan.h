@@ -9,6 +9,22 @@
 
 namespace tilewire {
 
+// A matrix of addresses whose rows are consecutive but may lie anywhere, as the rows of an
+// embedding table or the pages of a cache do.
+//
+// While the guard holds, a row is consecutive unless its offsets wrap round, which they can do at
+// most once. So it is consecutive if its two ends are the right distance apart.
+struct Rows {
+  int outerDim;
+  int innerDim;
+  mlir::Value guard;
+  mlir::Value start; // A scalar that is added to every address, if there is one.
+  // The tensors on the way to the addresses that vary along a row.
+  llvm::SmallVector<mlir::Value> sums;
+};
+
+std::optional<Rows> rowsOf(tt::LoadOp load, const AffineForms &forms);
+
 class Plan {
 public:
   Plan(mlir::Operation *kernel, const AffineForms &forms, const VectorUnit &unit);

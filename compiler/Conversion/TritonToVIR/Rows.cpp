@@ -1,4 +1,4 @@
-#include "compiler/Conversion/TritonToVIR/Rows.h"
+#include "compiler/Conversion/TritonToVIR/Plan.h"
 
 #include "compiler/Conversion/TritonToVIR/View.h"
 

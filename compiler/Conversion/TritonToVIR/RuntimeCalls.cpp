@@ -1,6 +1,8 @@
-#include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
+#include "compiler/Conversion/TritonToVIR/Lowering.h"
 
-#include "compiler/Dialect/VIR/IR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -30,11 +32,6 @@ void callFail(ScalarBuilder &builder, StringRef format) {
   callWithFormat(builder, "tilewire_program_fail", format, {});
 }
 
-std::string escapeFormat(StringRef text) {
-  std::string escaped;
-  for (char letter : text)
-    escaped.append(letter == '%' ? 2 : 1, letter);
-  return escaped;
-}
+std::string escapeFormat(StringRef text) { return llvm::join(llvm::split(text, '%'), "%%"); }
 
 } // namespace tilewire

@@ -1,7 +1,6 @@
 // Operations whose effects happen one element at a time, in order.
 
 #include "compiler/Conversion/TritonToVIR/Lowering.h"
-#include "compiler/Conversion/TritonToVIR/RuntimeCalls.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -10,18 +9,12 @@ using namespace mlir;
 
 namespace tilewire {
 
-static View allocateFor(Tensors &tensors, ScalarBuilder &builder, Value result) {
-  View view = View::allocate(builder, shapeOf(result), getElementTypeOrSelf(result), kNoDim);
-  tensors.bindings[result] = {view};
-  return view;
-}
-
 void lowerEachElement(Tensors &tensors, Operation *op) {
   ScalarBuilder b(op);
   Value shaped = op->getNumResults() == 1 ? op->getResult(0) : op->getOperand(0);
   std::optional<View> result;
   if (!op->use_empty())
-    result = allocateFor(tensors, b, shaped);
+    result = tensors.allocate(b, shaped);
   Terms terms;
   if (auto atomic = dyn_cast<tt::AtomicRMWOp>(op); atomic && !result)
     terms = tensors.forms.partsOf(atomic.getMask()).terms;
@@ -46,8 +39,8 @@ void lowerEachElement(Tensors &tensors, Operation *op) {
 void lowerMap(Tensors &tensors, tt::MapElementwiseOp map) {
   ScalarBuilder b(map);
   ArrayRef<int64_t> shape = shapeOf(map.getOperand(0));
-  auto results = llvm::map_to_vector<2>(
-      map.getResults(), [&](Value result) { return allocateFor(tensors, b, result); });
+  auto results = llvm::map_to_vector<2>(map.getResults(),
+                                        [&](Value result) { return tensors.allocate(b, result); });
   Nest nest(tensors, b);
   Range all{b.i64(0), b.i64(ShapedType::getNumElements(shape)), {}};
   nest.loop(all, map.getPack(), {}, [&](const Axis *first, ValueRange) {
@@ -72,7 +65,7 @@ void lowerMap(Tensors &tensors, tt::MapElementwiseOp map) {
 
 void lowerHistogram(Tensors &tensors, tt::HistogramOp histogram) {
   ScalarBuilder b(histogram);
-  View bins = allocateFor(tensors, b, histogram);
+  View bins = tensors.allocate(b, histogram);
   Nest nest(tensors, b);
   nest.forEach(boxOf(b, shapeOf(histogram)), bins.consecutiveDim(),
                [&](const Index &index) { nest.write(bins, index, b.zero(bins.element)); });

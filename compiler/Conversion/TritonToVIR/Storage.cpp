@@ -98,25 +98,22 @@ void materialize(Tensors &tensors, ScalarBuilder &builder, Value value) {
 
 void lowerReshape(Tensors &tensors, tt::ReshapeOp reshape) {
   ScalarBuilder builder(reshape);
-  Type element = reshape.getType().getElementType();
-  View after = View::allocate(builder, shapeOf(reshape), element, kNoDim);
-  View before = View::allocate(builder, shapeOf(reshape.getSrc()), element, kNoDim);
+  View after = tensors.allocate(builder, reshape);
+  View before = View::allocate(builder, shapeOf(reshape.getSrc()), after.element, kNoDim);
   before.base = after.base;
   fill(tensors, builder, before, reshape.getSrc());
-  tensors.bindings[reshape] = {after};
 }
 
 void lowerConstant(Tensors &tensors, arith::ConstantOp constant) {
   ScalarBuilder builder(constant);
   auto elements = cast<ElementsAttr>(constant.getValue());
-  View view = View::allocate(builder, shapeOf(constant), elements.getElementType(), kNoDim);
+  View view = tensors.allocate(builder, constant);
   View flat{view.base, {builder.i64(storageBytes(view.element))}, view.element};
   Nest nest(tensors, builder);
   int64_t position = 0;
   for (Attribute element : elements.getValues<Attribute>())
     nest.write(flat, {nest.at(builder.i64(position++))},
                builder.constant(cast<TypedAttr>(element)));
-  tensors.bindings[constant] = {view};
 }
 
 Rebinding::~Rebinding() {

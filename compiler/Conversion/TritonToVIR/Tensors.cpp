@@ -4,6 +4,12 @@ using namespace mlir;
 
 namespace tilewire {
 
+View Tensors::allocate(ScalarBuilder &builder, Value value, int laneDim) {
+  View view = View::allocate(builder, shapeOf(value), getElementTypeOrSelf(value), laneDim);
+  bindings[value] = {view};
+  return view;
+}
+
 SmallVector<Leaf> Tensors::leavesOf(ValueRange values, int laneDim) const {
   SmallVector<Leaf> leaves;
   SmallVector<Leaf> pending;

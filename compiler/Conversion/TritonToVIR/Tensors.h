@@ -46,6 +46,9 @@ struct Tensors {
     return found == bindings.end() ? nullptr : &found->second;
   }
 
+  // Binds `value` to a new buffer for all its elements, with `laneDim` consecutive.
+  View allocate(ScalarBuilder &builder, mlir::Value value, int laneDim = kNoDim);
+
   [[nodiscard]] llvm::SmallVector<Leaf> leavesOf(mlir::ValueRange values,
                                                  int laneDim = kNoDim) const;
 

@@ -3,7 +3,6 @@
 // float that does not fit an integer saturates, with 0 for NaN.
 
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
-#include "compiler/Dialect/VIR/IR/Linkage.h"
 #include "compiler/Dialect/VIR/IR/VIR.h"
 #include "compiler/Support/ScalarBuilder.h"
 
@@ -87,12 +86,9 @@ private:
     return splat(getIntegerAttr(getElementTypeOrSelf(type), value));
   }
 
-  void replace(Value value) {
-    op->replaceAllUsesWith(ValueRange(value));
-    op->erase();
-  }
+  void replace(Value value) { IRRewriter(op).replaceOp(op, value); }
 
-  // These units have no integer division, and a float with bits to fallback truncates to the exact
+  // These units have no integer division, and a float with bits to spare truncates to the exact
   // quotient.
   void divideAsFloats(Value dividend, Value divisor, bool isSigned, bool isRemainder) {
     Type floats = like(width <= 16 ? Type(getF32Type()) : getF64Type());

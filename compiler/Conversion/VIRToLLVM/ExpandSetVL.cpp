@@ -3,7 +3,6 @@
 
 #include "compiler/Conversion/VIRToLLVM/Passes.h"
 #include "compiler/Conversion/VIRToLLVM/Step.h"
-#include "compiler/Conversion/VIRToLLVM/StepWidths.h"
 
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 
@@ -136,8 +135,7 @@ private:
         for (OpOperand &use : reduce->getUses())
           results[use.getOperandNumber()] = entry.second->combine(
               b, b.getLoc(), reduce.getAcc(), lanes(width).reduce(*entry.second, value));
-    region->replaceAllUsesWith(results);
-    region.erase();
+    IRRewriter(region).replaceOp(region, results);
   }
 
   vir::SetVLOp region;

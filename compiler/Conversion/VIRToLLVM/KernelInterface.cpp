@@ -34,11 +34,10 @@ static int64_t lastUseOf(vir::AllocOp alloc, const DenseMap<Operation *, int64_t
   int64_t last = ends.lookup(alloc);
   for (size_t next = 0; next < derived.size(); ++next) {
     for (Operation *user : derived[next].getUsers()) {
-      if (user->hasTrait<OpTrait::IsTerminator>() || user->getNumRegions() != 0)
+      Operation *beside = alloc->getBlock()->findAncestorOpInBlock(*user);
+      if (!beside || user->hasTrait<OpTrait::IsTerminator>() || user->getNumRegions() != 0)
         return INT64_MAX;
-      last = std::max(last, ends.lookup(alloc->getBlock()->findAncestorOpInBlock(*user)));
-      if (alloc->getBlock()->findAncestorOpInBlock(*user) == nullptr)
-        return INT64_MAX;
+      last = std::max(last, ends.lookup(beside));
       if (isMemoryEffectFree(user) && !isa<arith::CmpIOp, LLVM::ICmpOp>(user))
         derived.insert_range(user->getResults());
     }
@@ -71,11 +70,11 @@ static SmallVector<Buffer> layOutArena(func::FuncOp kernel) {
 }
 
 static void lowerKernelInterface(func::FuncOp kernel) {
-  auto builder = OpBuilder::atBlockBegin(&kernel.front());
+  IRRewriter builder(OpBuilder::atBlockBegin(&kernel.front()));
   Location loc = kernel.getLoc();
   Type pointer = vir::pointerType(kernel.getContext());
   (void)kernel.insertArgument(kernel.getNumArguments(), pointer, {}, loc);
-  auto offsetFrom = [&](Value base, size_t bytes) {
+  auto offsetFrom = [&](Value base, size_t bytes) -> Value {
     Value offset = arith::ConstantIntOp::create(builder, loc, static_cast<int64_t>(bytes), 64);
     return LLVM::GEPOp::create(builder, loc, pointer, builder.getI8Type(), base, offset);
   };
@@ -83,27 +82,24 @@ static void lowerKernelInterface(func::FuncOp kernel) {
     return LLVM::LoadOp::create(builder, loc, type,
                                 offsetFrom(kernel.getArguments().back(), offset));
   };
-  auto replace = [](Operation *op, Value value) {
-    op->replaceAllUsesWith(ValueRange(value));
-    op->erase();
-  };
 
   SmallVector<Buffer> buffers = layOutArena(kernel);
   Value arena = field(pointer, offsetof(TilewireProgram, arena));
   int64_t total = 0;
   for (const Buffer &buffer : buffers) {
     builder.setInsertionPoint(buffer.op);
-    replace(buffer.op, offsetFrom(arena, buffer.offset));
+    builder.replaceOp(buffer.op, offsetFrom(arena, buffer.offset));
     total = std::max(total, buffer.offset + buffer.bytes);
   }
   kernel.walk([&](Operation *op) {
     builder.setInsertionPoint(op);
+    auto readAxis = [&](size_t array, uint32_t axis) {
+      builder.replaceOp(op, field(builder.getI32Type(), array + axis * sizeof(int32_t)));
+    };
     if (auto id = dyn_cast<vir::ProgramIdOp>(op))
-      replace(op,
-              field(id.getType(), offsetof(TilewireProgram, id) + id.getAxis() * sizeof(int32_t)));
+      readAxis(offsetof(TilewireProgram, id), id.getAxis());
     else if (auto count = dyn_cast<vir::NumProgramsOp>(op))
-      replace(op, field(count.getType(),
-                        offsetof(TilewireProgram, count) + count.getAxis() * sizeof(int32_t)));
+      readAxis(offsetof(TilewireProgram, count), count.getAxis());
   });
   // The conversion to LLVM keeps this as an attribute of the function.
   kernel->setAttr("passthrough", builder.getArrayAttr(builder.getStrArrayAttr(

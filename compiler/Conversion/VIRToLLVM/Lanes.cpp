@@ -1,5 +1,4 @@
 #include "compiler/Conversion/VIRToLLVM/Step.h"
-#include "compiler/Dialect/VIR/IR/Linkage.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

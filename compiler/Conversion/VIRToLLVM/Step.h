@@ -12,6 +12,13 @@
 
 namespace tilewire {
 
+// Lanes in a step, in the units of LLVM's vector types: times `vscale` on a scalable target.
+struct StepWidths {
+  int64_t whole;
+  int64_t tail; // For the steps that are left when the whole ones end, on a fixed-width target.
+};
+StepWidths chooseStepWidths(vir::SetVLOp region, const VectorUnit &unit);
+
 // Vectors of one number of lanes.
 class Lanes {
 public:

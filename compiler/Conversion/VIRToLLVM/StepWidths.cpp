@@ -1,7 +1,7 @@
 // Chooses how many registers hold each vector of a region: LMUL on RVV, and the unrolling of the
 // loop elsewhere. More of them hide latency and loop overhead, until values start to spill.
 
-#include "compiler/Conversion/VIRToLLVM/StepWidths.h"
+#include "compiler/Conversion/VIRToLLVM/Step.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

@@ -4,7 +4,6 @@
 #include "abi/mosaic_gpu_kernel.h"
 #include "compiler/Link/Context.h"
 #include "compiler/Link/Link.h"
-#include "compiler/Link/Passes.h"
 #include "compiler/Target/Mosaic/Passes.h"
 #include "compiler/Target/Mosaic/StoredText.h"
 

@@ -3,11 +3,8 @@
 // steps, and the tensor is its first value plus that sum.
 
 #include "compiler/Dialect/Triton/Transforms/Passes.h"
+#include "compiler/Support/ScalarBuilder.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/IRMapping.h"
-#include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -27,7 +24,7 @@ static bool isUniform(Value value, unsigned depth = 0) {
          llvm::all_of(op->getOperands(), [&](Value v) { return isUniform(v, depth + 1); });
 }
 
-static Value scalarOf(OpBuilder &builder, Value uniform) {
+static Value scalarOf(ScalarBuilder &builder, Value uniform) {
   SplatElementsAttr splat;
   if (!isa<TensorType>(uniform.getType()))
     return uniform;
@@ -38,10 +35,7 @@ static Value scalarOf(OpBuilder &builder, Value uniform) {
     return op->getOperand(0);
   auto operands =
       llvm::map_to_vector(op->getOperands(), [&](Value v) { return scalarOf(builder, v); });
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(getElementTypeOrSelf(uniform));
-  return copy->getResult(0);
+  return builder.cloneOnScalars(op, operands)->getResult(0);
 }
 
 namespace {
@@ -61,13 +55,15 @@ struct Stepped {
   }
 
   // `start` plus the steps; a null `start` is zero.
-  [[nodiscard]] Value sum(OpBuilder &builder, Value start = {}) const {
+  [[nodiscard]] Value sum(ScalarBuilder &builder, Value start = {}) const {
     Location loc = base.getLoc();
     if (!start)
       start = createSplatConstant(builder, loc, getElementTypeOrSelf(base), 0);
     for (auto [step, adds] : steps)
-      start = adds ? builder.createOrFold<arith::AddIOp>(loc, scalarOf(builder, step), start)
-                   : builder.createOrFold<arith::SubIOp>(loc, start, scalarOf(builder, step));
+      start =
+          adds
+              ? builder.OpBuilder::createOrFold<arith::AddIOp>(loc, scalarOf(builder, step), start)
+              : builder.OpBuilder::createOrFold<arith::SubIOp>(loc, start, scalarOf(builder, step));
     return start;
   }
 
@@ -100,7 +96,7 @@ static void carry(scf::ForOp loop) {
     Value first = init->get();
     becomeOffset(argument, first);
     becomeOffset(loop.getTiedLoopResult(argument), first);
-    OpBuilder builder(loop);
+    ScalarBuilder builder(loop);
     init->set(createSplatConstant(builder, loop.getLoc(), argument.getType(), 0));
     builder.setInsertionPoint(yielded->getOwner());
     yielded->set(next.sum(builder, argument));
@@ -115,7 +111,7 @@ static void carry(scf::IfOp branch) {
     if (!isIntegerTensor(result) || Stepped(no.get()).base != base)
       continue;
     for (OpOperand *yielded : {&yes, &no}) {
-      OpBuilder builder(yielded->getOwner());
+      ScalarBuilder builder(yielded->getOwner());
       yielded->set(Stepped(yielded->get()).sum(builder));
     }
     becomeOffset(result, base);
@@ -129,7 +125,7 @@ static void carry(arith::SelectOp select) {
   Stepped no(select.getFalseValue());
   if (yes.base != no.base)
     return;
-  OpBuilder builder(select);
+  ScalarBuilder builder(select);
   select->setOperands({select.getCondition(), yes.sum(builder), no.sum(builder)});
   becomeOffset(select, yes.base);
 }

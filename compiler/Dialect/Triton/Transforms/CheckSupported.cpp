@@ -69,10 +69,8 @@ static LogicalResult checkFunction(FuncOp function) {
     return emitError(function.getLoc())
            << "a kernel takes scalars and pointers and returns nothing, but `" << function.getName()
            << "` is " << function.getFunctionType();
-  return failure(
-      function
-          .walk<WalkOrder::PreOrder>([](Operation *op) -> WalkResult { return checkOperation(op); })
-          .wasInterrupted());
+  auto check = [](Operation *op) -> WalkResult { return checkOperation(op); };
+  return failure(function.walk<WalkOrder::PreOrder>(check).wasInterrupted());
 }
 
 #define GEN_PASS_DEF_CHECKSUPPORTED

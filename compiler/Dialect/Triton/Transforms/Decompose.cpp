@@ -5,6 +5,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/ImplicitLocOpBuilder.h"
+#include "mlir/IR/PatternMatch.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -34,10 +35,7 @@ private:
     return RankedTensorType::get(sizes, getElementTypeOrSelf(like));
   }
 
-  static void replace(Operation *op, ValueRange values) {
-    op->replaceAllUsesWith(values);
-    op->erase();
-  }
+  static void replace(Operation *op, ValueRange values) { IRRewriter(op).replaceOp(op, values); }
 
   template <typename CastOp>
   Value convert(Value value, Type element) {

@@ -64,9 +64,7 @@ static void eraseTypes(Operation *op, ArrayRef<Type> before) {
       value = advance(builder, add, before[0]);
     else if (value.getType() != type)
       value = arith::BitcastOp::create(builder, loc, type, value);
-    op->replaceAllUsesWith(ValueRange(value));
-    op->erase();
-    return;
+    return IRRewriter(op).replaceOp(op, value);
   }
   if (auto constant = dyn_cast<arith::ConstantOp>(op))
     if (erased(constant.getType()) != constant.getType())

@@ -1,4 +1,4 @@
-#include "compiler/Dialect/VIR/IR/Linkage.h"
+#include "compiler/Dialect/VIR/IR/VIR.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"

@@ -1,7 +1,5 @@
 #include "compiler/Dialect/Triton/Transforms/ExpandMath/Elementary.h"
 
-#include "compiler/Dialect/Triton/Transforms/ExpandMath/MaximumBound.h"
-
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/Matchers.h"

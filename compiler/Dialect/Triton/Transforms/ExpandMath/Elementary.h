@@ -26,6 +26,10 @@ Term cos(const Term &x);
 // `y` is an f64, which holds any fp32 or i32 exactly.
 Term pow(const Term &x, const Term &y);
 
+// Whether `bound` is a maximum that `x` took part in, so that no element of `x - bound` is
+// positive. Kernels subtract such a maximum to keep an exponential from overflowing.
+bool isMaximumOver(mlir::Value bound, mlir::Value x);
+
 } // namespace tilewire::formula
 
 #endif // TILEWIRE_COMPILER_DIALECT_TRITON_TRANSFORMS_EXPANDMATH_ELEMENTARY_H

@@ -62,8 +62,7 @@ public:
       value = convert(*value, result, value->width() == 1 ? Sign::Unsigned : Sign::Signed);
     if (value->value().getType() != op->getResult(0).getType())
       return unsupported();
-    op->getResult(0).replaceAllUsesWith(value->value());
-    op->erase();
+    IRRewriter(op).replaceOp(op, value->value());
     return success();
   }
 

@@ -9,6 +9,10 @@
 using namespace mlir;
 
 namespace tilewire::formula {
+
+using enum arith::CmpFPredicate;
+using enum arith::CmpIPredicate;
+
 namespace {
 
 template <typename FloatOp, typename IntegerOp = FloatOp>
@@ -64,11 +68,7 @@ Term Term::constant(const Term &literal, Type element) const {
   return create<arith::ConstantOp>(attribute);
 }
 
-Type Term::shaped(Type element) const {
-  if (auto tensor = dyn_cast<ShapedType>(ir.getType()))
-    return tensor.clone(element);
-  return element;
-}
+Type Term::shaped(Type element) const { return tt::withElement(ir.getType(), element); }
 
 Term operator+(const Term &a, const Term &b) { return binary<arith::AddFOp, arith::AddIOp>(a, b); }
 Term operator-(const Term &a, const Term &b) { return binary<arith::SubFOp, arith::SubIOp>(a, b); }
@@ -85,27 +85,13 @@ Term shiftRight(const Term &a, const Term &b, Sign sign) {
   return sign == Sign::Signed ? binary<arith::ShRSIOp>(a, b) : a >> b;
 }
 
-Term operator==(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq);
-}
-Term operator!=(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::UNE, arith::CmpIPredicate::ne);
-}
-Term operator<(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::OLT, arith::CmpIPredicate::slt);
-}
-Term operator<=(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::OLE, arith::CmpIPredicate::sle);
-}
-Term operator>(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::OGT, arith::CmpIPredicate::sgt);
-}
-Term operator>=(const Term &a, const Term &b) {
-  return compare(a, b, arith::CmpFPredicate::OGE, arith::CmpIPredicate::sge);
-}
-Term isNaN(const Term &x) {
-  return x.create<arith::CmpFOp>(arith::CmpFPredicate::UNO, x.value(), x.value());
-}
+Term operator==(const Term &a, const Term &b) { return compare(a, b, OEQ, eq); }
+Term operator!=(const Term &a, const Term &b) { return compare(a, b, UNE, ne); }
+Term operator<(const Term &a, const Term &b) { return compare(a, b, OLT, slt); }
+Term operator<=(const Term &a, const Term &b) { return compare(a, b, OLE, sle); }
+Term operator>(const Term &a, const Term &b) { return compare(a, b, OGT, sgt); }
+Term operator>=(const Term &a, const Term &b) { return compare(a, b, OGE, sge); }
+Term isNaN(const Term &x) { return x.create<arith::CmpFOp>(UNO, x.value(), x.value()); }
 
 Term select(const Term &condition, const Term &a, const Term &b) {
   const Term &typed = a.isLiteral() ? b : a;

@@ -1,4 +1,4 @@
-#include "compiler/Dialect/Triton/Transforms/ExpandMath/MaximumBound.h"
+#include "compiler/Dialect/Triton/Transforms/ExpandMath/Elementary.h"
 
 #include "compiler/Dialect/Triton/IR/Triton.h"
 
@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace tilewire {
+namespace tilewire::formula {
 namespace {
 
 // Keeps the search short in a long chain of maxima.
@@ -67,4 +67,4 @@ bool isMaximumOver(Value bound, Value x) {
   return Search{.x = x, .missingAxis = std::nullopt}.bounds(bound);
 }
 
-} // namespace tilewire
+} // namespace tilewire::formula
