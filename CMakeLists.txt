@@ -5,6 +5,7 @@ option(TILEWIRE_BUILD_COMPILER "Build the compiler, which needs LLVM and MLIR 22
 option(TILEWIRE_BUILD_PYTHON "Build the Python extension modules" ON)
 option(TILEWIRE_STATIC_LLVM "Link LLVM and MLIR in, so that the result needs neither" OFF)
 option(TILEWIRE_BUILD_TESTS "Build the C++ unit tests" OFF)
+set(TILEWIRE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -18,6 +19,11 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/cmake")
 
 add_compile_options(-Wall -Wextra -Wno-unused-parameter)
 include_directories("${PROJECT_SOURCE_DIR}")
+if(TILEWIRE_SANITIZE)
+  add_compile_options(-fsanitize=${TILEWIRE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+  add_link_options(-fsanitize=${TILEWIRE_SANITIZE})
+endif()
 
 if(TILEWIRE_BUILD_TESTS)
   enable_testing()

@@ -32,11 +32,24 @@ install_from_debian() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+conda_client() {
+  command -v micromamba || command -v mamba || command -v conda
+}
+
+# The tests also build the runtime with the newest g++. Without this they take the newest installed.
+install_newest_gxx() {
+  local client
+  [[ $group == develop && ! -x .deps/gxx/bin/g++ ]] && client=$(conda_client) || return 0
+  echo "Installing from conda-forge into .deps/gxx: gxx"
+  "$client" create -y -q -p "$PWD/.deps/gxx" --override-channels -c conda-forge gxx ||
+    echo "warning: conda-forge's g++ is not available, so the tests will use this machine's" >&2
+}
+
 install_from_conda() {
   local packages client action=create stamp=.deps/conda/$group.installed
   [[ $stamp -nt scripts/system-packages.txt ]] && return
   mapfile -t packages < <(list_packages 3)
-  if ! client=$(command -v micromamba || command -v mamba || command -v conda); then
+  if ! client=$(conda_client); then
     echo "error: LLVM 22 comes from apt, as root, or from conda-forge, and neither is available." >&2
     echo "  Install micromamba, and run this again." >&2
     exit 1
@@ -54,6 +67,7 @@ else
   install_from_conda
   prefix=$PWD/.deps/conda
 fi
+install_newest_gxx
 
 cat >.deps/env.sh <<END
 prefix=$(printf %q "$prefix")

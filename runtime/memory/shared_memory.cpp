@@ -68,13 +68,17 @@ void SharedMemory::placeAt(char *address) {
     offsets[peer] = peer == pe ? 0 : slice(peer) - base;
 }
 
-void SharedMemory::adopt(char *address) {
-  const size_t page = pageSize();
-  for (size_t offset = 0; offset < bytes; offset += page) {
-    // Pages of zeros stay uncommitted.
-    if (std::any_of(address + offset, address + offset + page, [](char byte) { return byte != 0; }))
-      std::memcpy(slice(pe) + offset, address + offset, page);
+[[gnu::no_sanitize("address", "thread")]] void copyStaticData(void *zeros, std::span<const char> pages) {
+  using Word [[gnu::may_alias]] = uint64_t;
+  const auto *source = reinterpret_cast<const Word *>(pages.data());
+  for (size_t index = 0; index < pages.size() / sizeof(Word); ++index) {
+    if (source[index] != 0)
+      static_cast<Word *>(zeros)[index] = source[index];
   }
+}
+
+void SharedMemory::adopt(char *address) {
+  copyStaticData(slice(pe), {address, bytes});
   placeAt(mapOrThrow(address, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memory.get(),
                      pe * stride));
 }

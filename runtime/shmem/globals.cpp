@@ -1,9 +1,9 @@
 #include "runtime/shmem/globals.h"
 
+#include "runtime/memory/shared_memory.h"
 #include "runtime/shmem/call.h"
 
 #include <algorithm>
-#include <cstring>
 #include <link.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -49,7 +49,7 @@ void copyForChild() {
   childsCopy =
       mmap(nullptr, sharedPages.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (childsCopy != MAP_FAILED)
-    std::memcpy(childsCopy, sharedPages.data(), sharedPages.size());
+    copyStaticData(childsCopy, sharedPages);
 }
 
 void dropCopy() {

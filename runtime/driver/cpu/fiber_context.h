@@ -4,6 +4,8 @@
 #ifndef TILEWIRE_RUNTIME_DRIVER_CPU_FIBER_CONTEXT_H
 #define TILEWIRE_RUNTIME_DRIVER_CPU_FIBER_CONTEXT_H
 
+#include "runtime/base/sanitizers.h"
+
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -33,6 +35,7 @@ public:
 private:
   struct Registers;
   std::unique_ptr<Registers> registers;
+  [[no_unique_address]] sanitizers::FiberTracker tracker;
 };
 
 } // namespace tilewire

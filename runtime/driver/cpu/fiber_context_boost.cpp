@@ -21,17 +21,21 @@ FiberContext::~FiberContext() = default;
 
 void FiberContext::prepare(std::span<std::byte> stack, Entry entry, void *argument) {
   const auto enter = [](fcontext::transfer_t resumer) {
-    auto &self = *static_cast<Registers *>(resumer.data);
-    self.other = resumer.fctx;
-    self.entry(self.argument);
+    auto &self = *static_cast<FiberContext *>(resumer.data);
+    self.tracker.afterSwitch();
+    self.registers->other = resumer.fctx;
+    self.registers->entry(self.registers->argument);
   };
+  tracker.reset(stack);
   *registers = {.other = fcontext::make_fcontext(stack.data() + stack.size(), stack.size(), enter),
                 .entry = entry,
                 .argument = argument};
 }
 
 void FiberContext::resume() {
-  registers->other = fcontext::jump_fcontext(registers->other, registers.get()).fctx;
+  tracker.beforeSwitch();
+  registers->other = fcontext::jump_fcontext(registers->other, this).fctx;
+  tracker.afterSwitch();
 }
 
 void FiberContext::suspend() { resume(); }

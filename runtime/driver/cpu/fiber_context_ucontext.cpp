@@ -11,8 +11,11 @@ struct FiberContext::Registers {
   void *argument = nullptr;
 
   // makecontext passes only `int` arguments, so a new fiber finds itself here.
-  static inline thread_local Registers *resumed = nullptr;
-  static void enter() { resumed->entry(resumed->argument); }
+  static inline thread_local FiberContext *resumed = nullptr;
+  static void enter() {
+    resumed->tracker.afterSwitch();
+    resumed->registers->entry(resumed->registers->argument);
+  }
 };
 
 FiberContext::FiberContext() : registers(std::make_unique<Registers>()) {}
@@ -20,6 +23,7 @@ FiberContext::FiberContext() : registers(std::make_unique<Registers>()) {}
 FiberContext::~FiberContext() = default;
 
 void FiberContext::prepare(std::span<std::byte> stack, Entry entry, void *argument) {
+  tracker.reset(stack);
   registers->entry = entry;
   registers->argument = argument;
   getcontext(&registers->fiber);
@@ -30,10 +34,16 @@ void FiberContext::prepare(std::span<std::byte> stack, Entry entry, void *argume
 }
 
 void FiberContext::resume() {
-  Registers::resumed = registers.get();
+  Registers::resumed = this;
+  tracker.beforeSwitch();
   swapcontext(&registers->resumer, &registers->fiber);
+  tracker.afterSwitch();
 }
 
-void FiberContext::suspend() { swapcontext(&registers->fiber, &registers->resumer); }
+void FiberContext::suspend() {
+  tracker.beforeSwitch();
+  swapcontext(&registers->fiber, &registers->resumer);
+  tracker.afterSwitch();
+}
 
 } // namespace tilewire

@@ -1,6 +1,7 @@
 #include "runtime/driver/cpu/thread_team.h"
 
 #include "runtime/base/backoff.h"
+#include "runtime/base/sanitizers.h"
 #include "runtime/driver/cpu/sleeping_pool.h"
 
 #include <atomic>
@@ -93,8 +94,10 @@ struct Region {
 };
 
 void enterRegion(void *data) {
-  const auto &region = *static_cast<const Region *>(data);
+  auto &region = *static_cast<Region *>(data);
+  sanitizers::acquire(&region.body);
   region.body(region.context, region.api->threadNumber(), region.api->teamSize());
+  sanitizers::release(&region.context);
 }
 
 } // namespace
@@ -110,7 +113,10 @@ void runOnThreadTeam(int threads, TeamBody body, void *context) {
     body(context, 0, 1);
   } else if (api != nullptr && !mayHaveInheritedPool()) {
     Region region{.api = api, .body = body, .context = context};
+    // The start and the end have a token each, so that the members stay unordered among themselves.
+    sanitizers::release(&region.body);
     api->parallel(enterRegion, &region, static_cast<unsigned>(threads), 0);
+    sanitizers::acquire(&region.context);
   } else {
     if (!sleepingPool)
       sleepingPool = std::make_unique<SleepingPool>();
