@@ -19,6 +19,8 @@ enum { kStateBytes = 1136 };
 
 // A bit for each of the streams 0 to 63.
 volatile uint64_t fakeBusyStreams, fakeCapturingStreams;
+// Stands for each module's pointer to the copy engine's ring.
+void *fakeCopyRing;
 // What the calling thread has pinned first, which is its PE's mailbox.
 static _Thread_local void *firstPinned;
 void *fakeFirstPinned(void) { return firstPinned; }
@@ -166,8 +168,10 @@ CALL(cuMemcpyAsync, hipMemcpyAsync, void *dest, const void *source, size_t bytes
 // A module that the driver has loaded is null. Any other is the address of its state block.
 CALL(cuModuleGetGlobal_v2, hipModuleGetGlobal, void **address, size_t *bytes, void *module,
      const char *name) {
-  if (module == NULL || strcmp(name, "globalGpuStates") != 0)
+  if (module == NULL)
     return kNotFound;
+  if (strcmp(name, "tilewireCopyRing") == 0)
+    return give((void *)address, (uintptr_t)&fakeCopyRing, 8);
   return give((void *)address, (uintptr_t)module, 8) | give(bytes, kStateBytes, 8);
 }
 CALL(cuOccupancyMaxActiveBlocksPerMultiprocessor,

@@ -1,5 +1,5 @@
 // Plays the kernels of a PE on the fake driver, whose memory the host can use:
-// `posting_program DEVICE [fail]`. Each PE adds to a word of PE 0, and puts to the next PE.
+// `posting_program DEVICE [fail|stall]`. Each PE adds to a word of PE 0, and puts to the next PE.
 
 #include "abi/gpu_state.h"
 #include "device/core/rma.h"
@@ -12,6 +12,8 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <dlfcn.h>
+#include <string_view>
 #include <unistd.h>
 
 using namespace tilewire::device;
@@ -36,9 +38,9 @@ struct Thread : CpuMemory {
 
   struct Waiter {
     explicit Waiter(Thread) {}
-    void pause(TilewireWait &) {
+    void pause(const TilewireWait &) {
       usleep(1000);
-      require(++polls < 20'000, "the queue is stuck");
+      require(++polls < 20'000, "a wait never ends");
     }
     int polls = 0;
   };
@@ -55,11 +57,29 @@ void failWhilePosting() {
   require(tilewire_gpu_synchronize() != 0, "the failure went unnoticed");
 }
 
+// Queues a DMA put that the driver never gets to run, and waits until the host ends the wait.
+int waitForStalledCopy() {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  *static_cast<uint64_t *>(dlsym(driver, "fakeBusyStreams")) = UINT64_MAX;
+  (*static_cast<CopyRequest **>(dlsym(driver, "fakeCopyRing")))->sequence = 1;
+  volatile GpuMailbox &mailbox = *module.mailbox;
+  mailbox.awaited = -1;
+  for (Thread::Waiter waiter{Thread()}; mailbox.stop == 0; waiter.pause({}))
+    mailbox.heartbeat = waiter.polls;
+  mailbox.failure.function = "dma_quiet";
+  mailbox.failure.kind = GpuFailure::kWait;
+  require(tilewire_gpu_synchronize() != 0, "the failure went unnoticed");
+  std::puts(tilewire_gpu_error());
+  return tilewire_gpu_finalize();
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
   require(tilewire_gpu_init(argv[1]) == 0);
   require(tilewire_gpu_init_module(&module) == 0);
+  if (argc > 2 && std::string_view(argv[2]) == "stall")
+    return waitForStalledCopy();
   const int me = module.block.pe;
   std::array<uint32_t, 100> message{};
   auto *words = static_cast<uint32_t *>(tilewire_gpu_malloc(sizeof(message) + sizeof(uint32_t)));

@@ -76,6 +76,11 @@ def test_pes_that_share_a_gpu_need_no_link(post_on_fake):
     assert_posted(post_on_fake("cuda:1", FAKE_PCIE="1"), "memory")
 
 
+def test_a_wait_for_a_copy_that_cannot_run_ends_and_says_why(post_on_fake):
+    job = post_on_fake("cuda", "stall", TILEWIRE_TIMEOUT="4")
+    assert job.stdout.count("but its DMA puts cannot run while") == 3, job.stderr
+
+
 def test_queues_work_after_a_kernel_has_failed_while_posting(post_on_fake):
     job = post_on_fake("cuda", "fail", TILEWIRE_TRANSPORT="network", TILEWIRE_HEAP_SIZE="1M")
     assert_posted(job, "the network")

@@ -11,12 +11,12 @@ constexpr uint64_t kLongestBatch = 64;
 } // namespace
 
 CopyEngine::CopyEngine(const Gpu &gpu, const StreamKernels &kernels, device::GpuCounters *counters,
-                       std::function<void(const std::string &)> onError)
-    : gpu(gpu), kernels(kernels), counters(counters), onError(std::move(onError)),
-      ring(gpu.driver) {}
+                       WaitMonitor &monitor)
+    : gpu(gpu), kernels(kernels), counters(counters), monitor(monitor), ring(gpu.driver) {}
 
 CopyEngine::~CopyEngine() {
   thread = {};
+  monitor.watchCopies(nullptr);
   if (stream != nullptr) {
     gpu.driver.synchronizeStream(stream);
     gpu.driver.destroyStream(stream);
@@ -67,7 +67,7 @@ void CopyEngine::serve(const std::stop_token &stop) {
     try {
       step();
     } catch (const std::exception &error) {
-      onError(std::string("the copy engine failed: ") + error.what());
+      monitor.fail(std::string("the copy engine failed: ") + error.what());
     }
   };
   attempt([&] { gpu.enterWhole(); });
@@ -83,6 +83,7 @@ void CopyEngine::serve(const std::stop_token &stop) {
       gpu.driver.check(gpu.driver.write64(stream, &counters->copiesDone, ticket, 0),
                        "report its progress");
     });
+    monitor.watchCopies(stream);
     next = ticket;
   }
 }

@@ -8,9 +8,9 @@
 #include "runtime/driver/gpu/gpu.h"
 #include "runtime/driver/gpu/pinned.h"
 #include "runtime/driver/gpu/stream_kernels.h"
+#include "runtime/driver/gpu/wait_monitor.h"
 
 #include <atomic>
-#include <functional>
 #include <mutex>
 #include <thread>
 
@@ -18,9 +18,9 @@ namespace tilewire::gpu {
 
 class CopyEngine {
 public:
-  // `onError` is called on the engine's thread, for a request that the driver refuses.
+  // `monitor` hears of each batch, and of a request that the driver refuses.
   CopyEngine(const Gpu &gpu, const StreamKernels &kernels, device::GpuCounters *counters,
-             std::function<void(const std::string &)> onError);
+             WaitMonitor &monitor);
   ~CopyEngine();
 
   // Starts the thread if need be, and gives the ring's address on the GPU.
@@ -42,7 +42,7 @@ private:
   const Gpu &gpu;
   const StreamKernels &kernels;
   device::GpuCounters *counters;
-  std::function<void(const std::string &)> onError;
+  WaitMonitor &monitor;
   Pinned<std::array<device::CopyRequest, device::kCopyRingSize>> ring;
   std::atomic<Stream> stream = nullptr;
   // The first ticket that the driver has not been given.

@@ -36,8 +36,7 @@ GpuPe::GpuPe(Pe &pe, const std::function<std::shared_ptr<Gpu>()> &open, size_t h
         *device, slot, "streams", StreamKernels::image(device->driver.vendor, network.has_value()));
     fillState(module);
     streamKernels.emplace(device->driver, module);
-    copyEngine.emplace(*device, *streamKernels, shared.counters,
-                       [this](const std::string &why) { monitor->fail(why); });
+    copyEngine.emplace(*device, *streamKernels, shared.counters, *monitor);
   });
 }
 

@@ -3,6 +3,8 @@
 #include "runtime/base/text.h"
 #include "runtime/pe/host_platform.h"
 
+#include <algorithm>
+
 namespace tilewire::gpu {
 namespace {
 
@@ -34,6 +36,10 @@ void WaitMonitor::watch(const std::stop_token &ended) {
                       " cannot load its next kernel while this one runs, as they share a process. "
                       "Launch that kernel once beforehand, or give each PE a process.");
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
+    } else if (copiesAreStalled()) {
+      reason = "its DMA puts cannot run while its kernel fills every multiprocessor. Launch fewer "
+               "programs, or use put_signal_nbi.";
+      __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
     } else if (!std::exchange(verdict, pe.watchdog().checkGpuWait(peek(mailbox->awaited)))
                     .empty() &&
                !verdict.empty()) {
@@ -41,6 +47,22 @@ void WaitMonitor::watch(const std::stop_token &ended) {
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
     }
   }
+}
+
+// The driver runs a copy within one GPU, and a signal that adds, as a kernel.
+bool WaitMonitor::copiesAreStalled() {
+  const uint64_t limit = std::min(pe.state().timeout / 2, 60 * kSecond);
+  if (copyStream == nullptr || monotonicNanoseconds() - copiesQueuedAt < limit)
+    return false;
+  if (gpu.driver.queryStream(copyStream) != kNotReady)
+    copyStream = nullptr;
+  return copyStream != nullptr;
+}
+
+void WaitMonitor::watchCopies(Stream stream) {
+  const std::scoped_lock lock(mutex);
+  copyStream = stream;
+  copiesQueuedAt = monotonicNanoseconds();
 }
 
 void WaitMonitor::stop(const std::string &why) {

@@ -25,6 +25,10 @@ public:
   // Does the same, and makes it a failure of the PE even if no kernel is waiting.
   void fail(const std::string &why);
 
+  // The copy engine has just queued work on `stream`, or has closed if that is null. If the work
+  // does not end, the PE's long waits do.
+  void watchCopies(Stream stream);
+
   [[nodiscard]] bool hasFailed() const;
 
   // Returns the failure's message, and forgets it. No kernel of the PE may be running.
@@ -32,6 +36,7 @@ public:
 
 private:
   void watch(const std::stop_token &ended);
+  bool copiesAreStalled();
   [[nodiscard]] std::string describe(const device::GpuFailure &failure) const;
   [[nodiscard]] std::string readText(const char *onGpu) const;
 
@@ -42,6 +47,9 @@ private:
   Pinned<device::GpuMailbox> mailbox;
   std::mutex mutex;
   std::string reason;
+  // Null once its work is known to have ended.
+  Stream copyStream = nullptr;
+  uint64_t copiesQueuedAt = 0;
   std::atomic<bool> hostFailed = false;
   std::jthread thread;
 };
