@@ -43,7 +43,7 @@ struct Remote {
 };
 
 // One operation in flight. It lies in registered memory.
-struct Transfer {
+struct FabricTransfer {
   enum class State : uint8_t { InFlight, Done, Failed };
 
   // The provider's scratch space, which must come first.
@@ -85,10 +85,12 @@ public:
   // A write whose source is free at once, and which reports nothing.
   virtual bool inject(Remote remote, const void *source, size_t bytes) = 0;
   // Done when the data is in the peer's memory if `confirmed`, and else when the source is free.
-  virtual bool write(Transfer &transfer, Remote remote, std::span<char> source, void *descriptor,
-                     bool confirmed) = 0;
-  virtual bool read(Transfer &transfer, Remote remote, std::span<char> dest, void *descriptor) = 0;
-  virtual bool update(Transfer &transfer, Remote remote, device::AtomicOp op, size_t bytes) = 0;
+  virtual bool write(FabricTransfer &transfer, Remote remote, std::span<char> source,
+                     void *descriptor, bool confirmed) = 0;
+  virtual bool read(FabricTransfer &transfer, Remote remote, std::span<char> dest,
+                    void *descriptor) = 0;
+  virtual bool update(FabricTransfer &transfer, Remote remote, device::AtomicOp op,
+                      size_t bytes) = 0;
 
   // Serves the peers, and changes the state of the transfers that have ended. True if any has.
   virtual bool progress() = 0;

@@ -17,7 +17,7 @@ namespace {
 
 using device::AtomicOp;
 
-static_assert(sizeof(Transfer::context) >= sizeof(fi_context2));
+static_assert(sizeof(FabricTransfer::context) >= sizeof(fi_context2));
 
 // In the order of AtomicOp.
 constexpr std::array kOperations{FI_ATOMIC_WRITE, FI_SUM,   FI_BAND,       FI_BOR,
@@ -96,19 +96,20 @@ public:
            fi_inject_write(endpoint.get(), source, bytes, peer, remote.address, remote.key) == 0;
   }
 
-  bool write(Transfer &transfer, Remote remote, std::span<char> source, void *descriptor,
+  bool write(FabricTransfer &transfer, Remote remote, std::span<char> source, void *descriptor,
              bool confirmed) override {
     return move(fi_writemsg, transfer, remote, source, descriptor,
                 confirmed ? FI_DELIVERY_COMPLETE : FI_INJECT_COMPLETE);
   }
 
-  bool read(Transfer &transfer, Remote remote, std::span<char> dest, void *descriptor) override {
+  bool read(FabricTransfer &transfer, Remote remote, std::span<char> dest,
+            void *descriptor) override {
     return move(fi_readmsg, transfer, remote, dest, descriptor, 0);
   }
 
   // Always a fetch. Its result alone does not prove that the target's processor can see the update:
   // cxi flushes it from the NIC to memory only if delivery is asked for.
-  bool update(Transfer &transfer, Remote remote, AtomicOp op, size_t bytes) override {
+  bool update(FabricTransfer &transfer, Remote remote, AtomicOp op, size_t bytes) override {
     constexpr uint64_t kFlags = FI_COMPLETION | FI_DELIVERY_COMPLETE;
     return start(transfer, remote.pe, [&](fi_addr_t peer) {
       const fi_ioc operand{&transfer.operand, 1}, expected{&transfer.expected, 1};
@@ -130,12 +131,12 @@ public:
     std::array<fi_cq_entry, 64> entries;
     const ssize_t count = fi_cq_read(completions.get(), entries.data(), entries.size());
     for (ssize_t i = 0; i < count; ++i)
-      end(entries[i].op_context, Transfer::State::Done);
+      end(entries[i].op_context, FabricTransfer::State::Done);
     if (count != -FI_EAVAIL)
       return count > 0;
     fi_cq_err_entry error{};
     if (fi_cq_readerr(completions.get(), &error, 0) > 0)
-      end(error.op_context, Transfer::State::Failed);
+      end(error.op_context, FabricTransfer::State::Failed);
     return true;
   }
 
@@ -188,16 +189,16 @@ private:
     return peers[pe];
   }
 
-  bool start(Transfer &transfer, int pe, auto post) {
+  bool start(FabricTransfer &transfer, int pe, auto post) {
     const fi_addr_t peer = find(pe);
-    transfer.state = Transfer::State::InFlight;
+    transfer.state = FabricTransfer::State::InFlight;
     const ssize_t result = peer != FI_ADDR_NOTAVAIL ? post(peer) : -FI_EINVAL;
     if (result != 0 && result != -FI_EAGAIN)
-      transfer.state = Transfer::State::Failed;
+      transfer.state = FabricTransfer::State::Failed;
     return result != -FI_EAGAIN;
   }
 
-  bool move(auto function, Transfer &transfer, Remote remote, std::span<char> buffer,
+  bool move(auto function, FabricTransfer &transfer, Remote remote, std::span<char> buffer,
             void *descriptor, uint64_t flags) {
     return start(transfer, remote.pe, [&](fi_addr_t peer) {
       const iovec here{buffer.data(), buffer.size()};
@@ -208,9 +209,9 @@ private:
   }
 
   // An injected write has no context. If one is lost, so is its connection, and what follows fails.
-  static void end(void *context, Transfer::State state) {
+  static void end(void *context, FabricTransfer::State state) {
     if (context != nullptr)
-      static_cast<Transfer *>(context)->state = state;
+      static_cast<FabricTransfer *>(context)->state = state;
   }
 
   FabricInfo info;

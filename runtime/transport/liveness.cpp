@@ -81,7 +81,7 @@ bool Liveness::finishes(Request &request, uint64_t now) {
   if (request.transfer == nullptr && !settled) {
     const Remote remote{request.pe, statusBlocks[request.pe].base + request.offset,
                         statusBlocks[request.pe].key};
-    request.transfer = pool.launch([&](Transfer &transfer) {
+    request.transfer = pool.launch([&](FabricTransfer &transfer) {
       transfer.operand = request.value.value_or(0);
       return request.value
                  ? fabric.update(transfer, remote, device::AtomicOp::Swap, sizeof(uint64_t))
@@ -89,7 +89,7 @@ bool Liveness::finishes(Request &request, uint64_t now) {
     });
     stalled |= request.transfer == nullptr;
   }
-  if (request.transfer == nullptr || request.transfer->state == Transfer::State::InFlight) {
+  if (request.transfer == nullptr || request.transfer->state == FabricTransfer::State::InFlight) {
     if (request.transfer == nullptr && peers[request.pe].heard != 0 &&
         now > request.since + kReconnectTimeout)
       suspect(request.pe, true, now);
@@ -97,7 +97,7 @@ bool Liveness::finishes(Request &request, uint64_t now) {
       suspect(request.pe, false, now);
     return false;
   }
-  if (request.transfer->state == Transfer::State::Failed)
+  if (request.transfer->state == FabricTransfer::State::Failed)
     suspect(request.pe, true, now);
   else if (!request.value)
     peers[request.pe] = {static_cast<Status>(request.transfer->result), now, false};

@@ -69,7 +69,7 @@ private:
     size_t offset;
     std::optional<uint64_t> value;
     uint64_t since;
-    Transfer *transfer = nullptr;
+    FabricTransfer *transfer = nullptr;
   };
 
   struct PeerStatus {

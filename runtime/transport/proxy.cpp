@@ -115,8 +115,8 @@ bool Proxy::retire(QueueState &state) {
   bool moved = false;
   for (; !state.inFlight.empty(); state.inFlight.pop_front()) {
     const Pending &pending = state.inFlight.front();
-    if (pending.transfer->state != Transfer::State::Done) {
-      state.isBroken |= pending.transfer->state == Transfer::State::Failed;
+    if (pending.transfer->state != FabricTransfer::State::Done) {
+      state.isBroken |= pending.transfer->state == FabricTransfer::State::Failed;
       break;
     }
     if (pending.work.verb == Verb::Atomic)
@@ -156,7 +156,7 @@ bool Proxy::start(QueueState &state, const Work &work) {
       !fabric.inject(remote, work.local, work.bytes)) {
     const std::span local(static_cast<char *>(work.local), work.bytes);
     void *descriptor = work.localKey == kHeapKey ? heapDescriptor : setDescriptor;
-    Transfer *launched = pool.launch([&](Transfer &transfer) {
+    FabricTransfer *launched = pool.launch([&](FabricTransfer &transfer) {
       if (isWrite(work))
         return fabric.write(transfer, remote, local, descriptor, isAcked);
       if (work.verb == Verb::Read)
@@ -179,7 +179,7 @@ bool Proxy::start(QueueState &state, const Work &work) {
 // A read follows the writes before it, so its result confirms them.
 bool Proxy::flush(QueueState &state) {
   const Region &heap = windows[state.queue->pe][TILEWIRE_WINDOW_HEAP];
-  Transfer *launched = pool.launch([&](Transfer &transfer) {
+  FabricTransfer *launched = pool.launch([&](FabricTransfer &transfer) {
     return fabric.read(transfer, {state.queue->pe, heap.base, heap.key}, resultOf(transfer),
                        transfer.descriptor);
   });

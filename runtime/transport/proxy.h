@@ -51,7 +51,7 @@ public:
 
 private:
   struct Pending {
-    Transfer *transfer;
+    FabricTransfer *transfer;
     device::Work work;
     // If its completion proves that all entries so far have arrived, the position after them, or 0.
     uint64_t confirms;

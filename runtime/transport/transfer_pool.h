@@ -11,9 +11,9 @@ class TransferPool {
 public:
   TransferPool(Fabric &fabric, size_t count) : transfers(count) {
     const Region region = fabric.registerMemory(
-        {reinterpret_cast<char *>(transfers.data()), count * sizeof(Transfer)},
+        {reinterpret_cast<char *>(transfers.data()), count * sizeof(FabricTransfer)},
         Fabric::Access::Local);
-    for (Transfer &transfer : transfers) {
+    for (FabricTransfer &transfer : transfers) {
       transfer.descriptor = region.descriptor;
       spare.push_back(&transfer);
     }
@@ -23,23 +23,23 @@ public:
 
   // Returns a transfer that `start` has accepted, or null.
   template <class Start>
-  Transfer *launch(Start start) {
+  FabricTransfer *launch(Start start) {
     if (spare.empty() || !start(*spare.back()))
       return nullptr;
-    Transfer *transfer = spare.back();
+    FabricTransfer *transfer = spare.back();
     spare.pop_back();
     return transfer;
   }
 
-  void release(Transfer *transfer) { spare.push_back(transfer); }
+  void release(FabricTransfer *transfer) { spare.push_back(transfer); }
 
 private:
-  std::vector<Transfer> transfers;
-  std::vector<Transfer *> spare;
+  std::vector<FabricTransfer> transfers;
+  std::vector<FabricTransfer *> spare;
 };
 
 // Where a read of one word goes.
-inline std::span<char> resultOf(Transfer &transfer) {
+inline std::span<char> resultOf(FabricTransfer &transfer) {
   return {reinterpret_cast<char *>(&transfer.result), sizeof(transfer.result)};
 }
 

@@ -25,10 +25,10 @@ TEST(Keys, AreRandomAndGuardTheMemory) {
 
   auto write = [&](uint64_t key) {
     ++value;
-    Transfer *transfer = nullptr;
-    while (transfer == nullptr || transfer->state == Transfer::State::InFlight) {
+    FabricTransfer *transfer = nullptr;
+    while (transfer == nullptr || transfer->state == FabricTransfer::State::InFlight) {
       if (transfer == nullptr)
-        transfer = pool.launch([&](Transfer &spare) {
+        transfer = pool.launch([&](FabricTransfer &spare) {
           return sender->write(spare, {1, region.base, key}, bytesOf(value), descriptor, true);
         });
       sender->progress();
@@ -36,8 +36,8 @@ TEST(Keys, AreRandomAndGuardTheMemory) {
     }
     return transfer->state;
   };
-  EXPECT_EQ(write(region.key), Transfer::State::Done);
-  EXPECT_EQ(write(region.key + 1), Transfer::State::Failed);
+  EXPECT_EQ(write(region.key), FabricTransfer::State::Done);
+  EXPECT_EQ(write(region.key + 1), FabricTransfer::State::Failed);
   EXPECT_EQ(word, 1U);
 }
 

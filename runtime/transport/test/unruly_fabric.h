@@ -42,23 +42,24 @@ public:
     });
   }
 
-  bool write(Transfer &transfer, Remote remote, std::span<char> source, void *descriptor,
+  bool write(FabricTransfer &transfer, Remote remote, std::span<char> source, void *descriptor,
              bool confirmed) override {
     checkLocal(source, descriptor);
     if (confirmed)
       return start(transfer, false, [=] { std::ranges::copy(source, at<char>(remote)); });
-    transfer.state = Transfer::State::Done;
+    transfer.state = FabricTransfer::State::Done;
     return accept(false, [=, copy = std::string(source.data(), source.size())] {
       copy.copy(at<char>(remote), copy.size());
     });
   }
 
-  bool read(Transfer &transfer, Remote remote, std::span<char> dest, void *descriptor) override {
+  bool read(FabricTransfer &transfer, Remote remote, std::span<char> dest,
+            void *descriptor) override {
     checkLocal(dest, descriptor);
     return start(transfer, true, [=] { std::memcpy(dest.data(), at<char>(remote), dest.size()); });
   }
 
-  bool update(Transfer &transfer, Remote remote, device::AtomicOp op, size_t bytes) override {
+  bool update(FabricTransfer &transfer, Remote remote, device::AtomicOp op, size_t bytes) override {
     return start(transfer, true, [=, &transfer] {
       auto apply = [&]<class T>(T *word) -> uint64_t {
         return device::CpuMemory::update<device::Order::Relaxed, T>(op, word, transfer.operand,
@@ -110,11 +111,11 @@ private:
     return true;
   }
 
-  bool start(Transfer &transfer, bool fetches, auto apply) {
-    transfer.state = Transfer::State::InFlight;
+  bool start(FabricTransfer &transfer, bool fetches, auto apply) {
+    transfer.state = FabricTransfer::State::InFlight;
     return accept(fetches, [apply, &transfer] {
       apply();
-      transfer.state = Transfer::State::Done;
+      transfer.state = FabricTransfer::State::Done;
     });
   }
 
