@@ -27,7 +27,10 @@ SUITES: dict[str, tuple[str, dict[str, str]]] = {
         "pytest -q -m oldest_triton --junit-xml={reports}/pytest.xml",
         {"PYTHONPATH": str(ROOT / ".deps" / "oldest-triton")},
     ),
-    "sanitizers": ("pytest -q -rs -m sanitizers --junit-xml={reports}/pytest.xml tests/sanitizers", {}),
+    "sanitizers": (
+        "pytest -q -rs -m sanitizers --junit-xml={reports}/pytest.xml tests/sanitizers",
+        {},
+    ),
 }
 
 

@@ -40,9 +40,7 @@ public:
     otherBytes = stack.size();
     __asan_unpoison_memory_region(other, otherBytes);
   }
-  void beforeSwitch() {
-    __sanitizer_start_switch_fiber(&leftFrames, other, otherBytes);
-  }
+  void beforeSwitch() { __sanitizer_start_switch_fiber(&leftFrames, other, otherBytes); }
   void afterSwitch() {
     __sanitizer_finish_switch_fiber(std::exchange(otherFrames, leftFrames), &other, &otherBytes);
   }

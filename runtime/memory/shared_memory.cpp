@@ -68,7 +68,8 @@ void SharedMemory::placeAt(char *address) {
     offsets[peer] = peer == pe ? 0 : slice(peer) - base;
 }
 
-[[gnu::no_sanitize("address", "thread")]] void copyStaticData(void *zeros, std::span<const char> pages) {
+[[gnu::no_sanitize("address", "thread")]] void copyStaticData(void *zeros,
+                                                              std::span<const char> pages) {
   using Word [[gnu::may_alias]] = uint64_t;
   const auto *source = reinterpret_cast<const Word *>(pages.data());
   for (size_t index = 0; index < pages.size() / sizeof(Word); ++index) {

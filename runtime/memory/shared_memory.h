@@ -52,8 +52,8 @@ private:
 
 size_t pageSize();
 
-// Copies whole pages over zeroed ones, which stay uncommitted where the source is zero too. It is not
-// memcpy, since a program built with AddressSanitizer has red zones between its variables.
+// Copies whole pages over zeroed ones, which stay uncommitted where the source is zero too. It is
+// not memcpy, since a program built with AddressSanitizer has red zones between its variables.
 void copyStaticData(void *zeros, std::span<const char> pages);
 
 } // namespace tilewire

@@ -1,3 +1,6 @@
+# The files here, and those of the test, use the same names for different things.
+set(CMAKE_UNITY_BUILD OFF)
+
 # A library of its own, so that a Python process does not export OpenSHMEM's names.
 add_library(tilewire_shmem SHARED
   atomics.cpp

@@ -7,6 +7,7 @@ at a peer's memory directly, so another transport needs nothing.
 import ctypes
 import functools
 import hashlib
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -56,13 +57,15 @@ class Driver:
 @functools.cache
 def shared_library():
     bitcode = tilewire.find_bitcode()
-    digest = hashlib.sha256(Path(bitcode).read_bytes()).hexdigest()
+    flags = os.environ.get("CONFORMANCE_FLAGS", "")
+    digest = hashlib.sha256(Path(bitcode).read_bytes() + flags.encode()).hexdigest()
     path = cache_directory() / "conformance" / f"{digest}.so"
     if tilewire.my_pe() == 0 and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{tilewire.unique_id().decode()}")
         runtime = Path(bitcode).with_name("libtilewire.so")
-        subprocess.run([CLANG, "-shared", "-fPIC", bitcode, runtime, "-o", partial], check=True)
+        command = [CLANG, "-shared", "-fPIC", *flags.split(), bitcode, runtime, "-o", partial]
+        subprocess.run(command, check=True)
         partial.rename(path)
     tilewire.barrier_all()
     return ctypes.CDLL(path)

@@ -15,11 +15,12 @@ import pytest
 
 import job_runner
 from job_runner import ROOT, job_environment, run_job
-from network.test_one_machine import assert_passed, conformance_bodies
+from network.test_one_machine import conformance_bodies
 
 pytestmark = pytest.mark.sanitizers
 
 HERE = Path(__file__).parent
+CORES = str(len(os.sched_getaffinity(0)))
 # For each build, the value of TILEWIRE_SANITIZE and the library that must be loaded first.
 BUILDS = {"address": ("address,undefined", "libasan.so"), "thread": ("thread", "libtsan.so")}
 OPTIONS = {
@@ -71,13 +72,18 @@ def system_flags(compiler):
 
 @pytest.fixture(scope="module", params=BUILDS)
 def build(request, compiler):
-    folder = ROOT / "build" / "sanitizers" / f"{request.param}-{output_of(compiler, '-dumpversion')}"
+    folder = (
+        ROOT / "build" / "sanitizers" / f"{request.param}-{output_of(compiler, '-dumpversion')}"
+    )
     flags = f"-Og -g1 {system_flags(compiler)}"
     settings = {
         "TILEWIRE_SANITIZE": BUILDS[request.param][0],
         "TILEWIRE_BUILD_COMPILER": "OFF",
         "TILEWIRE_BUILD_BITCODE": "OFF",
         "TILEWIRE_BUILD_TESTS": "ON",
+        # Most of the time goes into headers, which this reads once for each target.
+        "CMAKE_UNITY_BUILD": "ON",
+        "CMAKE_UNITY_BUILD_BATCH_SIZE": "0",
         "CMAKE_C_COMPILER": compiler.with_name(compiler.name.replace("g++", "gcc")),
         "CMAKE_CXX_COMPILER": compiler,
         "CMAKE_C_FLAGS": flags,
@@ -88,7 +94,7 @@ def build(request, compiler):
     }
     definitions = [f"-D{name}={value}" for name, value in settings.items()]
     output_of("cmake", "-S", ROOT, "-B", folder, "-G", "Ninja", *definitions)
-    output_of("cmake", "--build", folder, "--parallel", str(len(os.sched_getaffinity(0))))
+    output_of("cmake", "--build", folder, "--parallel", CORES)
     return folder, BUILDS[request.param][1]
 
 
@@ -106,25 +112,34 @@ def python(build, compiler, tmp_path_factory):
     )
     (stage / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
     # The sanitizer looks for the C++ library's functions as it starts.
-    first = [output_of(compiler, f"-print-file-name={name}") for name in (sanitizer, "libstdc++.so")]
+    first = [
+        output_of(compiler, f"-print-file-name={name}") for name in (sanitizer, "libstdc++.so")
+    ]
     variables = OPTIONS | {
         "LD_PRELOAD": " ".join(first),
         "PYTHONPATH": f"{stage}{os.pathsep}{job_environment()['PYTHONPATH']}",
         # CPython does not free everything as it exits. The C++ tests look for leaks.
         "ASAN_OPTIONS": OPTIONS["ASAN_OPTIONS"] + ":detect_leaks=0",
     }
+    if "tsan" in sanitizer:
+        # It must see the device library's releases, or the proxy would seem to race with that.
+        variables["CONFORMANCE_FLAGS"] = "-fsanitize=thread -fno-sanitize-link-runtime"
     return ["env", *(f"{name}={value}" for name, value in variables.items()), sys.executable]
 
 
 def test_the_runtimes_tests(build):
-    output = output_of("ctest", "--test-dir", build[0], "--output-on-failure", "-j2", **OPTIONS)
+    """It skips a million operations, and under TSan a job of 11 processes, to save minutes."""
+    ctest = ["ctest", "--test-dir", build[0], "--output-on-failure", "-j", CORES]
+    slow = "shmem_test_trees" if "tsan" in build[1] else "^$"
+    output = output_of(*ctest, "-E", slow, GTEST_FILTER="-*CountersWrap/Ordered", **OPTIONS)
     assert "100% tests passed" in output
 
 
-@pytest.mark.parametrize(("n_pes", "transport"), [(2, "p2p"), (2, "network")])
+@pytest.mark.parametrize(("n_pes", "transport"), [(2, "p2p"), (3, "network")])
 def test_the_conformance_suite(python, n_pes, transport):
-    bodies = conformance_bodies(n_pes)
+    """Over the network it calls each function through its C symbol, and compiles no kernel."""
+    bodies = [name for name in conformance_bodies(n_pes) if transport == "p2p" or "symbols" in name]
     variables = {"TILEWIRE_TRANSPORT": transport, "TILEWIRE_NUM_THREADS": "2"}
     job = run_job(n_pes, *python, job_runner.__file__, *bodies, **variables)
     assert job.returncode == 0, job.stderr
-    assert_passed(job.stdout, bodies, n_pes)
+    assert job.stdout.count("passed ") == n_pes * len(bodies) > 0

@@ -40,9 +40,9 @@ nb::object interned(nb::handle text) {
 }
 
 // The arguments of a call in the order of the parameters, and its key.
-class Call {
+class WarmCall {
 public:
-  Call() {
+  WarmCall() {
     key.reserve(256);
     identified.reserve(32);
     tensors.reserve(32);
@@ -114,7 +114,7 @@ private:
     return overflow == 0 ? std::optional(number) : std::nullopt;
   }
 
-  void addTuple(nb::handle tuple, void (Call::*add)(nb::handle)) {
+  void addTuple(nb::handle tuple, void (WarmCall::*add)(nb::handle)) {
     addIdentity('(', nb::borrow(tuple.type()));
     for (size_t index = 0; index < length(tuple); ++index)
       (this->*add)(item(tuple, index));
@@ -130,7 +130,7 @@ private:
     } else if (PyUnicode_CheckExact(value.ptr())) {
       addIdentity('S', interned(value));
     } else if (PyTuple_Check(value.ptr())) {
-      addTuple(value, &Call::addConstant);
+      addTuple(value, &WarmCall::addConstant);
     } else if (PyDict_CheckExact(value.ptr())) {
       key.push_back('{');
       for (const auto [name, element] : nb::borrow<nb::dict>(value)) {
@@ -159,7 +159,7 @@ private:
     } else if (value.is_none()) {
       key.push_back('n');
     } else if (PyTuple_Check(value.ptr())) {
-      addTuple(value, &Call::addVariable);
+      addTuple(value, &WarmCall::addVariable);
     } else if (const auto tensor = describePlainTensor(value)) {
       const auto address = reinterpret_cast<uintptr_t>(tensor->data);
       addWord(address % 16 == 0 ? 'T' : 't', std::bit_cast<uint32_t>(tensor->dtype));
@@ -222,7 +222,7 @@ std::array<int32_t, 3> readGrid(nb::handle grid) {
   return extents;
 }
 
-void run(const Launcher &launcher, nb::handle grid, nb::handle names, Call &call) {
+void run(const Launcher &launcher, nb::handle grid, nb::handle names, WarmCall &call) {
   if (PyCallable_Check(grid.ptr()) == 0)
     return launcher.launch(readGrid(grid), call.values, call.tensors);
   const nb::dict arguments;
@@ -240,7 +240,7 @@ nb::object launch(nb::handle function, nb::handle grid, std::span<PyObject *cons
                   nb::handle keywords) {
   static const nb::handle tableName = PyUnicode_InternFromString("_warm_launches");
   const nb::object table = nb::getattr(function, tableName, nb::none());
-  Call call;
+  WarmCall call;
   nb::object key = nb::none();
   try {
     if (!table.is_none() && item(table, kOwner).is(function) && call.bind(table, given, keywords))

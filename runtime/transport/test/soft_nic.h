@@ -214,12 +214,16 @@ private:
     const uint32_t end = be32toh(__atomic_load_n(&pair.record[MLX5_SND_DBR], __ATOMIC_ACQUIRE));
     while (pair.next != end) {
       std::array<char, 2 * MLX5_SEND_WQE_BB> entry{};
-      for (size_t i = 0; i < 2; ++i)
+      auto fetchBlock = [&](size_t i) {
         std::memcpy(&entry[i * MLX5_SEND_WQE_BB],
                     &pair.blocks[(pair.next + i) % pair.depth * MLX5_SEND_WQE_BB],
                     MLX5_SEND_WQE_BB);
+      };
+      fetchBlock(0);
       const auto control = read<mlx5_wqe_ctrl_seg>(entry.data());
       const uint32_t segments = be32toh(control.qpn_ds) & 0x3f;
+      if (segments > 4)
+        fetchBlock(1);
       EXPECT_EQ(be32toh(control.opmod_idx_opcode) >> 8 & 0xffff, pair.next);
       if (!isCutOff)
         execute(pair, peer, be32toh(control.opmod_idx_opcode), entry.data() + 16, segments);
@@ -308,7 +312,11 @@ private:
       const uint64_t mask = ((old ^ operand(1)) & operand(3)) == 0 ? operand(2) : 0;
       next = (old & ~mask) | (operand(0) & mask);
     }
-    std::memcpy(word, &next, bytes);
+    // Release: a PE that polls the word then sees the NIC's earlier writes.
+    if (bytes == 8)
+      __atomic_store_n(reinterpret_cast<uint64_t *>(word), next, __ATOMIC_RELEASE);
+    else
+      __atomic_store_n(reinterpret_cast<uint32_t *>(word), next, __ATOMIC_RELEASE);
     old = bytes == 8 ? old : htobe32(old);
     std::memcpy(result, &old, bytes);
   }

@@ -164,6 +164,9 @@ TEST(Fibers, AComputingSiblingKeepsTheLaunchBusy) {
 }
 
 TEST(Fibers, TooManyWaitingProgramsIsAnError) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "ThreadSanitizer maps memory for each fiber too, and so reaches the limit first";
+#endif
   if (FiberStack::limit() > 100'000)
     GTEST_SKIP() << "vm.max_map_count is too high to reach quickly";
   const LambdaKernel kernel = waitsForEver();
