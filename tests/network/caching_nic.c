@@ -1,4 +1,4 @@
-// A libfabric.so.1 that plays a NIC with a cache for atomics, over the library REAL_LIBFABRIC.
+// A libfabric.so.1 that plays a NIC with a cache for atomics, over the library at $REAL_LIBFABRIC.
 //
 // It sums the 4-byte additions to one word in its cache, and never reads the word again. So it
 // loses what a processor adds meanwhile. As on cxi, the sum reaches memory only if the caller asks
@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_domain.h>
+#include <stdlib.h>
 
 static struct fi_ops_fabric fabric_ops, *real_fabric_ops;
 static struct fi_ops_domain domain_ops, *real_domain_ops;
@@ -14,7 +15,10 @@ static struct fi_ops_atomic atomic_ops, *real_atomic_ops;
 static uint64_t default_flags;
 static uint32_t cached;
 
-#define REAL(function) ((__typeof__(&(function)))dlsym(dlopen(REAL_LIBFABRIC, RTLD_NOW), #function))
+static void *find_real(const char *name) {
+  return dlsym(dlopen(getenv("REAL_LIBFABRIC"), RTLD_NOW), name);
+}
+#define REAL(function) ((__typeof__(&(function)))find_real(#function))
 
 static ssize_t fetch_message(struct fid_ep *endpoint, const struct fi_msg_atomic *given,
                              struct fi_ioc *result, void **descriptor, size_t count,

@@ -22,9 +22,8 @@ def caching_nic(tmp_path_factory):
         pytest.skip("needs libfabric among the system's libraries")
     library = tmp_path_factory.mktemp("nic") / "libfabric.so.1"
     source = Path(__file__).with_name("caching_nic.c")
-    flags = ["-shared", "-fPIC", f'-DREAL_LIBFABRIC="{real}"']
-    subprocess.run([CLANG, *flags, source, "-o", library], check=True)
-    return {"LD_LIBRARY_PATH": str(library.parent), **CARRIED}
+    subprocess.run([CLANG, "-shared", "-fPIC", source, "-o", library], check=True)
+    return {"LD_LIBRARY_PATH": str(library.parent), "REAL_LIBFABRIC": real, **CARRIED}
 
 
 @pytest.mark.parametrize(("program", "total"), [("library_alone", 101), ("mixed", 111)])

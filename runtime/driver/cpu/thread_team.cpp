@@ -91,13 +91,15 @@ struct Region {
   const OpenMP *api;
   TeamBody body;
   void *context;
+  // Tokens for ThreadSanitizer. With two, the members stay unordered among themselves.
+  char started = 0, ended = 0;
 };
 
 void enterRegion(void *data) {
   auto &region = *static_cast<Region *>(data);
-  sanitizers::acquire(&region.body);
+  sanitizers::acquire(&region.started);
   region.body(region.context, region.api->threadNumber(), region.api->teamSize());
-  sanitizers::release(&region.context);
+  sanitizers::release(&region.ended);
 }
 
 } // namespace
@@ -113,10 +115,9 @@ void runOnThreadTeam(int threads, TeamBody body, void *context) {
     body(context, 0, 1);
   } else if (api != nullptr && !mayHaveInheritedPool()) {
     Region region{.api = api, .body = body, .context = context};
-    // The start and the end have a token each, so that the members stay unordered among themselves.
-    sanitizers::release(&region.body);
+    sanitizers::release(&region.started);
     api->parallel(enterRegion, &region, static_cast<unsigned>(threads), 0);
-    sanitizers::acquire(&region.context);
+    sanitizers::acquire(&region.ended);
   } else {
     if (!sleepingPool)
       sleepingPool = std::make_unique<SleepingPool>();

@@ -17,7 +17,7 @@ endif()
 
 # Programs that are built against the installed package. This target gives clang-tidy their flags.
 set(programs benchmarks/launch/overhead.c benchmarks/shmem/measure.c examples/shmem/histogram.c
-    tests/launch/kernels.c tests/shmem/misuse.c)
+    tests/gpu/posting_program.cpp tests/launch/kernels.c tests/shmem/misuse.c)
 list(TRANSFORM programs PREPEND "${PROJECT_SOURCE_DIR}/")
 add_library(runtime_users OBJECT EXCLUDE_FROM_ALL ${programs})
 target_link_libraries(runtime_users PRIVATE tilewire_shmem)
