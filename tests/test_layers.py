@@ -78,7 +78,6 @@ LAYERS = {
     "tilewire/integrations/triton": """
         tilewire/checking/arguments tilewire/compiler tilewire/device_library tilewire/teams
     """,
-    "tilewire/backend": "tilewire/integrations/triton",
     "tilewire/language": "tilewire/integrations/triton",
     "tilewire/gpu": "tilewire/integrations/triton",
     "tilewire/job": "tilewire/gpu",

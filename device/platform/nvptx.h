@@ -95,7 +95,7 @@ protected:
 
   static constexpr uint32_t warpSize() { return 32; }
 
-  // In a kernel with tensor descriptors, tilewire/gpu/linking.py puts fences in the two comments.
+  // In a kernel with tensor descriptors, gpu_link.py puts fences in the two comments.
   static TILEWIRE_INLINE void gatherBlock() {
     asm volatile("/*before sync*/ bar.sync 0; /*after sync*/" ::: "memory");
   }

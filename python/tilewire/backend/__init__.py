@@ -1,1 +1,0 @@
-"""The entry point through which Triton finds the `cpu` back end."""

@@ -1,3 +1,0 @@
-from tilewire.integrations.triton.compiler import CPUBackend
-
-__all__ = ["CPUBackend"]

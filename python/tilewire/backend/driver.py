@@ -1,3 +1,0 @@
-from tilewire.integrations.triton.driver import CPUDriver
-
-__all__ = ["CPUDriver"]
