@@ -24,7 +24,8 @@ if [[ ! .venv/$group.installed -nt pyproject.toml ]]; then
   echo "Installing into .venv: the group \`$group\` of pyproject.toml"
   install_python --group "$group"
   # The build below puts the compiled parts into python/.
-  install_python --no-build-isolation --no-deps --config-settings wheel.cmake=false -e .
+  install_python --no-build-isolation --no-deps --config-settings wheel.cmake=false \
+    --config-settings wheel.py-api=py3 -e .
   if [[ $group == develop ]]; then
     echo "Installing into .venv: the names mori, shmem and triton_dist"
     install_python --no-build-isolation --no-deps -e python/compat
