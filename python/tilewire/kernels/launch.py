@@ -6,6 +6,7 @@ again for rank 1, or for a hash that 16 divides.
 
 import contextlib
 import fcntl
+import functools
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -24,6 +25,8 @@ Path = tuple[int, ...]
 
 WIRE_TYPES = Wire("*i8", "*i64", "*i64", "*i64", "*i32", "i32", "i32", "i64", "i64", "i64")
 _compiled: dict[Any, Any] = {}
+# Making one looks up where its kernel's code lies, which takes far longer than a launch.
+_launcher = functools.cache(_runtime.Launcher)
 
 
 def _type_of(value: Any) -> Any:
@@ -121,6 +124,5 @@ def bind(
     # The checker needs each launch's tensors, and not only their addresses.
     if compiled.metadata.tilewire_check:
         return lambda *first: run(*first, *rest)
-    names = kernel.arg_names[: len(types)]
-    launcher = _runtime.Launcher(compiled.function, types, names)
-    return _runtime.BoundLaunch(launcher, programs, bound)
+    names = tuple(kernel.arg_names[: len(types)])
+    return _runtime.BoundLaunch(_launcher(compiled.function, types, names), programs, bound)

@@ -15,9 +15,9 @@ import torch.distributed as dist
 
 from tilewire import _runtime
 
-# An idle thread stays this long, since starting one costs more than a small collective.
-_LINGER_SECONDS = 1.0
-_POLL_SECONDS = 0.0005
+_POLL_SECONDS = 0.001
+# An idle thread polls this often before it ends. Starting one costs more than a small collective.
+_IDLE_POLLS = 200
 
 
 def tensors_in(value: Any) -> list[Any]:
@@ -144,6 +144,8 @@ class Collective(Work):
     def call_at_end(self, callback: Callable[[], None]) -> None:
         with self._queue.changed:
             if self._callbacks is not None:
+                # A thread that waits for a future will not carry the collective out.
+                self._queue.changed.notify()
                 return self._callbacks.append(callback)
         return callback()
 
@@ -168,7 +170,6 @@ class Queue:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name=self.name, daemon=True)
                 self._thread.start()
-            self.changed.notify()
 
     def carry_out(self, last: int) -> None:
         """Does the collectives up to this number that no other thread has started."""
@@ -202,12 +203,17 @@ class Queue:
     def _serve(self) -> None:
         self.channel.adopt_thread()
         _runtime.check.work_in_background(f"the collectives of {self.name}")
+        # A new collective does not wake this thread, since its caller often waits for it at once,
+        # and is then quicker alone.
+        seen, idle_polls = 0, 0
         while True:
             with self.changed:
-                self.changed.wait_for(lambda: self._waiting or self._is_closed, _LINGER_SECONDS)
-                if not self._waiting:
+                seen, idle_polls = self.added, idle_polls + 1 if self.added == seen else 0
+                if not self._waiting and (self._is_closed or idle_polls > _IDLE_POLLS):
                     self._thread = None
                     return
+                if not self._waiting:
+                    self.changed.wait(_POLL_SECONDS)
             self.carry_out(self.added)
 
 
