@@ -12,9 +12,7 @@ namespace tilewire::device {
 
 // An engine reaches only mapped PEs, and its signals would not be atomic against a network's.
 template <class Platform>
-concept HasCopyEngine = !Platform::Network::kPresent && requires {
-  Platform::copyRing();
-};
+concept HasCopyEngine = !Platform::Network::kPresent && requires { Platform::copyRing(); };
 
 template <class Platform>
 TILEWIRE_INLINE void awaitCopies(Platform platform, uint64_t count) {

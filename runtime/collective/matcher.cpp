@@ -231,7 +231,8 @@ void Matcher::match(const TransferPtr &receive, int sender, const Frame &offer,
 
 void Matcher::fill(const TransferPtr &receive, const Frame &frame, const char *payload) {
   std::copy_n(payload, frame.payload, receive->data.data() + receive->moved);
-  if ((receive->moved += frame.payload) == receive->data.size())
+  receive->moved += frame.payload;
+  if (receive->moved == receive->data.size())
     end(receive);
 }
 

@@ -42,7 +42,7 @@ def test_another_cpu_is_a_miss(cache, machine):
 )
 def test_a_damaged_file_is_a_miss_and_is_mended(cache, damage):
     count.launch()
-    files = [path for path in cache.rglob("*") if path.is_file()]
+    files = list(cache.glob("kernels/*/*"))
     assert {path.suffix for path in files} >= {".o", ".json", ".index"}
     for path in files:
         damage(path)

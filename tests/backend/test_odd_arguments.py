@@ -88,7 +88,7 @@ def test_a_tensor_whose_memory_lacks_its_values_is_refused(make, problem):
 @pytest.mark.parametrize(("make", "problem"), ODD.values(), ids=ODD)
 def test_a_gpus_launch_refuses_them_too(make, problem, monkeypatch):
     launched = []
-    bound = SimpleNamespace(begin_launch=lambda *_: 0, end_launch=lambda _: None)
+    bound = SimpleNamespace(launch=lambda grid, stream, team, enqueue: enqueue(0))
     monkeypatch.setattr(_runtime.gpu, "Kernel", lambda *_: bound)
     kernel = SimpleNamespace(
         asm={"ttgir": 'libname = "tilewire.my_pe", symbol = "tilewire_my_pe"'},

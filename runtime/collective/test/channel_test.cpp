@@ -39,7 +39,7 @@ TEST(Channel, MessagesOfOneRouteAndTagArriveInOrder) {
   constexpr int kPes = 3, kMessages = 600;
   onPes(kPes, [](int me, const std::shared_ptr<Messenger> &messenger) {
     std::array<Channel, 2> channels{{{messenger, "a", {0, 1, 2}}, {messenger, "a", {2, 1, 0}}}};
-    std::mt19937 random(1);
+    std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
     std::vector<std::vector<char>> wanted(kMessages), got(kMessages);
     std::vector<std::pair<Channel *, Channel::TransferPtr>> transfers;
     for (int number = 0; number < kMessages; ++number) {
