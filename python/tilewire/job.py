@@ -61,6 +61,7 @@ def finalize() -> None:
     if is_initialized():
         try:
             if attachment.current_gpu() is not None:
+                pe_locals.await_streams()
                 _runtime.gpu.finish()
                 pe_locals.raise_if_failed()
         finally:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewire import _runtime, checking
+from tilewire import _runtime, checking, pe_locals
 
 HeapFullError = _runtime.HeapFullError
 
@@ -97,7 +97,12 @@ def zeros(shape: int | Sequence[int], dtype: Any = np.float32) -> Any:
 
 def free(array: Any) -> None:
     """Gives back what `zeros` returned. All PEs call this together."""
-    _runtime.free(address_of(array))
+    free_at(address_of(array))
+
+
+def free_at(address: int) -> None:
+    pe_locals.await_streams()
+    _runtime.free(address)
 
 
 def is_symmetric(array: Any) -> bool:

@@ -19,6 +19,7 @@ def team_split_strided(parent: int, start: int, stride: int, size: int) -> int:
 def team_destroy(team: int) -> None:
     """Called by all the team's PEs."""
     pe_locals.forget_team(team)
+    pe_locals.await_streams()
     _runtime.team_destroy(team)
 
 
@@ -39,5 +40,6 @@ def team_translate_pe(from_team: int, pe: int, to_team: int) -> int:
 
 def barrier(team: int = TEAM_WORLD) -> None:
     """Completes this PE's communication, and waits for the team."""
+    pe_locals.await_streams()
     _runtime.barrier(team)
     pe_locals.raise_if_failed()

@@ -91,7 +91,7 @@ def test_the_tiles_of_a_gpu_on_a_cpu():
 @needs_gpu
 @pytest.mark.parametrize("n_pes", [1, 2, 3, 4, 8])
 def test_on_a_gpu(n_pes):
-    run_checks("gpu", n_pes, everything(1000) + " types every_tile graphs")
+    run_checks("gpu", n_pes, everything(1000) + " types every_tile graphs streams")
 
 
 @needs_gpu

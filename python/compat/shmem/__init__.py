@@ -107,7 +107,7 @@ def aclshmem_align(alignment: int, size: int) -> int:
 
 def aclshmem_free(ptr: int) -> None:
     if ptr:
-        _runtime.free(ptr)
+        memory.free_at(ptr)
 
 
 def aclshmem_ptr(ptr: int, pe: int) -> int:

@@ -62,6 +62,7 @@ def synchronize() -> None:
     On a CPU a launch has ended when it returns, and so this does nothing.
     """
     if current_gpu() is not None:
+        pe_locals.await_streams()
         _runtime.gpu.synchronize()
         pe_locals.raise_if_failed()
 

@@ -4,11 +4,12 @@
 each call is over when it returns.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tilewire import _runtime, teams
+from tilewire import _runtime, pe_locals, teams
 from tilewire.device_library import comparison_codes, signal_codes
 from tilewire.gpu.attachment import current_gpu
 from tilewire.memory import address_of
@@ -16,12 +17,14 @@ from tilewire.memory import address_of
 _COMPARISONS, _OPERATIONS = comparison_codes(), signal_codes()
 
 
-def _handle(stream: Any) -> int:
+def _queue(operation: Callable[..., None], stream: Any, *arguments: Any) -> None:
     if stream is None and current_gpu() is not None:
         import torch
 
         stream = torch.cuda.current_stream()
-    return int(getattr(stream, "cuda_stream", stream) or 0)
+    handle = int(getattr(stream, "cuda_stream", stream) or 0)
+    operation(handle, *arguments)
+    pe_locals.note_stream(handle)
 
 
 def _is_contiguous(array: Any) -> bool:
@@ -66,28 +69,28 @@ def barrier_on_stream(team: int = teams.TEAM_WORLD, stream: Any = None) -> None:
     if current_gpu() is None:
         teams.barrier(team)
     else:
-        _runtime.gpu.barrier_on_stream(_handle(stream), team)
+        _queue(_runtime.gpu.barrier_on_stream, stream, team)
 
 
 def put_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a tensor to a PE's copy of the symmetric tensor `dest`."""
-    _runtime.streams.put(_handle(stream), *_copy("put_on_stream", dest, source), pe)
+    _queue(_runtime.streams.put, stream, *_copy("put_on_stream", dest, source), pe)
 
 
 def get_on_stream(dest: Any, source: Any, pe: int, stream: Any = None) -> None:
     """Copies a PE's copy of the symmetric tensor `source` to a tensor."""
-    _runtime.streams.get(_handle(stream), *_copy("get_on_stream", dest, source), pe)
+    _queue(_runtime.streams.get, stream, *_copy("get_on_stream", dest, source), pe)
 
 
 def signal_on_stream(signal: Any, value: int, pe: int, op: str = "set", stream: Any = None) -> None:
     """Sets a signal on a PE, or adds to it. Whoever sees it also sees the stream's earlier work."""
     code = _choose("signal_on_stream", "op", op, _OPERATIONS)
     word = _word("signal_on_stream", signal)
-    _runtime.streams.signal(_handle(stream), *word, value % 2**64, code, pe)
+    _queue(_runtime.streams.signal, stream, *word, value % 2**64, code, pe)
 
 
 def wait_on_stream(signal: Any, compare: str, value: int, stream: Any = None) -> None:
     """Holds the stream until `signal <compare> value` holds on this PE."""
     code = _choose("wait_on_stream", "compare", compare, _COMPARISONS)
     word = _word("wait_on_stream", signal)
-    _runtime.streams.wait(_handle(stream), *word, _kind(signal) == "i", code, value % 2**64)
+    _queue(_runtime.streams.wait, stream, *word, _kind(signal) == "i", code, value % 2**64)

@@ -17,6 +17,7 @@ from triton.runtime import driver
 
 from tilewire import _runtime
 from tilewire.cache import cache_directory
+from tilewire.gpu.stream_order import on_own_multiprocessors
 from tilewire.integrations.triton import gpu_launch
 from tilewire.kernels.operands import TRITON_TYPES, type_name
 from tilewire.kernels.wire import HostWire, Wire
@@ -113,7 +114,8 @@ def bind(
                 wire.order.follow()
             token = gpu_launch.team.set(team)
             try:
-                compiled[programs, 1, 1](*first, *rest)
+                with on_own_multiprocessors():
+                    compiled[programs, 1, 1](*first, *rest)
             finally:
                 gpu_launch.team.reset(token)
 

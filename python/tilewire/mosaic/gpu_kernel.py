@@ -90,6 +90,7 @@ class GpuKernel(CallableFromJax):
             if index < len(described):
                 described[index] = _unpacked(described[index], element, shape)
         self._loaded.launch(described, stream.cuda_stream)
+        pe_locals.note_stream(stream.cuda_stream)
 
     @contextlib.contextmanager
     def _semaphores(self) -> Iterator[list[Any]]:

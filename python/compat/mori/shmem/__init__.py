@@ -103,7 +103,7 @@ def shmem_ext_malloc_with_flags(size: int, flags: int) -> int:
 
 def shmem_free(ptr: int) -> None:
     if ptr:
-        _runtime.free(ptr)
+        memory.free_at(ptr)
 
 
 def _check_buffer(function: str, ptr: int, size: int) -> int:

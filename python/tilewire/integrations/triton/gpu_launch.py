@@ -14,7 +14,7 @@ from typing import Any
 from triton.compiler import CompiledKernel
 from triton.runtime import JITFunction, driver
 
-from tilewire import _runtime
+from tilewire import _runtime, pe_locals
 from tilewire.device_library import functions_called
 from tilewire.integrations.triton import versions
 
@@ -85,6 +85,7 @@ def _for_current_pe(kernel: Any, launch: Callable[..., None]) -> Callable[..., N
         for subject, index in with_memory:
             _runtime.require_memory(subject, rest[index])
         bound.launch((x, y, z), stream, team.get(), lambda own: launch(x, y, z, stream, own, *rest))
+        pe_locals.note_stream(stream)
 
     return launch_for_pe
 
