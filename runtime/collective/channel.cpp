@@ -94,11 +94,12 @@ std::vector<Channel::Pair> Channel::allGather(Pair own, std::string_view purpose
   const auto bytesOf = [](Pair &pair) {
     return std::span(reinterpret_cast<char *>(&pair), sizeof(pair));
   };
+  const int self = pe().myPe();
   std::vector<Pair> all(members.size(), own);
   std::vector<TransferPtr> transfers;
   try {
     for (size_t rank = 0; rank < members.size(); ++rank) {
-      if (members[rank] == pe().myPe())
+      if (members[rank] == self)
         continue;
       transfers.push_back(post(false, members[rank], kOwnTag, bytesOf(all[rank]), purpose));
       transfers.push_back(post(true, members[rank], kOwnTag, bytesOf(own), purpose));

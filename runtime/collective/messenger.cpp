@@ -140,20 +140,21 @@ void Messenger::giveUp(const TransferPtr &transfer, const std::string &reason) {
 
 bool Messenger::test(const TransferPtr &transfer) {
   if (!transfer->hasEnded && !tryToAdvance())
-    giveUp(transfer, pe().watchdog().checkGpuWait(transfer->peer));
+    giveUp(transfer, pe().watchdog().checkUntimedWait(transfer->peer));
   return transfer->hasEnded;
 }
 
 bool Messenger::wait(const TransferPtr &transfer, uint64_t patience) {
   if (transfer->hasEnded)
     return true;
+  const TilewireState &state = pe().state();
   ++waiters;
   const std::shared_ptr<void> leave(nullptr, [&](void *) { --waiters; });
   const uint64_t since = tilewire_program_clock();
   uint64_t lookedAt = since;
   const auto isOver = [&] {
     if (tryToAdvance())
-      device::noteProgress(pe().state());
+      device::noteProgress(state);
     if (const uint64_t now = tilewire_program_clock();
         !transfer->hasEnded && now - lookedAt > kMillisecond) {
       lookedAt = now;
@@ -252,7 +253,7 @@ void Messenger::finish(bool completesSends) {
     const std::scoped_lock lock(mutex);
     advance();
     return std::ranges::all_of(matcher.unansweredPes(), [&](int peer) {
-      return !pe().watchdog().checkGpuWait(peer).empty();
+      return !pe().watchdog().checkUntimedWait(peer).empty();
     });
   });
 }

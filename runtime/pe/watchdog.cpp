@@ -66,7 +66,7 @@ std::string Watchdog::timedOut() const {
   return timedOutAfter(settings.timeout, "TILEWIRE_TIMEOUT");
 }
 
-std::string Watchdog::checkGpuWait(int sender) {
+std::string Watchdog::checkUntimedWait(int sender) {
   // The grid's other programs may be computing, so the PE never counts as stuck.
   __atomic_store_n(&state.reserved->progressed, 1, __ATOMIC_RELAXED);
   const std::string reason = reasonToGiveUp(monotonicNanoseconds(), 0);

@@ -43,8 +43,9 @@ public:
   // what it waits for gives the better message.
   std::string checkPolling();
 
-  // For a wait on a GPU, which keeps its own time: why `sender`, or else any PE, cannot end it.
-  std::string checkGpuWait(int sender);
+  // For a waiter that keeps its own time, such as a GPU or a host that polls a transfer: why
+  // `sender`, or else any PE, cannot end its wait.
+  std::string checkUntimedWait(int sender);
 
   [[nodiscard]] std::string describe(const TilewireWait &wait) const;
   [[nodiscard]] std::string timedOut() const;

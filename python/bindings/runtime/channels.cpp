@@ -77,8 +77,8 @@ PythonTransfer *post(std::shared_ptr<Channel> channel, bool isSend, int peer, in
   posted->channel = std::move(channel);
   posted->memory = std::move(memory);
   const nb::gil_scoped_release released;
-  posted->transfer = posted->channel->post(isSend, peer, tag,
-                                           {reinterpret_cast<char *>(address), bytes}, contents);
+  posted->transfer =
+      posted->channel->post(isSend, peer, tag, {toPointer(address), bytes}, contents);
   return posted.release();
 }
 
@@ -98,7 +98,7 @@ void bindChannels(nb::module_ &module) {
       .def_static(
           "create",
           [](uintptr_t pool, size_t bytes) {
-            return Messenger::create(requirePe("prepare"), {reinterpret_cast<char *>(pool), bytes});
+            return Messenger::create(requirePe("prepare"), {toPointer(pool), bytes});
           },
           Waits())
       .def("open", open, Waits());

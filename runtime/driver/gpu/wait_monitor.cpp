@@ -40,7 +40,7 @@ void WaitMonitor::watch(const std::stop_token &ended) {
       reason = "its DMA puts cannot run while its kernel fills every multiprocessor. Launch fewer "
                "programs, or use put_signal_nbi.";
       __atomic_store_n(&mailbox->stop, 1, __ATOMIC_RELAXED);
-    } else if (!std::exchange(verdict, pe.watchdog().checkGpuWait(peek(mailbox->awaited)))
+    } else if (!std::exchange(verdict, pe.watchdog().checkUntimedWait(peek(mailbox->awaited)))
                     .empty() &&
                !verdict.empty()) {
       reason = verdict;

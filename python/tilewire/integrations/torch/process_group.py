@@ -131,19 +131,16 @@ class ProcessGroup(dist.ProcessGroup):
             self._channel.end_turn()
         return stream.record_event() if is_async else None
 
-    def _run(
-        self, call: Callable[..., Any], source: Any, out: Any, *more: Any, **named: Any
-    ) -> Any:
-        named.setdefault("team", self._team)
+    def _run(self, call: Callable[..., Any], source: Any, out: Any, *more: Any) -> Any:
         if self._gpu is None:
-            return call(source, *more, out=out, **named)
+            return call(source, *more, out=out, team=self._team)
         # Objects travel in tensors of the CPU.
         if out is not None and out.is_cpu:
             result = out.to(self._gpu)
             source = result if source is out else None if source is None else source.to(self._gpu)
-            return out.detach().copy_(call(source, *more, out=result, **named))
+            return out.detach().copy_(call(source, *more, out=result, team=self._team))
         source = source.to(self._gpu) if source is not None and source.is_cpu else source
-        return call(source, *more, out=out, **named)
+        return call(source, *more, out=out, team=self._team)
 
     @_collective
     def allreduce(self, tensors: Tensors, options: Any = None) -> None:
