@@ -17,6 +17,7 @@ namespace tilewire::mosaic {
 static void addMosaicToGpu(OpPassManager &passes, const std::string &target,
                            const Toolkit &toolkit) {
   passes.addPass(createExtractKernel());
+  passes.addPass(createSliceDynamicMemory());
   passes.addPass(createCheckTarget({target}));
   passes.addPass(createSplitReducingLoads());
   passes.addPass(createInferTensorLayouts());

@@ -139,6 +139,8 @@ def test_the_verifiers_agree(jaxlib):
             counts["both refuse" if ours else "both accept"] += 1
         elif any(re.search(message, ours) for *_, message in STRICTER):
             counts["the specification refuses"] += 1
+        elif not ours and "print_layout" in text and "address_space<workgroup>" in text:
+            counts["only later jaxlibs accept"] += 1
         else:
             unexplained.append(f"ours: {ours}" if ours else f"jaxlib: {theirs}\n{text}")
     print(counts)

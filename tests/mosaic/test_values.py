@@ -329,7 +329,7 @@ def test_printing(capfd):
         k.op("gpu.printf", k.place("thread_id"), -1, format='"%03d%% %llx\\n"')
     k.run()
     assert capfd.readouterr().out.splitlines() == [
-        "tile: <lanes (0,2) (0,4) (1,0) (2,0) (4,0); warps (16,0) (32,0)>",
+        "tile: WGMMA",
         "x[0, 0]: 1.500000 100%",
         "x[0, 1]: -2.000000 100%",
         "005% ffffffff",

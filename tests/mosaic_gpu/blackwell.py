@@ -113,10 +113,10 @@ def read_bytes(block, descriptor, rows, depth, transposed_size=0):
 def copy(warp, step):
     [[address, descriptor]] = warp.each_lane(step.operands[0][0], step.operands[1])
     rows, bits = map(int, step.parts[3][:-1].split("x"))
-    assert (rows, step.parts[4:]) in ((128, []), (32, ["warpx4"]))
+    assert (rows, step.parts[4:]) in ((128, []), (64, ["warpx2::01_23"]), (32, ["warpx4"]))
     for block in group_of(warp, step):
         words = read_bytes(block, descriptor, rows, bits // 8).view(np.uint32)
-        words = np.tile(words, (128 // rows, 1))
+        words = words.reshape(rows // 32, 32, -1).repeat(128 // rows, 0).reshape(128, -1)
         block.tensor.write(address % 2**32, *np.indices(words.shape), words)
 
 
@@ -149,10 +149,11 @@ def expand(packed, memory, address, selector):
     return dense
 
 
-def scale(matrix, memory, address, first, count, are_powers):
+def scale(matrix, memory, address, lanes, first, count, are_powers):
+    """`lanes` are those of the accumulator that this part of the product goes to."""
     assert first % count == 0
-    quarter, row, index = np.indices((4, len(matrix), count))
-    words = memory.read(address, 32 * quarter + row % 32, row // 32)
+    quarter, row, index = np.indices((len(lanes) // 32, len(matrix), count))
+    words = memory.read(address, lanes.min() + 32 * quarter + row % 32, row // 32)
     assert (words == words[0]).all(), "each warp needs its copy of the scales"
     raw = field(words, 8 * (first + index), 8)[0].astype(np.uint8)
     scales = raw.view(ml_dtypes.float8_e8m0fnu) if are_powers else (raw & 127).view(TYPES["e4m3"])
@@ -175,7 +176,7 @@ def multiply(warp, step):
     m, n = 16 * field(descriptor, 24, 5) // len(blocks), 8 * field(descriptor, 17, 6)
     assert field(descriptor, 2, 1) == is_sparse
     assert not descriptor & (0x87006043 if is_scaled else 0xE0806048) | descriptor & 8
-    assert m == 128 or (m == 64 and not is_sparse and not is_scaled)
+    assert m == 128 or (m == 64 and not is_sparse and (len(blocks) == 2 or not is_scaled))
     assert 0 < n <= 256
     assert n % (len(blocks) * (16 if sizes[1] == 1 or (total == "s32" and n > 32) else 8)) == 0
     assert max(sizes) < 4
@@ -199,8 +200,8 @@ def multiply(warp, step):
                 left = expand(left, memory, metadata, field(descriptor, 0, 2))
             if is_scaled:
                 how = int(option(step, "scale_vec")[0]), field(descriptor, 23, 1)
-                left = scale(left, memory, scales[0], field(descriptor, 29, 2), *how)
-                right = scale(right, memory, scales[1], field(descriptor, 4, 2), *how)
+                left = scale(left, memory, scales[0], lanes, field(descriptor, 29, 2), *how)
+                right = scale(right, memory, scales[1], lanes, field(descriptor, 4, 2), *how)
             cells = sum_address, lanes, np.arange(len(right))
             old = from_bits(memory.read(*cells), total).astype(float) if accumulates & 1 else 0
             memory.write(*cells, to_bits(old + left @ right.T, total))

@@ -139,6 +139,7 @@ def operand(k, shape, element, swizzle, is_transposed=False):
         ("f8E4M3FN", "f32", 128, 32, 256, 128, "sparse b_turned pair"),
         ("f8E4M3FN", "f32", 128, 256, 256, 128, "f8E8M0FNU/32 b_turned"),
         ("f8E5M2", "f32", 128, 128, 512, 128, "f8E8M0FNU/64 b_turned sparse pair"),
+        ("f8E5M2", "f32", 64, 64, 256, 128, "f8E8M0FNU/32 b_turned pair"),
         ("f4E2M1FN", "f32", 128, 64, 512, 128, "f8E8M0FNU/32 b_turned pair"),
         ("f4E2M1FN", "f32", 128, 256, 256, 64, "f8E4M3FN/16 b_turned"),
     ],
@@ -157,8 +158,9 @@ def test_products_and_copies(element, total, m, n, depth, swizzle, features, mon
         k.async_store_smem_to_tmem(a, a := cells(a.shape, element), **both)
     groups = [[], [], []]
     for kind, run in re.findall(r"(\w+)/(\d+)", features):
-        for group, size in zip(groups, sums.shape, strict=False):
-            pieces = k.shared((size // 128, depth // int(run) // 4, 32, 16), kind)
+        for group, size in zip(groups, sums.shape if m != 64 else (128, 256), strict=False):
+            lanes = 64 if (m, size) == (64, 256) else 32
+            pieces = k.shared((size // 4 // lanes, depth // int(run) // 4, lanes, 16), kind)
             group.append(cells((size, depth // int(run)), kind))
             k.async_store_scales_smem_to_tmem(pieces, *group, **both)
     if "sparse" in features:
@@ -167,6 +169,7 @@ def test_products_and_copies(element, total, m, n, depth, swizzle, features, mon
         k.async_store_sparse_metadata_smem_to_tmem(pieces, *groups[2], **both)
     k.tcgen05_mma(sums, a, b, k.constant(0, "i1"), *groups, **both)
 
-    theirs, ours = issued_by_jax(k.text()), issued_by_us(finished(k), monkeypatch)
+    as_from_pallas = f"module attributes {{tilewire.parameters = []}} {{\n{finished(k)}}}"
+    theirs, ours = issued_by_jax(k.text()), issued_by_us(as_from_pallas, monkeypatch)
     assert theirs
     assert ours == theirs * 2

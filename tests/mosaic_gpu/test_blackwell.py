@@ -269,7 +269,7 @@ def test_references_pass_through_loops_and_branches(capfd):
     k.print_layout(whole, format='"{}"')
     run(k)
     assert_array_equal(out, x[1:])
-    assert "warps (32,0) (64,0); columns 8x(0,2); cell 2x(0,1)>" in capfd.readouterr().out
+    assert capfd.readouterr().out.splitlines()[0] == "TMEM_DEFAULT(packing=2)"
 
 
 def test_each_cluster_either_runs_or_is_claimed_once():

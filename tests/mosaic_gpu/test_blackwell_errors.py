@@ -103,7 +103,7 @@ REFUSED = [
     ),
     (
         lambda k: multiply(k, m=64, depth=128, element="f8E5M2", scales=((128, 4), "f8E8M0FNU")),
-        "with scales or sparsity needs a multiple of 128 rows",
+        "with scales needs a multiple of 128 rows, not 64, unless it is for a pair",
     ),
     (
         lambda k: k.query_cluster_cancel(

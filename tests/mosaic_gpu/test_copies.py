@@ -47,6 +47,28 @@ def test_hopper_gathers_row_by_row(case):
 
 
 @pytest.mark.parametrize(
+    ("dtype", "index_type", "shape", "axis", "transforms"),
+    [
+        ("float16", "int32", (32, 128), 0, SWIZZLED),
+        ("int4", "uint8", (24, 256), 0, ()),
+        ("float32", "int32", (2, 24, 4), 1, ()),
+        ("float32", "int16", (4, 64), 1, ()),
+    ],
+)
+def test_a_gather_with_no_barrier(dtype, index_type, shape, axis, transforms):
+    x = numbers([200 if each == axis else size for each, size in enumerate(shape)], dtype)
+    rows = np.random.default_rng(0).permutation(200)[: shape[axis]]
+    k = Writer(x, rows.astype(index_type), out := np.zeros(shape, dtype))
+    tile = k.shared(shape, element_of(x), *transforms)
+    starts = [k.load(k.parameters[1]) if each == axis else 0 for each in range(len(shape))]
+    k.start_load(k.parameters[0], tile, None, starts, oob_fill_mode=1)
+    k.op("nvvm.cp.async.wait.group", n=0)
+    k.copy(tile, k.parameters[2])
+    run_both(k)
+    assert_array_equal(out.astype(float), x.astype(float).take(rows, axis))
+
+
+@pytest.mark.parametrize(
     ("dtype", "transforms"),
     [("int2", ()), ("int4", ("tile<[8, 128]>", "swizzle<64 : i32>")), ("float4_e2m1fn", ())],
 )

@@ -49,8 +49,13 @@ def crowded(k):
 
 
 def choosing_tiles(k):
-    tiles = [k.shared((64, 64), "f16", "swizzle<128 : i32>") for _ in range(2)]
+    tiles = [k.shared((64, 64), "f16", f"swizzle<{each} : i32>") for each in (64, 128)]
     k.op("arith.select", k.constant(1, "i1"), *tiles, to=tiles[0].type)
+
+
+def vector_in_a_warp(k):
+    with k.region("mosaic_gpu.warp_map"):
+        k.constant(1, "vector<32xi32>")
 
 
 def tracked_by_the_leader(k):
@@ -77,11 +82,15 @@ REFUSED = [
     (fetching((2, 264)), "its rows are too long"),
     (fetching((2048, 32), (1, 0), "tile<[4, 16]>"), "it needs 512 boxes, and at most 256"),
     (lambda k: k.tensor((128, 32), "f32"), "tmem_alloc' op needs hardware that sm_90a does not"),
-    (lambda k: k.constant(1, vector([8], "i3")), "on vector<8xi3> is not lowered to PTX yet"),
+    (lambda k: k.constant(1, vector([8], "i3")), "on vector<8xi3>: elements must be numbers whose"),
     (lambda k: k.op("gpu.printf", 1, format='"%s"'), "a conversion that is not for a number: %s"),
     (lambda k: k.op("gpu.printf", 1, format='"%d %d"'), "has 1 values and a format for 2"),
     (tracked_by_the_leader, "async_load' op needs hardware that sm_90a does not have"),
-    (choosing_tiles, "select' op that hands on a reference with transforms"),
+    (
+        choosing_tiles,
+        "select' op chooses between references whose buffers are tiled or swizzled in",
+    ),
+    (vector_in_a_warp, "belongs to the whole warpgroup, and so cannot be inside `warp_map`"),
 ]
 
 

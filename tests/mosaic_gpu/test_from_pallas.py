@@ -22,61 +22,42 @@ from tilewire.mosaic import toolkit
 
 jax = pytest.importorskip("jax")
 plgpu = pytest.importorskip("jax.experimental.pallas.mosaic_gpu")
-mgpu = pytest.importorskip("jax.experimental.mosaic.gpu")
 
 
 def on_cpu(text, *arrays):
     mosaic.compile(text)(*arrays)
 
 
-@pytest.mark.parametrize("run", [on_cpu, run_ptx])
-def test_inline_code_copies_swizzled_tiles(run):
-    x = numbers((2, 64, 64))
-    tiling = (plgpu.TilingTransform((8, 32)), plgpu.SwizzleTransform(128))
-    form = {"swizzle": 128, "gmem_transform": mgpu.TileTransform((8, 32))}
-    plain, tiled = plgpu.RefType(), plgpu.RefType(tiling)
+def test_layouts_and_transforms_have_pallass_names(capfd):
+    tiling = (plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128))
+    x, names = numbers((128, 64), np.float16), ["WGMMA", "WGMMA_TRANSPOSED", "TCGEN05"]
 
-    @plgpu.inline_mgpu(arg_types=(plain, tiled, plain))
-    def load(launch, source, tile, words):
-        barrier = mgpu.BarrierRef.initialize(words, arrival_count=1)
-        mgpu.warpgroup_barrier()
-        launch.async_copy(src_ref=source, dst_ref=tile, gmem_slice=1, barrier=barrier, **form)
-        barrier.wait()
+    @functools.partial(plgpu.kernel, out_type=jax.typeof(x))
+    def kernel(x_ref, _):
+        for name in names:
+            plgpu.print_layout("{}", plgpu.layout_cast(x_ref[...], getattr(plgpu.Layout, name)))
+        plgpu.print_layout("{}", plgpu.layout_cast(x_ref[...], plgpu.Layout.WGMMA).max(1))
 
-    @plgpu.inline_mgpu(arg_types=(tiled, plain))
-    def store(launch, tile, target):
-        with mgpu.single_thread():
-            launch.async_copy(src_ref=tile, dst_ref=target, gmem_slice=0, predicate=None, **form)
-        launch.await_async_copy(0)
-
-    with jax.enable_x64():
-        scratch = [plgpu.SMEM((64, 64), x.dtype, transforms=tiling), plgpu.SMEM((1,), np.int64)]
-
-        @functools.partial(plgpu.kernel, out_type=jax.typeof(x), scratch_types=scratch)
-        def kernel(x_ref, out_ref, tile, words):
-            load(x_ref, tile, words)
-            out_ref[1] = plgpu.layout_cast(tile[...], plgpu.Layout.WGMMA)
-            store(tile, out_ref)
-
-        text = mosaic.from_pallas(kernel, x)
-    out = np.zeros_like(x)
-    run(text, x, out)
-    assert_array_equal(out, [x[1], x[1]])
+    mosaic.compile(mosaic.from_pallas(kernel, x), "sm_90a", assemble=False)
+    k = Writer(x)
+    for transforms in (("tile<[8, 64]>", "swizzle<128 : i32>"), ()):
+        k.print_layout(
+            k.view(k.shared(x.shape, "f16", *transforms), (8, 0), (8, 64)), format='"{}"'
+        )
+    mosaic.compile(k.text(), "sm_90a", assemble=False)
+    expected = [*names, "WGMMA_ROW", f"({tiling[0]}, {tiling[1]})", "()"]
+    assert capfd.readouterr().out.splitlines() == expected
 
 
-def test_a_thread_loads_and_stores_its_own_row():
-    x, out = numbers((128, 3)), np.zeros((128, 3), np.float32)
-    k = Writer(x, out)
-    spaces = {"in_layouts": [], "in_transforms": [], "out_layouts": []}
-    types = [each.type for each in k.parameters]
-    with k.region(
-        "mosaic_gpu.custom_primitive", *k.parameters, takes=types, end="mosaic_gpu.return", **spaces
-    ) as block:
-        thread, zero = k.place("thread_id"), k.index(0)
-        row = k.op("vector.load", block.arguments[0], k.index(thread), zero, to="vector<3xf32>")
-        k.op("vector.store", row, block.arguments[1], k.index(k.arith("xori", thread, 127)), zero)
-    run_ptx(k.text(), x, out)
-    assert_array_equal(out, x[::-1])
+def test_each_thread_holds_a_quarter_of_a_large_tile():
+    x, out = numbers((64, 128)), np.zeros((64, 128), np.float32)
+
+    @functools.partial(plgpu.kernel, out_type=jax.typeof(x))
+    def kernel(x_ref, out_ref):
+        out_ref[...] = plgpu.layout_cast(x_ref[...], plgpu.Layout.TMA_INDICES)
+
+    run_ptx(mosaic.from_pallas(kernel, x), x, out)
+    assert_array_equal(out, x)
 
 
 @pytest.mark.parametrize("name", ["kernel.py", 'a "strange"\\ é.py'])
@@ -106,10 +87,26 @@ x = jax.ShapeDtypeStruct((128,), "float32")
 jax.local_devices = lambda backend=None: [types.SimpleNamespace(compute_capability="9.0")]
 traced = jax.jit(plgpu.kernel(double, out_type=x)).trace(x)
 print(traced.lower(lowering_platforms=("cuda",)).as_text())
+
+def mismatched(x_ref, out_ref):
+    start = plgpu.layout_cast(x_ref[...], plgpu.Layout.WG_STRIDED((128,), vec_size=1))
+    turn = lambda _, row: plgpu.layout_cast(jax.numpy.ones(128), plgpu.Layout.WGMMA.reduce(1))
+    out_ref[...] = jax.lax.fori_loop(0, x_ref[0].astype("int32"), turn, start)
+
+def crowded(x_ref, out_ref):
+    rows = plgpu.load(x_ref, (), layout=plgpu.Layout.TMA_INDICES_4, optimized=False)
+    plgpu.print_layout("{}", rows)
+
+for body, x in ((mismatched, x), (crowded, jax.ShapeDtypeStruct((8196,), "float32"))):
+    try:
+        jax.jit(plgpu.kernel(body, out_type=x)).trace(x).lower(lowering_platforms=("cuda",))
+    except Exception as error:
+        print(body.__name__, "raises", type(error).__name__)
 """
 
 
 def test_the_switch_gives_xla_our_kernel():
+    """Of a kernel that both compilers refuse, the error is JAX's."""
     found = subprocess.run(
         [sys.executable, "-c", LOWER_FOR_A_GPU, ROOT / "python"],
         env={**os.environ, "TILEWIRE_PALLAS": "1"},
@@ -118,6 +115,8 @@ def test_the_switch_gives_xla_our_kernel():
         timeout=PATIENCE,
     )
     assert re.search(r"@tilewire_mosaic_gpu\(.*\.target sm_90a", found.stdout), found.stderr
+    assert "mismatched raises ValueError" in found.stdout
+    assert "crowded raises CompileError" in found.stdout
 
 
 def as_from_pallas(k):
@@ -140,6 +139,61 @@ def test_two_kinds_of_fp8_in_one_product(run):
 
 def as_on_blackwell(text, *arrays):
     emulate(mosaic.compile(text, "sm_100a").program, *arrays)
+
+
+@pytest.mark.parametrize("run", [on_cpu, as_on_blackwell])
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_kinds_of_fp8_in_a_product_into_tensor_memory(run, order):
+    left, right = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2][::order]
+    a, b = numbers((128, 32), left), numbers((16, 32), right, 1)
+    k = Writer(a, b, out := np.zeros((128, 16), np.float32))
+    left, right, total = *map(k.staged, k.parameters[:2]), k.tensor(out.shape, "f32")
+    k.tcgen05_mma(total, left, k.transposed(right), k.constant(0, "i1"), [], [], [])
+    finish_tensor_core(k, k.barrier(orders_tensor_core=True))
+    k.copy(total, k.parameters[2])
+    k.tmem_dealloc(total)
+    run(as_from_pallas(k), *k.arrays)
+    assert_array_equal(out, a.astype(np.float32) @ b.astype(np.float32).T)
+
+
+@pytest.mark.parametrize("run", [on_cpu, as_on_blackwell])
+@pytest.mark.parametrize("n", [64, 256])
+def test_scales_for_a_pair_of_blocks_with_64_rows_each(run, n):
+    a, b, _, _ = factors(128, n, 256, ml_dtypes.float8_e5m2, np.float32)
+    of_rows, of_columns = (2.0 ** numbers((size, 8), seed=size, limit=2) for size in (128, n))
+    # Each half is padded to 128 rows. A piece has 4 scales of each, and a lane those 32 rows apart.
+    pieces = [
+        np.pad(each.reshape(2, -1, 8), [(0, 0), (0, 128 - len(each) // 2), (0, 0)], "edge")
+        .reshape(2, 4, 32, 2, 4)
+        .transpose(order)
+        .astype(ml_dtypes.float8_e8m0fnu, "C")
+        for each, order in [(of_rows, (0, 3, 2, 1, 4)), (of_columns, (3, 0, 2, 1, 4))]
+    ]
+    out, both = np.zeros((2, 64, n), np.float32), {"collective": True}
+    halves = (
+        a.reshape(2, 64, 256),
+        b.T.reshape(2, -1, 256).copy(),
+        pieces[0].reshape(2, 1, 2, 32, 16),
+    )
+    k = Writer(out, *halves, pieces[1].reshape(1, 2, 64, 16), grid=(2, 1, 1), cluster=(2, 1, 1))
+    result, *own = (k.at(each, k.place("block_id")) for each in k.parameters[:4])
+    left, right, *scales = map(k.staged, [*own, k.parameters[4]])
+    total = k.tensor((64, n), "f32", **both)
+    held = [k.tensor((rows, 8), "f8E8M0FNU", packing=4, **both) for rows in (128, 256)]
+    barrier = k.barrier(orders_tensor_core=True)
+    with k.when(k.place("block_id"), 0):
+        for source, destination in zip(scales, held, strict=True):
+            k.async_store_scales_smem_to_tmem(source, destination, **both)
+        k.tcgen05_mma(total, left, k.transposed(right), k.constant(0, "i1"), *held, [], **both)
+        k.tcgen05_commit_arrive(barrier, **both)
+    k.wait_for(barrier)
+    k.copy(total, result)
+    k.sync_cluster()
+    for each in (total, *held):
+        k.tmem_dealloc(each)
+    run(as_from_pallas(k), *k.arrays)
+    scaled = a.astype(float) * of_rows.repeat(32, 1), b.astype(float) * of_columns.repeat(32, 1).T
+    assert_array_equal(out.reshape(128, n), scaled[0] @ scaled[1])
 
 
 @pytest.mark.parametrize("run", [on_cpu, as_on_blackwell])

@@ -68,7 +68,7 @@ def test_one_pass_at_a_time(module, target, is_reference):
         pipeline = f"--mosaic-to-gpu=target={target} libdevice={toolkit.find_libdevice()}"
     expected = mosaic.compile(text, target, name="<stdin>", assemble=False).program
     passes = passes_of(pipeline)
-    assert len(passes) == (6 if is_reference else 11)
+    assert len(passes) == (6 if is_reference else 12)
     # Only the generic form prints the locations of all terminators and block arguments.
     printing = ["--mlir-print-debuginfo", "--mlir-print-op-generic"]
     for each in passes:

@@ -158,7 +158,12 @@ def test_atomics_that_the_gpu_lacks(dtype, kind):
 
 @pytest.mark.parametrize(
     ("dtype", "size", "kind"),
-    [*(("int32", 256, kind) for kind in range(6)), ("int64", 32, None), ("int4", 1024, None)],
+    [
+        *(("int32", 256, kind) for kind in range(6)),
+        ("int64", 32, None),
+        ("int64", 256, 0),
+        ("int4", 1024, None),
+    ],
 )
 def test_a_store_to_the_other_block(dtype, size, kind):
     x, out = numbers((2, size), dtype), np.zeros((2, size), dtype)

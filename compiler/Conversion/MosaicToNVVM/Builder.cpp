@@ -2,6 +2,8 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -21,6 +23,13 @@ std::string constraintFor(Type type) {
 int64_t bitsIfNarrow(Type element, Type packed) {
   const bool isNarrow = element.isInteger(2) || element.isInteger(4);
   return isNarrow && getElementTypeOrSelf(packed) != element ? element.getIntOrFloatBitWidth() : 0;
+}
+
+// LLVM's own vectors have one dimension.
+bool isNested(Type type) { return isa<VectorType>(type) && cast<VectorType>(type).getRank() != 1; }
+
+SmallVector<int64_t> indicesIn(Type vector, int64_t position) {
+  return delinearize(position, computeStrides(cast<VectorType>(vector).getShape()));
 }
 
 Values inlineAssembly(ThreadBuilder &emit, const Twine &text, ValueRange operands,
@@ -112,6 +121,12 @@ Value ThreadBuilder::weighBits(Value bits, ArrayRef<int64_t> weights, Type type)
 }
 
 Value ThreadBuilder::pack(ValueRange elements, Type type) {
+  if (isNested(type)) {
+    Value nested = make<arith::ConstantOp>(getZeroAttr(type));
+    for (const auto [index, element] : llvm::enumerate(elements))
+      nested = make<vector::InsertOp>(element, nested, indicesIn(type, index));
+    return nested;
+  }
   if (elements.size() == 1 && !isa<VectorType>(type))
     return reinterpret(elements[0], type);
   if (const int64_t bits = bitsIfNarrow(elements[0].getType(), type); bits != 0) {
@@ -132,6 +147,10 @@ Value ThreadBuilder::pack(ValueRange elements, Type type) {
 }
 
 Values ThreadBuilder::unpack(Value packed, Type element, int64_t count) {
+  if (isNested(packed.getType()))
+    return llvm::map_to_vector(llvm::seq(count), [&](int64_t index) {
+      return make<vector::ExtractOp>(packed, indicesIn(packed.getType(), index));
+    });
   if (count == 1 && !isa<VectorType>(packed.getType()))
     return {reinterpret(packed, element)};
   if (const int64_t bits = bitsIfNarrow(element, packed.getType()); bits != 0) {

@@ -262,7 +262,8 @@ LogicalResult Emitter::lowerOperation(Operation *op) {
   setLoc(op->getLoc());
   if (isInWarpMap() &&
       (llvm::any_of(op->getResults(), isTile) || llvm::any_of(op->getOperands(), isTile)))
-    return notLowered(op, "on a vector inside `warp_map`");
+    return op->emitOpError("works on a vector, which belongs to the whole warpgroup, and so cannot "
+                           "be inside `warp_map`");
   if (keepsStart(op) || isa<AssumeMultipleOp, TmemLayoutCastOp>(op))
     return replace(op, partsOf(op->getOperand(0)));
   static const Rules rules = allRules();

@@ -230,8 +230,13 @@ void storeElement(Emitter &emit, const Reference &ref, mlir::Value position, mli
 Values loadTile(Emitter &emit, const Reference &ref, const ThreadLayout &layout,
                 mlir::Type element);
 void storeTile(Emitter &emit, const Reference &ref, const Tile &tile);
-// Changes a tile's layout, through shared memory unless each thread already holds what it needs.
+// These two go through shared memory, unless each thread already holds what it needs. `elements` is
+// the size of the tile that they are given.
+Tile selectElements(Emitter &emit, const Tile &base, int64_t elements, const Selection &selection,
+                    const ThreadLayout &layout);
 Tile relayout(Emitter &emit, const Tile &tile, int64_t elements, const ThreadLayout &layout);
+// Returns the indices of a gather as i32. A thread holds all of a vector that is its own.
+Tile rowIndices(Emitter &emit, mlir::Value indices);
 // Lowers an `async_load` with no barrier. Each thread copies its part by `cp.async`.
 mlir::LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op);
 

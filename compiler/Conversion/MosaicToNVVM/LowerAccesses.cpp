@@ -94,23 +94,28 @@ LogicalResult lowerStore(Emitter &emit, VectorStoreOp op) {
 }
 
 LogicalResult lowerWaitForThreadCopies(Emitter &emit, NVVM::CpAsyncWaitGroupOp op) {
+  if (emit.isInWarpMap())
+    return op.emitOpError("waits for copies that the whole warpgroup makes, and so cannot be "
+                          "inside `warp_map`");
   emit.assemble("cp.async.wait_group " + Twine(op.getN()) + ";", {});
   fenceForAsyncReaders(emit);
   emit.syncWarpgroup();
-  return emit.isInWarpMap() ? notLowered(op, "inside `warp_map`") : success();
+  return success();
 }
 
 // Each thread arrives at the other block's barrier, and expects the bytes that it sends itself.
 LogicalResult lowerStoreToBlock(Emitter &emit, AsyncStoreSmemOp op) {
   std::string instruction = "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32";
   if (const std::optional<AtomicKind> kind = op.getAtomicType()) {
-    if (!getElementTypeOrSelf(op.getValueToStore()).isInteger(32))
-      return op.emitOpError("has an `atomic_type`, which the hardware has only for i32");
+    const Type element = getElementTypeOrSelf(op.getValueToStore());
+    if (!element.isInteger(32) && !(element.isInteger(64) && *kind == AtomicKind::Add))
+      return op.emitOpError("has an `atomic_type`, which the hardware has only for i32, and for "
+                            "sums of i64");
     instruction = "red.async.relaxed.cluster.shared::cluster.mbarrier::complete_tx::bytes." +
                   stringifyAtomicKind(*kind).lower() +
-                  (*kind >= AtomicKind::And ? ".b32"
-                   : isUnsigned(op)         ? ".u32"
-                                            : ".s32");
+                  (*kind >= AtomicKind::And                  ? ".b32"
+                   : isUnsigned(op) || element.isInteger(64) ? ".u32"
+                                                             : ".s32");
   }
   if (failed(verifyAccess(emit, op, op.getDestination(), op.getValueToStore(), op.getOptimized())))
     return failure();
@@ -146,11 +151,23 @@ LogicalResult lowerStoreToBlock(Emitter &emit, AsyncStoreSmemOp op) {
   return success();
 }
 
+// Returns, as i64, the gathered index of each element that the thread has of `target`.
+Values rowsOfElements(Emitter &emit, Value indices, const View &target, size_t axis,
+                      const ThreadLayout &layout) {
+  Selection along{0, target.axes};
+  for (const auto [each, digit] : llvm::enumerate(along.axes.digits))
+    digit.stride = each == axis ? 1 : 0;
+  Values rows =
+      selectElements(emit, rowIndices(emit, indices), elementsOf(indices), along, layout).values;
+  return emit.resizeAll(rows, emit.getI64Type());
+}
+
 } // namespace
 
 LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op) {
-  if (emit.isInWarpMap() || llvm::any_of(op.getIndices(), isTile))
-    return notLowered(op, "with no barrier, that gathers or is inside `warp_map`,");
+  if (emit.isInWarpMap())
+    return op.emitOpError("with no barrier is made by the whole warpgroup, and so cannot be inside "
+                          "`warp_map`");
   Reference from = emit.reference(op.getSource());
   if (const Value pe = op.getGmemPeerId()) {
     if (failed(requireSymmetric(emit, op, op.getSource())) ||
@@ -159,7 +176,19 @@ LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op) {
     from.base = pointerOnPe(emit, from.base, checkedPe(emit, op, pe, op.getPredicate()));
   }
   const std::vector<Digit> axes = std::exchange(from.view.axes.digits, {});
+  // In a gather the view stays at the first row, and each piece adds the offset of its own.
+  Value rows;
+  size_t gathered = 0;
+  int64_t rowStride = 0;
   for (const auto [index, length, axis] : llvm::zip(op.getIndices(), op.getSliceLengths(), axes)) {
+    if (isa<VectorType>(index.getType())) {
+      rows = index;
+      gathered = from.view.axes.digits.size();
+      rowStride = axis.stride;
+      from.view.unknowns.push_back({2, axis.stride});
+      from.view.axes.digits.push_back({length, 0});
+      continue;
+    }
     from.start = emit.add(
         from.start, emit.times(emit.resize(emit.scalar(index), emit.getI64Type()), axis.stride));
     from.view.unknowns.push_back({2, knownMultiple(index) * axis.stride});
@@ -178,6 +207,13 @@ LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op) {
   if (!areWhole || bytes < 4)
     return op.emitOpError("with no barrier needs aligned pieces of 4 bytes or more. If its indices "
                           "give them, say so with `assume_multiple`.");
+  const Values ownRows = rows ? rowsOfElements(emit, rows, to.view, gathered, layout) : Values();
+  const auto sourceOf = [&](size_t index) {
+    const Value pointer = sources.pointerTo(index);
+    return rows ? emit.advance(pointer,
+                               emit.times(ownRows[index], rowStride * bitsOf(op.getSource()) / 8))
+                : pointer;
+  };
   const Value predicate = emit.scalar(op.getPredicate());
   emit.syncWarpgroup();
   emit.when(emit.both(isFirstHolder(emit, layout), predicate), [&] {
@@ -186,7 +222,7 @@ LogicalResult lowerLoadByThreads(Emitter &emit, AsyncLoadOp op) {
                         ".shared.global [$0], [$1], " + Twine(bytes) + ";",
                     {emit.addressOf(targets.pointerTo(index)),
                      emit.make<LLVM::AddrSpaceCastOp>(emit.getType<LLVM::LLVMPointerType>(1),
-                                                      sources.pointerTo(index))});
+                                                      sourceOf(index))});
   });
   emit.assemble("@$0 cp.async.commit_group;",
                 predicate ? predicate : emit.integer(emit.getI1Type(), 1));

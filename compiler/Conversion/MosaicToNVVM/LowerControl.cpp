@@ -30,21 +30,18 @@ void defineInTurn(Emitter &emit, ValueRange values, ValueRange parts) {
   }
 }
 
-// Whoever takes such a reference does not know its buffer, and so reads it as plain bytes.
-LogicalResult verifyHandedOn(const Emitter &emit, Operation *op) {
-  for (const Value ref : op->getOperands()) {
-    if (!isa<MemRefType>(ref.getType()) || isInTensorMemory(ref))
-      continue;
-    if (const View view = emit.reference(ref).view; view.isTransformed() || view.packing != 1)
-      return notLowered(op, "that hands on a reference with transforms, or to elements under 8 "
-                            "bits,");
-  }
+// Only a reference's buffer and its start are handed on at run time, and not its transforms.
+LogicalResult verifyHandedOn(Operation *op) {
+  for (const Value ref : valuesDefinedBy(op))
+    if (isa<MemRefType>(ref.getType()) && !isInTensorMemory(ref) && View::of(ref).isMixed)
+      return op->emitOpError("chooses between references whose buffers are tiled or swizzled in "
+                             "different ways. Give them the same shape and transforms.");
   return success();
 }
 
 // Copies an operation of `scf`, with a thread's scalars in the place of each tile.
 LogicalResult lowerStructured(Emitter &emit, Operation *op) {
-  if (failed(verifyHandedOn(emit, op)))
+  if (failed(verifyHandedOn(op)))
     return failure();
   OperationState state(op->getLoc(), op->getName());
   state.addAttributes(op->getAttrDictionary().getValue());
@@ -97,7 +94,7 @@ LogicalResult lowerOptimizationBarrier(Emitter &emit, OptimizationBarrierOp op) 
     const Values parts = emit.handOn(input, result);
     emit.define(result, isa<MemRefType>(input.getType()) ? parts : emit.pin(parts));
   }
-  return verifyHandedOn(emit, op);
+  return success();
 }
 
 LogicalResult lowerSelect(Emitter &emit, arith::SelectOp op) {
@@ -108,7 +105,7 @@ LogicalResult lowerSelect(Emitter &emit, arith::SelectOp op) {
        llvm::zip(emit.partsOf(op.getTrueValue()), emit.partsOf(op.getFalseValue())))
     parts.push_back(emit.make<LLVM::SelectOp>(emit.scalar(op.getCondition()), first, second));
   emit.define(op, parts);
-  return verifyHandedOn(emit, op);
+  return verifyHandedOn(op);
 }
 
 LogicalResult lowerAssertion(Emitter &emit, cf::AssertOp op) {

@@ -71,7 +71,7 @@ SmallVector<Limit> limitsOf(Operation *op, const Slice &slice, const CopyPlan &p
     limits.push_back(rowLimit(slice.indices[term.axis], shared));
   if (isa<AsyncStoreOp>(op))
     for (const Value index : slice.indices)
-      if (!isTile(index))
+      if (!isa<VectorType>(index.getType()))
         limits.push_back({index, "starts at index {}, but TMA cannot store at a negative one", 0});
   return limits;
 }
@@ -102,21 +102,17 @@ Value addGatheredStarts(SmallVectorImpl<Start> &starts, Emitter &emit, const Sli
                         int64_t axis, const CopyPlan &plan, const Reference &shared,
                         Values indices) {
   const int64_t count = slice.lengths[axis], each = plan.rowsAtOnce;
-  Tile rows = emit.tile(slice.indices[axis]);
+  Tile rows = rowIndices(emit, slice.indices[axis]);
   if (llvm::any_of(rows.layout.strides, [&](int64_t stride) { return stride % each != 0; })) {
     ThreadLayout byWarps;
     for (int bit = 0; kLaneBits + bit < kThreadBits && count % (2 * each << bit) == 0; ++bit)
       byWarps.strides[kLaneBits + bit] = each << bit;
     rows = relayout(emit, rows, count, byWarps);
   }
-  // Narrow indices are unsigned. One past the end stands for all that are outside, since a store
-  // cannot have a negative one.
+  // One past the end stands for all that are outside, since a store cannot have a negative index.
   const Value size = emit.i32(slice.global.axes.digits[axis].size);
   for (Value &row : rows.values)
-    row = emit.make<LLVM::UMinOp>(row.getType().getIntOrFloatBitWidth() < 32
-                                      ? emit.make<LLVM::ZExtOp>(size.getType(), row)
-                                      : emit.resize(row, size.getType()),
-                                  size);
+    row = emit.make<LLVM::UMinOp>(row, size);
   const Value first = emit.weighBits(emit.thread, rows.layout.strides, emit.getI32Type());
   for (size_t held = 0; held < rows.values.size(); held += each) {
     const Value position =
@@ -165,9 +161,9 @@ LogicalResult forEachBox(Emitter &emit, Operation *op, Reference shared, CopyTyp
   Slice slice = Slice::of(op);
   auto store = dyn_cast<AsyncStoreOp>(op);
   slice.canGatherFour = emit.architecture.capability >= 100 && !(store && store.getReductionOp());
-  if (slice.gathered &&
-      (slice.gathered == slice.partitioned || !isTile(slice.indices[*slice.gathered])))
-    return notLowered(op, "that gathers by a thread's own indices, or along a partitioned axis,");
+  if (slice.gathered && slice.gathered == slice.partitioned)
+    return op->emitOpError("cannot partition the axis that it gathers. Give each block its own "
+                           "half of the indices.");
   llvm::Expected<CopyPlan> plan = planCopy(slice, shared.view);
   if (!plan)
     return op->emitOpError() << "is not a copy that TMA can make: "
@@ -190,12 +186,12 @@ LogicalResult forEachBox(Emitter &emit, Operation *op, Reference shared, CopyTyp
         emit.make<LLVM::AShrOp>(indices[*axis], emit.i32(llvm::Log2_64(shared.view.packing)));
   SmallVector<Start> starts;
   Value issues;
-  if (slice.gathered) {
+  if (slice.gathered)
     issues = addGatheredStarts(starts, emit, slice, *slice.gathered, *plan, shared, indices);
-  } else {
+  else
     starts.push_back({indices, emit.addressOf(linearPointer(emit, shared)), {}});
+  if (llvm::none_of(slice.indices, isTile))
     issues = swizzleOfThreads(op) ? emit.scalar(predicate) : emit.leader();
-  }
   issues = emit.both(issues, emit.scalar(predicate));
   if (const CopyPlan::Run &share = plan->share; share.count != 1) {
     starts[0].indices[share.axis] = emit.add(indices[share.axis], emit.times(member, share.step));
@@ -378,6 +374,21 @@ LogicalResult lowerPrefetch(Emitter &emit, AsyncPrefetchOp op) {
 }
 
 } // namespace
+
+// Narrow indices are unsigned.
+Tile rowIndices(Emitter &emit, Value indices) {
+  const int64_t count = elementsOf(indices);
+  Tile rows = isTile(indices)
+                  ? emit.tile(indices)
+                  : Tile{{},
+                         ThreadLayout().held(count),
+                         emit.unpack(emit.scalar(indices), getElementTypeOrSelf(indices), count)};
+  for (Value &row : rows.values)
+    row = row.getType().getIntOrFloatBitWidth() < 32
+              ? emit.make<LLVM::ZExtOp>(emit.getI32Type(), row)
+              : emit.resize(row, emit.getI32Type());
+  return rows;
+}
 
 void addCopyRules(Rules &rules) {
   rules.add(lowerAsyncLoad, lowerWindowLoad, lowerAsyncStore, lowerPrefetch);

@@ -179,8 +179,6 @@ LogicalResult lowerElementwise(Emitter &emit, Operation *op) {
 
   // A thread's own vector is as a tile that it holds alone.
   const bool isOwn = isa<VectorType>(result.getType()) && !isTile(result);
-  if (isOwn && cast<VectorType>(result.getType()).getRank() != 1)
-    return notLowered(op, "on a register of several dimensions");
   const size_t count = isOwn              ? elementsOf(result)
                        : isSpread(result) ? layoutOf(result).held(elementsOf(result)).size()
                                           : 1;

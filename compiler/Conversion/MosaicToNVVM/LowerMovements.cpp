@@ -39,21 +39,6 @@ Values fetch(Emitter &emit, const Reference &ref, const ThreadLayout &layout, Ty
   return emit.resizeAll(values, element);
 }
 
-Tile select(Emitter &emit, const Tile &base, int64_t elements, const Selection &selection,
-            const ThreadLayout &layout) {
-  Tile view{layout, layout.held(selection.axes.size()), {}};
-  if (isFree(selection, layout, base.layout, elements)) {
-    for (const int64_t position : view.positions)
-      view.values.push_back(base.at(selection.of(position)));
-    return view;
-  }
-  const Type element = base.values[0].getType();
-  const Reference scratch = emit.scratch(elements, inMemory(element));
-  stash(emit, scratch, base);
-  view.values = fetch(emit, selected(emit, scratch, selection), layout, element);
-  return view;
-}
-
 LogicalResult lowerSelection(Emitter &emit, Operation *op) {
   const Value source = op->getOperand(0);
   const Value result = op->getResult(0);
@@ -62,8 +47,8 @@ LogicalResult lowerSelection(Emitter &emit, Operation *op) {
     return notLowered(op, "with these operands");
   if (!isSpread(source))
     return emit.replace(op, emit.handOn(source, result));
-  return emit.replace(op, select(emit, emit.tile(source), elementsOf(source),
-                                 relations[0].selection, layoutOf(result))
+  return emit.replace(op, selectElements(emit, emit.tile(source), elementsOf(source),
+                                         relations[0].selection, layoutOf(result))
                               .values);
 }
 
@@ -242,8 +227,23 @@ LogicalResult lowerConstant(Emitter &emit, arith::ConstantOp op) {
 
 } // namespace
 
+Tile selectElements(Emitter &emit, const Tile &base, int64_t elements, const Selection &selection,
+                    const ThreadLayout &layout) {
+  Tile view{layout, layout.held(selection.axes.size()), {}};
+  if (isFree(selection, layout, base.layout, elements)) {
+    for (const int64_t position : view.positions)
+      view.values.push_back(base.at(selection.of(position)));
+    return view;
+  }
+  const Type element = base.values[0].getType();
+  const Reference scratch = emit.scratch(elements, inMemory(element));
+  stash(emit, scratch, base);
+  view.values = fetch(emit, selected(emit, scratch, selection), layout, element);
+  return view;
+}
+
 Tile relayout(Emitter &emit, const Tile &tile, int64_t elements, const ThreadLayout &layout) {
-  return select(emit, tile, elements, {0, {{{elements, 1}}}}, layout);
+  return selectElements(emit, tile, elements, {0, {{{elements, 1}}}}, layout);
 }
 
 void addMovementRules(Rules &rules) {

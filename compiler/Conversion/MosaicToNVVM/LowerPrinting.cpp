@@ -2,6 +2,7 @@
 // the host next waits for the GPU.
 
 #include "compiler/Conversion/MosaicToNVVM/Emitter.h"
+#include "compiler/Dialect/MosaicGPU/Analysis/Names.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "llvm/Support/Regex.h"
@@ -104,15 +105,10 @@ LogicalResult lowerDebugPrint(Emitter &emit, DebugPrintOp op) {
 // The layout is known now, so it becomes a remark, which the compiler's caller prints.
 LogicalResult printLayout(Emitter &emit, PrintLayoutOp op) {
   const Value value = op.getValue();
-  std::string layout = "splat";
-  if (isInTensorMemory(value))
-    layout = tensorLayoutOf(value).describe();
-  else if (!isTile(value))
-    return notLowered(op, "of a thread's own register");
-  else if (isSpread(value))
-    layout = layoutOf(value).describe(shapeOf(value));
+  if (isa<VectorType>(value.getType()) && !isTile(value))
+    return op.emitOpError("is given a thread's own register, which has no layout");
   const auto [before, after] = op.getFormat().split("{}");
-  emitRemark(op.getLoc(), before + layout + after);
+  emitRemark(op.getLoc(), before + nameOfArrangement(value) + after);
   return success();
 }
 

@@ -96,9 +96,10 @@ private:
 
 LogicalResult verifyTypes(Operation *op) {
   const Type factor = getElementTypeOrSelf(op->getOperand(1));
-  if (!isTile(op->getResult(0)) ||
-      (factor.isInteger() && !factor.isInteger(8) && !(factor.isInteger(4) && isa<MmaOp>(op))))
-    return notLowered(op, "of these types");
+  if (!isTile(op->getResult(0)))
+    return op->emitOpError("needs the vectors of a warpgroup, and not a thread's own registers");
+  if (factor.isInteger() && !factor.isInteger(8) && !(factor.isInteger(4) && isa<MmaOp>(op)))
+    return op->emitOpError() << "has no instruction for factors of " << factor;
   return verifySum(op);
 }
 

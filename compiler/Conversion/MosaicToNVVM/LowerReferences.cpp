@@ -66,6 +66,18 @@ LogicalResult lowerSubview(Emitter &emit, memref::SubViewOp op) {
   return emit.replace(op, parts);
 }
 
+// A `memref.view` sees the bytes as they lie, and is a buffer of its own.
+LogicalResult lowerByteView(Emitter &emit, memref::ViewOp op) {
+  const View view = View::of(op);
+  if (const int64_t swizzle = view.placement.swizzle;
+      swizzle != 16 && view.bufferAlignment % (8 * swizzle) != 0)
+    return op.emitOpError() << "must start at a multiple of " << 8 * swizzle
+                            << " bytes for its swizzle. If it does, say so with `assume_multiple`.";
+  const Reference bytes = emit.reference(op.getSource());
+  const Value shift = indexOf(emit, op.getByteShift(), bytes.start.getType());
+  return replaceByPointer(emit, op, emit.advance(linearPointer(emit, bytes), shift));
+}
+
 LogicalResult lowerClusterRef(Emitter &emit, GetClusterRefOp op) {
   Values parts = emit.partsOf(op.getSource());
   const Value rank =
@@ -89,25 +101,31 @@ LogicalResult lowerScalarAccess(Emitter &emit, Operation *op) {
   return success();
 }
 
-// A thread's own `vector.load` or `vector.store`, of neighbours along the last dimension.
+// A thread's own `vector.load` or `vector.store`, of a block in the last dimensions.
 LogicalResult lowerRegisterAccess(Emitter &emit, Operation *op) {
   const unsigned first = op->getNumResults() == 0 ? 1 : 0;
   const Value memref = op->getOperand(first);
   const Value moved = first == 0 ? op->getResult(0) : op->getOperand(0);
   const Type element = carrier(getElementTypeOrSelf(moved));
-  if (isTile(moved) || shapeOf(moved).size() != 1 || !element.isIntOrIndexOrFloat() ||
+  if (isTile(moved) || shapeOf(moved).size() > shapeOf(memref).size() ||
+      !element.isIntOrIndexOrFloat() ||
       isa<VectorType>(cast<MemRefType>(memref.getType()).getElementType()))
-    return notLowered(op, "of anything but one row of a thread's own numbers");
+    return notLowered(op, "of anything but a thread's own numbers");
   const Reference ref = emit.reference(memref);
   const Value start =
       positionOf(emit, memref, SmallVector<OpFoldResult>(op->getOperands().drop_front(first + 1)));
   const int64_t count = elementsOf(moved);
   Values elements = first == 0 ? Values(count) : emit.unpack(emit.scalar(moved), element, count);
+  IndexMap block;
+  for (const auto [size, axis] :
+       llvm::zip(shapeOf(moved), ArrayRef(ref.view.axes.digits).take_back(shapeOf(moved).size())))
+    block.digits.push_back({size, axis.stride});
   for (const auto [index, each] : llvm::enumerate(elements)) {
+    const Value position = emit.add(start, evaluate(block, index));
     if (first == 0)
-      each = loadElement(emit, ref, emit.add(start, index), element);
+      each = loadElement(emit, ref, position, element);
     else
-      storeElement(emit, ref, emit.add(start, index), each);
+      storeElement(emit, ref, position, each);
   }
   return first == 0 ? emit.replace(op, {emit.pack(elements, carrier(moved.getType()))}) : success();
 }
@@ -263,7 +281,7 @@ Value addressInBlock(Emitter &emit, Value pointer, Value rank) {
 }
 
 void addReferenceRules(Rules &rules) {
-  rules.add(lowerClusterRef, lowerCast, lowerPrivateBuffer, lowerSubview);
+  rules.add(lowerByteView, lowerClusterRef, lowerCast, lowerPrivateBuffer, lowerSubview);
   rules.addFor<SliceSmemOp, AllocSmemOp>(lowerSharedBuffer);
   rules.addFor<memref::LoadOp, memref::StoreOp>(lowerScalarAccess);
   rules.addFor<vector::LoadOp, vector::StoreOp>(lowerRegisterAccess);

@@ -169,16 +169,21 @@ LogicalResult lowerCopyToTensor(Emitter &emit, Operation *op) {
   const bool isInPieces = !isa<AsyncStoreSmemToTmemOp>(op);
   const int64_t bits = 8 * source->plan.depthBytes;
   const int64_t width = isScales ? 4 : bits / layout.bits;
+  // Every warp gets all 32 lanes of scales, or each pair of warps half of 64.
+  const StringRef copies = !isScales                      ? ""
+                           : source->plan.width == kLanes ? ".warpx4"
+                                                          : ".warpx2::01_23";
+  const int64_t rows = isInPieces ? layout.shape[0] / shapeOf(op->getOperand(0))[0] : kThreads;
   const std::string text = ("tcgen05.cp" + tensorGroup(emit) + "." + Twine(source->plan.width) +
-                            "x" + Twine(bits) + (isScales ? "b.warpx4" : "b") + " [$0], $1;")
+                            "x" + Twine(bits) + "b" + copies + " [$0], $1;")
                                .str();
   emit.when(emit.leader(), [&] {
     fenceAfterSync(emit);
-    for (int64_t row = 0; row < layout.shape[0]; row += kThreads)
+    for (int64_t row = 0; row < layout.shape[0]; row += rows)
       for (int64_t column = 0; column < layout.shape[1]; column += width)
         emit.assemble(text,
                       {emit.add(emit.scalar(op->getOperand(1)), layout.addressOf(row, column)),
-                       isInPieces ? source->at(emit, row / kThreads, column / width)
+                       isInPieces ? source->at(emit, row / rows, column / width)
                                   : source->at(emit, row, column)});
   });
   return success();

@@ -18,6 +18,14 @@ struct ProductKind {
 
 uint32_t factorFields(uint32_t code) { return code << 7 | code << 10; }
 
+// For floats of 8 or 16 bits. `a` and `b` may be different kinds of fp8.
+uint32_t floatFields(Tcgen05MmaOp op) {
+  const auto codeOf = [](Value factor) -> uint32_t {
+    return isa<BFloat16Type, Float8E5M2Type>(getElementTypeOrSelf(factor)) ? 1 : 0;
+  };
+  return codeOf(op.getA()) << 7 | codeOf(op.getB()) << 10;
+}
+
 FailureOr<ProductKind> scaledKindOf(Tcgen05MmaOp op, int64_t steps) {
   const Type factor = op.getB().getType().getElementType();
   const MemRefType ofRows = op.getAScale().getType();
@@ -33,8 +41,7 @@ FailureOr<ProductKind> scaledKindOf(Tcgen05MmaOp op, int64_t steps) {
   const uint32_t scaleField = arePowers ? 1 << 23 : 0;
   const int64_t count = ofRows.getDimSize(1);
   if (isa<Float8E4M3FNType, Float8E5M2Type>(factor) && arePowers && count == steps)
-    return ProductKind{"mxf8f6f4.block_scale.scale_vec::1X",
-                       scaleField | factorFields(isa<Float8E5M2Type>(factor) ? 1 : 0), 1};
+    return ProductKind{"mxf8f6f4.block_scale.scale_vec::1X", scaleField | floatFields(op), 1};
   if (isa<Float4E2M1FNType>(factor) && arePowers && count == 2 * steps)
     return ProductKind{"mxf4.block_scale.scale_vec::2X", scaleField | factorFields(1), 2};
   if (isa<Float4E2M1FNType>(factor) && count == 4 * steps)
@@ -62,8 +69,7 @@ FailureOr<ProductKind> kindOf(Tcgen05MmaOp op, int64_t steps) {
     return ProductKind{"i8", sumField | factorFields(isUnsigned(op) ? 0 : 1)};
   if (bits == 32)
     return ProductKind{"tf32", sumField | factorFields(2)};
-  return ProductKind{bits == 16 ? "f16" : "f8f6f4",
-                     sumField | factorFields(isa<BFloat16Type, Float8E5M2Type>(factor) ? 1 : 0)};
+  return ProductKind{bits == 16 ? "f16" : "f8f6f4", sumField | floatFields(op)};
 }
 
 class TensorProduct {

@@ -3,7 +3,8 @@ include "compiler/Dialect/MosaicGPU/IR/KernelPass.td"
 def ConvertToNVVM : KernelPass<"convert-mosaic-to-nvvm",
     "Rewrite a kernel for warpgroups as the scalar code of one thread"> {
   let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::LLVM::LLVMDialect",
-                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect"];
+                           "::mlir::NVVM::NVVMDialect", "::mlir::scf::SCFDialect",
+                           "::mlir::vector::VectorDialect"];
 }
 
 def LegalizeForLLVM : ModulePass<"mosaic-legalize-for-llvm",

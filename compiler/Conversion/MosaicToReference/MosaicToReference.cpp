@@ -64,7 +64,9 @@ DenseSet<Value> findTiles(Block &body) {
     }
     if (isa<UnrealizedConversionCastOp>(op) && op->hasAttr("layout"))
       return;
-    if (!op->getParentOfType<CustomPrimitiveOp>() || isa<MosaicGPUDialect>(op->getDialect()))
+    // A copy that names its swizzle is one thread's, and so are the indices that it gathers.
+    if (!op->getParentOfType<CustomPrimitiveOp>() ||
+        (isa<MosaicGPUDialect>(op->getDialect()) && !op->hasAttr("tilewire.swizzle")))
       llvm::append_range(seeds, vectors);
     for (const Value vector : vectors)
       classes.unionSets(vectors[0], vector);

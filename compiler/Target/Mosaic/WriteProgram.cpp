@@ -1,6 +1,7 @@
 // Writes a kernel in the form of abi/mosaic_program.h, operation by operation.
 
 #include "compiler/Conversion/MosaicToReference/Passes.h"
+#include "compiler/Dialect/MosaicGPU/Analysis/Names.h"
 #include "compiler/Target/Mosaic/Passes.h"
 #include "compiler/Target/Mosaic/StoredText.h"
 
@@ -60,11 +61,11 @@ Field toField(Attribute attribute) {
 }
 
 std::string describeLayout(Value value) {
-  if (!isa<VectorType>(value.getType())) {
+  if (isInTensorMemory(value)) {
     const Attribute stated = ownerOf(value)->getAttr("new_layout");
     return stated ? llvm::to_string(stated) : "no stated layout";
   }
-  return isSpread(value) ? layoutOf(value).describe(shapeOf(value)) : "splat";
+  return nameOfArrangement(value);
 }
 
 class ProgramWriter {

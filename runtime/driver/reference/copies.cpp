@@ -150,7 +150,26 @@ void startPlainLoad(const Step &step, const Elements &source, const Elements &ta
   target.noteWrite(queue.flow, step.op);
   target.spoil();
   queue.add([source, target] { target.write(source.read().data()); });
-  queue.commit();
+}
+
+void preparePieceCopy(Op &op, Program &) {
+  if (op.operands.size() != 2)
+    refuse("a `cp.async` that fills part of its piece with zeros");
+}
+
+// Each thread copies its own 4, 8 or 16 bytes.
+void copyPieces(Step &step) {
+  const int64_t bytes = step.op.number("size");
+  for (const int thread : step.threads()) {
+    const auto piece = [&](size_t operand) {
+      const Word pointer = *step.in(operand, thread);
+      if (Pointer::of(pointer).offset % bytes != 0)
+        fail("misaligned", "thread %d copies %ld bytes at an address that is no multiple of that",
+             thread, bytes);
+      return locate(step.block, pointer, *Number::find("i8"), enumerateDigits(Integers{bytes, 1}));
+    };
+    startPlainLoad(step, piece(1), piece(0));
+  }
 }
 
 void loadSlice(Step &step) {
@@ -183,8 +202,10 @@ void loadSlice(Step &step) {
     fail("broken promise", "its slice is promised to be in bounds, but leaves an array of %s",
          describe(global.type->shape).c_str());
   const Word fill = mode == Zeros ? 0 : ~Word{0};
-  if (op.group(2).empty())
-    return startPlainLoad(step, source, own);
+  if (op.group(2).empty()) {
+    startPlainLoad(step, source, own);
+    return step.warpgroup.plainCopies.commit();
+  }
   requireEngineLimits(global, box, own, false);
   if (tracking != nullptr || count == 1)
     return startLoad(step, source, fill, {{own, &step.barrier(op.operands[2], *members[0])}});
@@ -317,7 +338,8 @@ void prepareSliceCopy(Op &op, Program &) {
   if (op.hasTiles || op.group(op.name.ends_with("load") ? 4 : 3).empty() ||
       std::ranges::count(std::array{16, 32, 64, 128}, op.number("tilewire.swizzle")) == 0)
     fail("invalid",
-         "it needs a predicate, no vector, and a `tilewire.swizzle` of 16, 32, 64 or 128");
+         "it needs a predicate, no vector of the warpgroup, and a `tilewire.swizzle` of 16, 32, "
+         "64 or 128");
   op.rule = &kByThread;
 }
 
@@ -386,6 +408,7 @@ std::vector<Rule> copyRules() {
       {"mosaic_gpu.query_cluster_cancel", readAnswer, Scope::Leader},
       {"nvvm.cp.async.bulk.commit.group", commitStores},
       {"nvvm.cp.async.bulk.wait_group", waitForStores},
+      {"nvvm.cp.async.shared.global", copyPieces, Scope::Thread, preparePieceCopy},
       {"nvvm.cp.async.commit.group", [](Step &step) { step.warpgroup.plainCopies.commit(); },
        Scope::Leader},
       {"nvvm.cp.async.wait.group",

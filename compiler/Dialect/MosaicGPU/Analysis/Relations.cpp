@@ -114,6 +114,28 @@ Value destinationOf(OpOperand &operand) {
   return isa<scf::YieldOp, ReturnOp, AllocaScopeReturnOp>(op) ? parent->getResult(index) : Value();
 }
 
+SmallVector<Value> sourcesOf(Value value) {
+  Operation *owner = ownerOf(value);
+  if (auto select = dyn_cast<arith::SelectOp>(owner))
+    return {select.getTrueValue(), select.getFalseValue()};
+  if (!isa<scf::SCFDialect>(owner->getDialect()) && !isa<OptimizationBarrierOp>(owner))
+    return {};
+  SmallVector<Value, 2> same{value};
+  for (const auto [inside, after] : llvm::zip(argumentsTiedToResults(owner), owner->getResults()))
+    if (inside == value || after == value)
+      same = {inside, after};
+  SmallVector<Operation *> givers{owner};
+  for (Region &region : owner->getRegions())
+    for (Block &block : region)
+      givers.push_back(&block.back());
+  SmallVector<Value> sources;
+  for (Operation *giver : givers)
+    for (OpOperand &operand : giver->getOpOperands())
+      if (llvm::is_contained(same, destinationOf(operand)))
+        sources.push_back(operand.get());
+  return sources;
+}
+
 ValueRange argumentsTiedToResults(Operation *op) {
   if (auto loop = dyn_cast<scf::ForOp>(op))
     return loop.getRegionIterArgs();

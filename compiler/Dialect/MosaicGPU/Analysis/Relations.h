@@ -21,6 +21,9 @@ llvm::SmallVector<Relation, 1> relationsOf(mlir::Operation *op);
 
 // The result or block argument that an operand of a loop, a branch or a terminator becomes.
 mlir::Value destinationOf(mlir::OpOperand &operand);
+// Returns what a loop, a branch or a `select` may hand on as this value, or nothing if another
+// operation defines it.
+llvm::SmallVector<mlir::Value> sourcesOf(mlir::Value value);
 // Returns the block arguments of a loop that become its results, or none for other operations.
 mlir::ValueRange argumentsTiedToResults(mlir::Operation *op);
 

@@ -1,11 +1,13 @@
 #include "compiler/Dialect/MosaicGPU/Analysis/View.h"
 
 #include "abi/mosaic_gpu_kernel.h"
+#include "compiler/Dialect/MosaicGPU/Analysis/Relations.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Matchers.h"
+#include "llvm/ADT/SetVector.h"
 
 #include <numeric>
 
@@ -66,6 +68,80 @@ void addSubview(View &view, memref::SubViewOp subview) {
   }
 }
 
+// Adds the offsets of the views that lead to `ref`, and returns what the first of them views.
+Value followViews(View &view, Value ref) {
+  ref = outerValueOf(ref);
+  for (Operation *owner = ownerOf(ref);
+       keepsStart(owner) || isa<memref::SubViewOp, GetClusterRefOp>(owner); owner = ownerOf(ref)) {
+    if (auto subview = dyn_cast<memref::SubViewOp>(owner))
+      addSubview(view, subview);
+    ref = outerValueOf(owner->getOperand(0));
+  }
+  return ref;
+}
+
+void describeBuffer(View &view, Value root) {
+  Operation *owner = ownerOf(root);
+  // A `run_scoped` cannot return a reference, so this is one of its arguments.
+  if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp>(owner)) {
+    view.buffer = root;
+    view.placement = Placement::of(root);
+    if (auto slice = dyn_cast<SliceSmemOp>(owner))
+      view.placement.address = slice.getOffset();
+    view.bufferAlignment = std::gcd(view.placement.address, kSharedAlignment);
+  } else if (owner->hasAttr(kLaunchAttr)) {
+    view.buffer = root;
+    view.bufferAlignment = kArgumentAlignment;
+  } else if (isa<UnrealizedConversionCastOp>(owner)) {
+    view.bufferAlignment = std::max(view.elementBytes, alignmentOfCast(owner));
+  } else if (auto bytes = dyn_cast<memref::ViewOp>(owner)) {
+    view.placement = Placement::of(root);
+    // Of bytes that are chosen at run time, this learns nothing.
+    View source;
+    describeBuffer(source, followViews(source, bytes.getSource()));
+    view.bufferAlignment = std::max(
+        view.elementBytes, std::gcd(source.alignment(), knownMultiple(bytes.getByteShift())));
+  }
+}
+
+// Keeps what holds for all the references that a loop, a branch or a `select` may hand on as
+// `chosen`. Their starts become one more unknown.
+void describeChoice(View &view, Value chosen) {
+  llvm::SetVector<Value> choices;
+  choices.insert(chosen);
+  int64_t step = 0, last = 0, elements = 0, alignment = 0;
+  bool advances = false;
+  for (size_t next = 0; next < choices.size(); ++next) {
+    for (const Value source : sourcesOf(choices[next])) {
+      View part;
+      part.bufferAlignment = part.elementBytes = view.elementBytes;
+      const Value root = followViews(part, source);
+      int64_t reach = part.offset;
+      step = std::gcd(step, part.offset);
+      for (const Digit &unknown : part.unknowns) {
+        reach += (unknown.size - 1) * unknown.stride;
+        step = std::gcd(step, unknown.size == 1 ? 0 : unknown.stride);
+      }
+      last = std::max(last, reach);
+      if (!sourcesOf(root).empty()) {
+        advances |= reach != 0;
+        choices.insert(root);
+        continue;
+      }
+      describeBuffer(part, root);
+      view.isMixed |= alignment != 0 && (part.placement.order != view.placement.order ||
+                                         part.placement.swizzle != view.placement.swizzle);
+      view.placement = part.placement;
+      alignment = std::gcd(alignment, part.bufferAlignment);
+      elements = std::max(elements, elementsOf(root));
+    }
+  }
+  view.bufferAlignment = std::max(alignment, view.elementBytes);
+  // A view of what is itself handed on may move further each time round a loop.
+  if (step != 0)
+    view.unknowns.push_back({std::max(advances ? elements - 1 : last, step) / step + 1, step});
+}
+
 } // namespace
 
 Value outerValueOf(Value value) {
@@ -98,27 +174,11 @@ View View::of(Value ref) {
   for (auto [axis, stride] : llvm::zip(view.axes.digits, stridesOf(ref)))
     axis.stride = stride;
 
-  ref = outerValueOf(ref);
-  Operation *owner = ownerOf(ref);
-  while (keepsStart(owner) || isa<memref::SubViewOp, GetClusterRefOp>(owner)) {
-    if (auto subview = dyn_cast<memref::SubViewOp>(owner))
-      addSubview(view, subview);
-    ref = outerValueOf(owner->getOperand(0));
-    owner = ownerOf(ref);
-  }
-  // A `run_scoped` cannot return a reference, so this is one of its arguments.
-  if (isa<SliceSmemOp, AllocSmemOp, RunScopedOp>(owner)) {
-    view.buffer = ref;
-    view.placement = Placement::of(ref);
-    if (auto slice = dyn_cast<SliceSmemOp>(owner))
-      view.placement.address = slice.getOffset();
-    view.bufferAlignment = std::gcd(view.placement.address, kSharedAlignment);
-  } else if (owner->hasAttr(kLaunchAttr)) {
-    view.buffer = ref;
-    view.bufferAlignment = kArgumentAlignment;
-  } else if (isa<UnrealizedConversionCastOp>(owner)) {
-    view.bufferAlignment = std::max(view.elementBytes, alignmentOfCast(owner));
-  }
+  const Value root = followViews(view, ref);
+  if (sourcesOf(root).empty())
+    describeBuffer(view, root);
+  else
+    describeChoice(view, root);
   return view;
 }
 

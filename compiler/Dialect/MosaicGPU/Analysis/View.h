@@ -39,10 +39,13 @@ struct View {
     return !placement.order.digits.empty() || placement.swizzle != 16;
   }
 
-  // A parameter or an allocation, or null for a reference that was made of a pointer.
+  // A parameter or an allocation. It is null for a reference that was made of a pointer or of
+  // bytes, or that is chosen at run time.
   mlir::Value buffer;
   int64_t bufferAlignment = 1;
   Placement placement;
+  // It is chosen at run time among buffers that are not arranged alike, so nothing can use it.
+  bool isMixed = false;
   // An element under 8 bits counts as a byte, which `packing` of them share, the first lowest.
   int64_t elementBytes = 1, packing = 1;
   // The view starts at `offset`, plus a digit times its stride for each of the `unknowns`.

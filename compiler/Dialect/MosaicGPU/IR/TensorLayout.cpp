@@ -116,6 +116,10 @@ TiledLayout repeatedRows(int64_t packing, bool isPaired) {
 
 TiledLayout scales(int64_t rows) { return {{{rows, 4}, {kLanes, 4}}, {kWarps}, {-2}, -1}; }
 
+TiledLayout halvedScales() {
+  return {{{2 * kThreads, 4}, {kThreads, 4}, {kLanes, 4}}, {-6, 2}, {-2}, -1};
+}
+
 TiledLayout sparsity() { return {{{128, 16}, {32, 1}, {16, 1}, {8, 1}}, {-8}, {-2, -4, -6}, -7}; }
 
 } // namespace tensor_layouts

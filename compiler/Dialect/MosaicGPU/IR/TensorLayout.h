@@ -62,6 +62,9 @@ TiledLayout halves(int64_t columns, int64_t packing, bool isPaired);
 TiledLayout repeatedRows(int64_t packing, bool isPaired);
 // Every warp has them all: four of a row in a cell, and each 32 rows in the next column.
 TiledLayout scales(int64_t rows);
+// The scales of `b`, for a pair of blocks with 64 rows each. They have 256 rows, and each 128 of
+// those lie in the two warps that hold that half of the accumulator's columns.
+TiledLayout halvedScales();
 // This is only JAX's name for it. What the cells hold depends on the type of the factors.
 TiledLayout sparsity();
 

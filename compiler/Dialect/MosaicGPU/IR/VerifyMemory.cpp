@@ -360,9 +360,10 @@ LogicalResult GetClusterRefOp::inferReturnTypes(MLIRContext *context,
 }
 
 LogicalResult PrintLayoutOp::verify() {
-  if (isa<VectorType>(getValue().getType()))
+  const Type type = getValue().getType();
+  if (isa<VectorType>(type) || spaceOf(type) == Space::Shared || spaceOf(type) == Space::Tensor)
     return success();
-  return verifySpace(*this, "value", getValue(), Space::Tensor);
+  return emitOpError() << "`value` must be in TMEM or SMEM, but is " << type;
 }
 
 } // namespace tilewire::mosaic

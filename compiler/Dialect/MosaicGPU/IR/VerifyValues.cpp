@@ -33,7 +33,7 @@ LogicalResult verifyProduct(Operation *op, ProductRules rules) {
   const ArrayRef<int64_t> sum = shapeOf(op->getOperand(0));
   const ArrayRef<int64_t> a = shapeOf(op->getOperand(1));
   const ArrayRef<int64_t> b = shapeOf(op->getOperand(2));
-  const bool mayDiffer = isa<WgmmaOp>(op) && isFromPallas(op) &&
+  const bool mayDiffer = !isa<MmaOp>(op) && isFromPallas(op) &&
                          llvm::all_of(op->getOperands().slice(1, 2), isEightBitFloat);
   if (!mayDiffer && failed(verifySameElements(op, op->getOperand(1), op->getOperand(2))))
     return failure();

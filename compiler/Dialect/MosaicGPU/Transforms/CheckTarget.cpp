@@ -39,23 +39,28 @@ LogicalResult verifyType(Operation *op, Type type) {
   const auto shaped = dyn_cast<ShapedType>(type);
   if (!shaped)
     return success();
+  const auto refuse = [&](const Twine &cause) {
+    return op->emitOpError() << "cannot work on " << llvm::to_string(type) << ": " << cause;
+  };
+  const auto vector = dyn_cast<VectorType>(type);
+  auto memref = dyn_cast<MemRefType>(type);
+  if (!vector && spaceOf(type) == Space::Other)
+    return refuse("an array must be a vector, or a memref in GMEM, SMEM or TMEM");
+  if (!shaped.hasStaticShape() || shaped.getNumElements() == 0 || (vector && vector.isScalable()))
+    return refuse("layouts and copies are planned when the kernel is compiled, and so sizes must "
+                  "be static and positive");
+  if (memref && (!memref.isStrided() || llvm::any_of(memref.getStridesAndOffset().first,
+                                                     [](int64_t each) { return each < 0; })))
+    return refuse("layouts and copies are planned when the kernel is compiled, and so strides must "
+                  "be static and not negative");
   const int64_t bits = storageBits(shaped.getElementType());
-  bool isSupported = shaped.hasStaticShape() && shaped.getNumElements() != 0 && bits >= 2 &&
-                     bits <= 64 && llvm::isPowerOf2_64(bits);
-  if (auto memref = dyn_cast<MemRefType>(type)) {
-    isSupported =
-        isSupported && spaceOf(type) != Space::Other && memref.isStrided() &&
-        llvm::all_of(memref.getStridesAndOffset().first, [](int64_t each) { return each >= 0; });
-  } else {
-    const auto vector = dyn_cast<VectorType>(type);
-    isSupported = isSupported && vector && !vector.isScalable() &&
-                  shaped.getElementType().isIntOrIndexOrFloat() &&
-                  shaped.getNumElements() <= kMaxSharedBytes;
-  }
-  return isSupported ? success() : notLowered(op, "on " + llvm::to_string(type));
+  if (bits < 2 || bits > 64 || !llvm::isPowerOf2_64(bits) ||
+      (vector && !shaped.getElementType().isIntOrIndexOrFloat()))
+    return refuse("elements must be numbers whose bits are a power of two, up to 64");
+  if (vector && shaped.getNumElements() > kMaxSharedBytes)
+    return refuse("it is too large for a warpgroup's registers");
+  return success();
 }
-
-bool isNarrowReference(Value ref) { return isa<MemRefType>(ref.getType()) && bitsOf(ref) < 8; }
 
 bool isRemoteBarrier(Value ref) {
   return isa<BarrierType>(getElementTypeOrSelf(ref)) && spaceOf(ref.getType()) != Space::Shared;
@@ -84,11 +89,9 @@ LogicalResult verifySupported(Operation *op, const Architecture &architecture) {
           AsyncLoadOp, AsyncLoadIm2colOp>(op) &&
       llvm::any_of(op->getOperands(), isRemoteBarrier))
     return notLowered(op, "on a barrier outside the block's own SMEM");
-  if (isa<AsyncLoadIm2colOp, WgmmaOp, MultimemLoadReduceOp>(op) &&
-      llvm::any_of(op->getOperands(), isNarrowReference))
-    return notLowered(op, "on elements under 8 bits");
-  if (isa<AsyncStoreScalesSmemToTmemOp>(op) && shapeOf(op->getOperand(0))[2] == 64)
-    return notLowered(op, "for a product of 64 rows");
+  if (auto product = dyn_cast<WgmmaOp>(op); product && bitsOf(product.getB()) < 8)
+    return op->emitOpError("has elements under 8 bits, for which Hopper has no such instruction. "
+                           "Widen them first.");
   const auto isSupported = [&](Value value) { return succeeded(verifyType(op, value.getType())); };
   return success(llvm::all_of(op->getOperands(), isSupported) &&
                  llvm::all_of(valuesDefinedBy(op), isSupported));

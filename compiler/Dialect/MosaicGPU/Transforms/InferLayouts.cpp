@@ -19,8 +19,9 @@ using namespace mlir;
 namespace tilewire::mosaic {
 namespace {
 
-// Four times a thread's registers: beyond this a kernel would only spill, and compile for minutes.
-constexpr int64_t kMaxHeld = 1024;
+// Far more than a thread's registers, since in some of Pallas's layouts each thread holds a whole
+// tile. Beyond this a kernel would compile for minutes.
+constexpr int64_t kMaxHeld = 8192;
 
 class Inference {
 public:

@@ -146,7 +146,13 @@ private:
     return error;
   }
 
-  LogicalResult demandScales(Operation *op, Value ref) {
+  LogicalResult demandScales(Operation *op, Value ref, bool areHalved = false) {
+    if (ref && areHalved && shapeOf(ref)[0] != 2 * kThreads)
+      return op->emitOpError() << "has 64 rows in each block, and so needs scales of `b` that are "
+                                  "padded to 256 rows, not "
+                               << ref.getType();
+    if (areHalved)
+      return demand(op, ref, tensor_layouts::halvedScales());
     if (ref && shapeOf(ref)[0] % kThreads != 0)
       return op->emitOpError() << "needs scales for a multiple of 128 rows, not " << ref.getType();
     return ref ? demand(op, ref, tensor_layouts::scales(shapeOf(ref)[0])) : success();
@@ -157,8 +163,11 @@ private:
     const bool isHalf = shape[0] == kThreads / 2;
     if (!isHalf && shape[0] % kThreads != 0)
       return op.emitOpError() << "needs 64 rows or a multiple of 128, not " << shape[0];
-    if (isHalf && (op.getAScale() || op.getASparseMetadata()))
-      return op.emitOpError("with scales or sparsity needs a multiple of 128 rows, not 64");
+    if (isHalf && op.getASparseMetadata())
+      return op.emitOpError("with sparsity needs a multiple of 128 rows, not 64");
+    if (isHalf && op.getAScale() && !isPaired)
+      return op.emitOpError("with scales needs a multiple of 128 rows, not 64, unless it is for a "
+                            "pair of blocks");
     using namespace tensor_layouts;
     const Value a = isInTensorMemory(op.getA()) ? op.getA() : Value();
     const int64_t packing = a ? 32 / bitsOf(a) : 2;
@@ -167,18 +176,23 @@ private:
             demand(op, op.getAccumulator(), isHalf ? halves(shape[1], 1, isPaired) : rows(1))) &&
         succeeded(demand(op, a, isHalf ? repeatedRows(packing, isPaired) : rows(packing))) &&
         succeeded(demandScales(op, op.getAScale())) &&
-        succeeded(demandScales(op, op.getBScale())) &&
+        succeeded(demandScales(op, op.getBScale(), isHalf)) &&
         succeeded(demand(op, op.getASparseMetadata(), sparsity())));
   }
 
-  // JAX states the layout of 128 rows of scales for more rows too, and means the tensor core's.
+  // JAX states the layout of 128 rows of scales for more rows too, and that of halved scales with
+  // the warps in another order. Both times it means the tensor core's.
   LogicalResult demandAsStated(TmemLayoutCastOp op) {
     const TiledLayout stated = toTiledLayout(op.getNewLayout());
     const std::optional<TensorLayout> layout = llvm::expectedToOptional(arrange(stated, op));
-    return layout && layout->bits == 8 &&
-                   isArrangedAs(op, *layout, tensor_layouts::scales(kThreads))
-               ? demandScales(op, op)
-               : demand(op, op, stated);
+    TiledLayout halved = tensor_layouts::halvedScales();
+    std::ranges::reverse(halved.warpDims);
+    const bool hasBytes = layout && layout->bits == 8;
+    if (hasBytes && isArrangedAs(op, *layout, tensor_layouts::scales(kThreads)))
+      return demandScales(op, op);
+    if (hasBytes && isArrangedAs(op, *layout, halved))
+      return demandScales(op, op, true);
+    return demand(op, op, stated);
   }
 
   LogicalResult readDemands(Operation *op) {
@@ -189,7 +203,7 @@ private:
     if (isa<AsyncStoreSmemToTmemOp>(op))
       return demand(op, op->getOperand(1), tensor_layouts::rows(packingOf(op->getOperand(1))));
     if (isa<AsyncStoreScalesSmemToTmemOp>(op))
-      return demandScales(op, op->getOperand(1));
+      return demandScales(op, op->getOperand(1), shapeOf(op->getOperand(0))[2] == 2 * kLanes);
     if (isa<AsyncStoreSparseMetadataSmemToTmemOp>(op))
       return demand(op, op->getOperand(1), tensor_layouts::sparsity());
     return success();

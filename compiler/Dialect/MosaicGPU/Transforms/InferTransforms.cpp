@@ -42,12 +42,12 @@ bool isUsedBy(ArrayRef<BufferUse> uses) {
                       [](const BufferUse &use) { return isa<Ops...>(use.operand->getOwner()); });
 }
 
-// Whether its only users are views and these operations.
+// Whether only these operations use its elements.
 template <typename... Ops>
 bool isUsedOnlyBy(ArrayRef<BufferUse> uses) {
   return llvm::all_of(uses, [](const BufferUse &use) {
     return keepsStart(use.operand->getOwner()) ||
-           isa<memref::SubViewOp, Ops...>(use.operand->getOwner());
+           isa<memref::SubViewOp, PrintLayoutOp, Ops...>(use.operand->getOwner());
   });
 }
 

@@ -5,6 +5,9 @@ def ExtractKernel : ModulePass<"mosaic-extract-kernel",
   let dependentDialects = ["::mlir::func::FuncDialect", "::tilewire::mosaic::MosaicGPUDialect"];
 }
 
+def SliceDynamicMemory : KernelPass<"mosaic-slice-dynamic-memory",
+    "Replace `gpu.dynamic_shared_memory` and its views by slices of known size">;
+
 def CheckTarget : KernelPass<"mosaic-check-target",
     "Refuse what a GPU cannot run, and record the GPU on the kernel"> {
   let options = [Option<"target", "target", "std::string", [{"sm_90a"}], "The GPU">];

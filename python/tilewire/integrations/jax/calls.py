@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilewire import _runtime
-from tilewire.integrations.jax.dialect import KernelCall, replaced, taking_kernels
+from tilewire.integrations.jax.dialect import KernelCall, replaced, require_hardware, taking_kernels
 
 _HANDLERS = {
     "tilewire_mosaic": ("cpu", _runtime.mosaic.xla_handler),
@@ -149,6 +149,7 @@ def run_by_reference(
         return choose(context, name, rules, *rest, **params)
 
     def emit(call: KernelCall) -> Any:
+        require_hardware(call.module, capability[0])
         program = compile(call.text)
         if call.mesh is None or call.mesh.size == 1:
             return _custom_call("tilewire_mosaic", call, program)
@@ -168,6 +169,8 @@ def run_on_gpus(compile: Callable[[str, tuple[int, int]], bytes]) -> None:
     """From now on, `compile` takes the place of JAX's compiler for kernels on real GPUs."""
     import jax
 
+    from tilewire._compiler import CompileError
+
     def emit(capability: tuple[int, int], call: KernelCall) -> Any:
         if call.mesh is not None and call.mesh.size > 1:
             raise NotImplementedError(
@@ -178,7 +181,16 @@ def run_on_gpus(compile: Callable[[str, tuple[int, int]], bytes]) -> None:
 
     def lower(stock: Callable[..., Any], context: Any, *operands: Any, **params: Any) -> Any:
         major, minor = map(int, jax.local_devices(backend="gpu")[0].compute_capability.split("."))
-        with taking_kernels((major, minor), functools.partial(emit, (major, minor))):
-            return stock(context, *operands, **params)
+        taking = functools.partial(
+            taking_kernels, (major, minor), functools.partial(emit, (major, minor))
+        )
+        try:
+            with taking():
+                return stock(context, *operands, **params)
+        except CompileError:
+            # A program may catch what JAX raises for a kernel that it refuses too. If JAX takes
+            # the kernel, our own error comes again.
+            with taking(is_judged=True):
+                return stock(context, *operands, **params)
 
     _take_over("cuda", lower)

@@ -32,6 +32,7 @@ class KernelCall:
 
     context: Any
     operands: tuple[Any, ...]
+    module: Any
     text: str
     # From the index of an operand to that of the result that takes its place.
     aliases: dict[int, int]
@@ -72,6 +73,7 @@ def _writing_only_the_dialect(prints_layouts: bool) -> Iterator[None]:
         with contextlib.nullcontext() if predicate is None else gpu.when(predicate):
             stock_commit(*arguments, **options)
 
+    async_copy = thread_copies.in_the_dialect(gpu.LaunchContext.async_copy)
     # JAX 0.11 calls the two passes through their own modules.
     is_new = hasattr(gpu.core, "lower_mgpu_module")
     with (
@@ -80,7 +82,7 @@ def _writing_only_the_dialect(prints_layouts: bool) -> Iterator[None]:
         replaced(gpu.dialect_lowering if is_new else gpu, lower_mgpu_dialect=_skip),
         replaced(gpu, debug_print=debug_print),
         replaced(gpu.dialect, tcgen05_commit_arrive=commit),
-        replaced(gpu.LaunchContext, async_copy=thread_copies.async_copy),
+        replaced(gpu.LaunchContext, async_copy=async_copy),
         replaced(gpu.dialect, print_layout=gpu.dialect.print_layout if prints_layouts else _skip),
     ):
         yield
@@ -120,7 +122,7 @@ def _lower_for_warpgroups(lower: Callable[..., Any], options: Any, is_judged: bo
         ) from error
 
 
-def _require_hardware(module: Any, major: int) -> None:
+def require_hardware(module: Any, major: int) -> None:
     """JAX leaves it to ptxas to refuse another generation's tensor cores."""
     from jax._src.lib.mlir import ir
 
@@ -198,11 +200,9 @@ def taking_kernels(
         numbers["aliases"] = [index for pair in input_output_aliases for index in pair]
         if mesh := getattr(context.module_context.axis_context, "mesh", None):
             numbers["pes"] = [mesh.size]
-        if is_judged:
-            _require_hardware(module, capability[0])
         text = _describe(module, context, numbers)
         peers = mesh if gpu.core._has_communication(module) else None
-        return emit(KernelCall(context, operands, text, dict(input_output_aliases), peers))
+        return emit(KernelCall(context, operands, module, text, dict(input_output_aliases), peers))
 
     with (
         _replacing,

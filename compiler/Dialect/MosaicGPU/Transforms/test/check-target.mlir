@@ -16,7 +16,7 @@ func.func @too_new() {
 // -----
 
 func.func @dynamic(%x: memref<8xf32>) {
-  // expected-error @+1 {{on memref<?xf32> is not lowered to PTX yet}}
+  // expected-error @+1 {{sizes must be static and positive}}
   %y = memref.cast %x : memref<8xf32> to memref<?xf32>
   return
 }
