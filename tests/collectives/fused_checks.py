@@ -130,10 +130,11 @@ def norms(large):
 def odd_norms():
     """In fp32 any change in the order of a sum shows. The widest row can outgrow a slot."""
     world_with_packets()
-    for hidden in (1, 333, 32768):
+    for hidden in (1, 333, 500, 1100, 32768):
         norm = kernels.AllReduceNorm(hidden, torch.float32)
         first = check_norm(norm, 1, hidden, torch.float32)
-        assert torch.equal(check_norm(norm, 141, hidden, torch.float32)[:1], first)
+        for rows in (3, 16, 141):
+            assert torch.equal(check_norm(norm, rows, hidden, torch.float32)[:1], first)
         norm.free()
 
 

@@ -13,7 +13,7 @@ W, PAIR, BOUNDS = launch.WIRE_TYPES, ("i64",) * 2, ("i64",) * 4
 SUM = {"OP": "sum", "BLOCK": 16384, "num_warps": 16}
 BYTES = {"BLOCK": 16384, "num_warps": 16}
 ROWS = {"HIDDEN": 7168, "TOP_K": 8, "CHOICES": 8, "MAPPED": True, "num_warps": 16}
-NORM = {"HIDDEN": 8192, "EPS": 1e-6, "BLOCK": 8192, "num_warps": 16}
+NORM = {"HIDDEN": 8192, "EPS": 1e-6, "BLOCK": 8192, "num_warps": 16, "maxnreg": 128}
 LAYER = {"HIDDEN": 2048, "INNER": 768, "EXPERTS": 64, "M": 128, "N": 128, "K": 64, "num_warps": 8}
 FORM = {"TRANSPOSED": True, "MAPPED": True}
 HOPPER_TILES = tiles.tiling_for(True, 9, "bfloat16").tiles
@@ -48,11 +48,15 @@ CASES = {
         [W],
         {"OP": "sum", "BLOCK": 512, "WORDS": 2048, "num_warps": 2},
     ),
-    norm.norm_in_packets: ("*bf16 *bf16 *bf16 *bf16 i64 *i64", [W], NORM | {"WORDS": 4096}),
+    norm.norm_in_packets: (
+        "*bf16 *bf16 *bf16 *bf16 i64 *i64 *i64",
+        [W],
+        NORM | {"BLOCK": 512, "SLICES": 16, "WORDS": 2048, "THREADS": 128, "num_warps": 2},
+    ),
     norm.norm_in_slots: (
         "*bf16 *bf16 *bf16 *bf16 i64",
         [W],
-        NORM | {"ROWS": 2, "TWO_SHOTS": False, "PULL": True},
+        NORM | {"ROWS": 1, "TWO_SHOTS": False, "PULL": True, "AHEAD": True, "MOST_ROWS": 8},
     ),
     expert_layer.spread: (
         "*bf16 *i64 *bf16 *i32 *i32 *i32 *i32 *i32 i64 i64 i64",
@@ -144,6 +148,13 @@ def test_packets_are_stored_and_loaded_at_system_scope(tmp_path):
     code = "\n".join(accumulators.disassemble(cubin))
     assert "STG.E.128.STRONG.SYS" in code
     assert "LDG.E.128.STRONG.SYS" in code
+
+
+@pytest.mark.parametrize("target", [HOPPER, GPUTarget("cuda", 80, 32)], ids=["sm_90", "sm_80"])
+def test_a_kernel_that_starts_early_waits_before_its_first_access(target):
+    compiled = compile_for(target, reduction.in_packets)
+    first = re.search(r"griddepcontrol\.wait|\b(ld|st)\.[\w.]*global", compiled.asm["ptx"])[0]
+    assert compiled.metadata.launch_pdl == (first == "griddepcontrol.wait") == (target == HOPPER)
 
 
 def test_an_early_read_of_an_accumulator_is_found():

@@ -18,6 +18,7 @@ import tilewire.language as tw
 from tilewire.kernels import operands, tiles
 from tilewire.kernels.experts import add_up, piece_options
 from tilewire.kernels.group import Team
+from tilewire.kernels.launch import await_earlier_kernels
 from tilewire.kernels.operation import FLOATS, Operation, collective
 from tilewire.kernels.wire import BAD_ROUTE, ahead, meet, pe_of, report
 from tilewire.teams import TEAM_WORLD
@@ -55,6 +56,7 @@ def spread(
     The members are done with the buffers, since they came to the last call's second round. `state`
     gets whether they made the same call.
     """
+    await_earlier_kernels()
     lane, lanes = tl.program_id(0), tl.num_programs(0)
     local, most, own = local_experts.to(tl.int32), most_tokens.to(tl.int32), tokens.to(tl.int32)
     ks, columns = tl.arange(0, CHOICES)[None, :], tl.arange(0, BLOCK)[None, :]
@@ -166,6 +168,7 @@ def expand(
     K: tl.constexpr,
 ):
     """The first product. `activations` has `M` rows for each band."""
+    await_earlier_kernels()
     ACROSS: tl.constexpr = (INNER + N - 1) // N
     local, down, across = tl.arange(0, EXPERTS), tl.arange(0, M), tl.arange(0, N)
     sizes = tl.load(counts + local * _APART, local < local_experts, 0)
@@ -202,6 +205,7 @@ def contract(
     MAPPED: tl.constexpr,
 ):
     """The second product, whose rows go to `returned` at their choices."""
+    await_earlier_kernels()
     ACROSS: tl.constexpr = (HIDDEN + N - 1) // N
     local, down, across = tl.arange(0, EXPERTS), tl.arange(0, M), tl.arange(0, N)
     sizes = tl.load(counts + local * _APART, local < local_experts, 0)
@@ -245,6 +249,7 @@ def weigh(
     AT_ONCE: tl.constexpr,
 ):
     """A member that comes to this round has ended its second product."""
+    await_earlier_kernels()
     lane, local = tl.program_id(0), tl.arange(0, EXPERTS)
     tl.store(counts + local * _APART, 0, (local < local_experts) & (lane == 0))
     if tl.load(state + lane) == 0:

@@ -15,6 +15,7 @@ import tilewire.language as tw
 from tilewire import _runtime
 from tilewire.kernels import operands
 from tilewire.kernels.group import Team
+from tilewire.kernels.launch import await_earlier_kernels
 from tilewire.kernels.operation import FLOATS, Operation, collective
 from tilewire.kernels.wire import BAD_ROUTE, PAGE, Wire, ahead, inbox, meet, pe_of, report, send
 from tilewire.teams import TEAM_WORLD
@@ -51,6 +52,7 @@ def route(
     """Finds each choice's row among its expert's, `CHOICES` at a time. A lane sees to `SHARE`
     experts. `sent` gets each member's number of tokens, or -1 if their calls differ.
     """
+    await_earlier_kernels()
     n_experts, first = local_experts * wire.size, tl.program_id(0) * SHARE
     count, share = tokens * TOP_K, tl.arange(0, SHARE)
     own, bad = tl.zeros([SHARE], tl.int32), tl.zeros([CHOICES], tl.int1)
@@ -150,6 +152,7 @@ def dispatch(
 
     Each member's `places` get, for each choice, its row among all of that member's, or -1.
     """
+    await_earlier_kernels()
     # The members have then had their one round of this call.
     if tl.load(sent + wire.rank) < 0:
         return
@@ -269,6 +272,7 @@ def combine(
     is enough. Calls use the halves of `returned` in turn: a member that came to the last call's
     round has ended the call before it.
     """
+    await_earlier_kernels()
     lane, lanes = tl.program_id(0), tl.num_programs(0)
     turn = tl.load(calls + lane)
     returned += turn * half

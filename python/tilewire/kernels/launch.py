@@ -13,6 +13,7 @@ from typing import Any
 
 import triton
 from triton.compiler import ASTSource
+from triton.language.extra.cuda import gdc_wait
 from triton.runtime import driver
 
 from tilewire import _runtime, stand_in
@@ -20,6 +21,7 @@ from tilewire.cache import cache_directory
 from tilewire.checking.arguments import describe_launch, pointers_in
 from tilewire.gpu.stream_order import on_own_multiprocessors
 from tilewire.integrations.triton import gpu_launch
+from tilewire.integrations.triton.calls import builtin, runs_on_cpu
 from tilewire.integrations.triton.driver import CPUDriver
 from tilewire.kernels.operands import TRITON_TYPES, type_name
 from tilewire.kernels.wire import HostWire, Wire
@@ -57,6 +59,13 @@ def _aligned(value: Any, path: Path) -> Iterator[Path]:
             yield path
 
 
+@builtin
+def await_earlier_kernels(_semantic: Any = None) -> None:
+    """Comes first in a kernel, which a GPU may then start before the one before it has ended."""
+    if not runs_on_cpu(_semantic) and getattr(_semantic.builder.options, "launch_pdl", False):
+        gdc_wait(_semantic=_semantic)
+
+
 def build(
     kernel: Any, types: Sequence[Any], aligned: Sequence[Path], options: dict[str, Any], target: Any
 ) -> Any:
@@ -65,6 +74,8 @@ def build(
     signature = dict(zip(kernel.arg_names, [*types, *["constexpr"] * len(constants)], strict=True))
     attributes = {path: [["tt.divisibility", 16]] for path in aligned}
     rest = {name: value for name, value in options.items() if name not in constants}
+    if target.backend == "cuda" and target.arch >= 90:
+        rest["launch_pdl"] = "await_earlier_kernels()" in kernel.src
     return triton.compile(ASTSource(kernel, signature, constants, attributes), target, rest)
 
 

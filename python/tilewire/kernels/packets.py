@@ -43,6 +43,10 @@ def shape(lanes: int, words: int) -> tuple[int, ...]:
     return lanes, job.n_pes(), 2, words
 
 
+def warps_for(words: int) -> int:
+    return min(max(words // 128, 1), 16)
+
+
 @builtin
 def _per_packet(element: Any, _semantic: Any = None) -> tl.constexpr:
     return tl.constexpr(DATA_BYTES // width(constant(element)))
@@ -115,12 +119,33 @@ def post(wire, boxes, rank, values, count, has_failed, WORDS: tl.constexpr):
     """Sends the first `count` of a block of values. Comes once for each other member."""
     pe = pe_of(wire, rank)
     turn = tl.load(_rounds_with(wire, pe))
+    # Finding the flag takes a load, which would otherwise wait behind the packets' stores.
+    flag = _flag(wire, pe, 1, turn)
     words = _pack(values) | (_tag(turn).to(tl.int64) << 32)
     index = tl.arange(0, words.numel)
     # After a failure the box may hold an earlier call's packets, which the member has yet to read.
     inside = (index < _packets_for(count, values)) & (has_failed == 0)
     _write(_box(tw.remote_ptr(boxes, pe), tw.my_pe(), turn, WORDS) + index, words, inside)
-    _write(tw.remote_ptr(_flag(wire, pe, 1, turn), pe), _stamp(wire, turn) ^ has_failed, None)
+    _write(tw.remote_ptr(flag, pe), _stamp(wire, turn) ^ has_failed, None)
+
+
+@triton.jit
+def _lacks(words, tag):
+    return (words >> 32).to(tl.int32) != tag
+
+
+@triton.jit
+def _await(box, index, inside, tag):
+    """Only the library's waits have a timeout, and notice a PE that has left."""
+    NONE: tl.constexpr = index.numel
+    words, first = tl.zeros(index.shape, tl.int64), 0
+    while first < NONE:
+        words = tl.load(box + index, inside, 0, volatile=True)
+        first = tl.min(tl.where(inside & _lacks(words, tag), index, NONE))
+        if first < NONE:
+            seen = tl.max(tl.where((index == first) & _lacks(words, tag), words, -(2**63)))
+            tw.wait_until(box + first, "!=", seen)
+    return words
 
 
 @triton.jit
@@ -138,10 +163,9 @@ def take(wire, boxes, rank, like, count, has_failed, WORDS: tl.constexpr):
     while is_late & (polls < _POLLS):
         words = tl.load(box + index, inside, 0, volatile=True)
         is_unstamped = tl.load(flag, volatile=True) != stamp
-        absent = is_unstamped | (inside & ((words >> 32).to(tl.int32) != tag))
+        absent = is_unstamped | (inside & _lacks(words, tag))
         is_late = tl.max(absent.to(tl.int32)) != 0
         polls += 1
-    # Only the library's waits have a timeout, and notice a PE that has left.
     if is_late:
         if not on_cpu():
             tl.store(_waiting(wire), 1)
@@ -149,12 +173,8 @@ def take(wire, boxes, rank, like, count, has_failed, WORDS: tl.constexpr):
             agreed = tw.wait_until(flag, "<", 0) == stamp
         else:
             agreed = tw.wait_until(flag, ">=", 0) == stamp
-        while agreed & is_late:
-            words = tl.load(box + index, inside, 0, volatile=True)
-            first = tl.min(tl.where(inside & ((words >> 32).to(tl.int32) != tag), index, USED))
-            is_late = first < USED
-            if is_late:
-                tw.wait_until(box + first, "!=", tl.sum(tl.where(index == first, words, 0)))
+        if agreed:
+            words = _await(box, index, inside, tag)
         if not on_cpu():
             tl.store(_waiting(wire), has_failed)
     if on_cpu():
@@ -172,3 +192,30 @@ def end(wire, agreed, has_failed):
     if not agreed:
         report(wire, tl.where(has_failed != 0, OUT_OF_STEP, CALLS_DIFFER).to(tl.int64))
     return agreed
+
+
+@triton.jit
+def next_tag(places):
+    """For `share`. `places` has a word for each lane."""
+    return ((tl.load(places + tl.program_id(0), volatile=True) >> 32) + 1).to(tl.int32)
+
+
+@triton.jit
+def share(places, tag, value, LANES: tl.constexpr, THREADS: tl.constexpr):
+    """Gives the float32 `value` of each of `LANES` neighbouring lanes of this PE, in every row of a
+    block. All lanes come here in the same launches, and so have the same tag.
+    """
+    # Every thread has read the last tag.
+    tl.debug_barrier()
+    bits = value.to(tl.uint32, bitcast=True).to(tl.int64)
+    _write(places + tl.program_id(0), (tag.to(tl.int64) << 32) | bits, None)
+    first, index = tl.program_id(0) // LANES * LANES, tl.arange(0, THREADS) % LANES
+    inside = first + index < tl.num_programs(0)
+    words, polls, is_late = tl.zeros([THREADS], tl.int64), 0, True
+    while is_late & (polls < _POLLS):
+        words = tl.load(places + first + index, inside, 0, volatile=True)
+        is_late = tl.max((inside & _lacks(words, tag)).to(tl.int32)) != 0
+        polls += 1
+    if is_late:
+        words = _await(places + first, index, inside, tag)
+    return words.to(tl.int32).to(tl.float32, bitcast=True).reshape(THREADS // LANES, LANES)

@@ -14,7 +14,7 @@ import tilewire.language as tw
 from tilewire.integrations.triton.calls import builtin
 from tilewire.kernels import operands, packets
 from tilewire.kernels.group import Group, Team
-from tilewire.kernels.launch import bind
+from tilewire.kernels.launch import await_earlier_kernels, bind
 from tilewire.kernels.plan import Plan, block_options, run
 from tilewire.kernels.wire import (
     Wire,
@@ -166,6 +166,7 @@ def in_packets(
     WORDS: tl.constexpr,
 ):
     """As `one_shot`, for up to one block on each lane."""
+    await_earlier_kernels()
     start = tl.program_id(0) * BLOCK
     offsets, count = start + tl.arange(0, BLOCK), count.to(tl.int32)
     inside, left = offsets < count, count - start
@@ -288,7 +289,7 @@ def bind_packets(group: Group, wire: Wire, tensor: Any, op: str, count: int, str
     words = triton.next_power_of_2(triton.cdiv(count, workspace.lanes * each))
     words = max(words, packets.LEAST_WORDS)
     # Left to itself, ptxas spills a few registers to make room for programs that do not exist.
-    options |= {"BLOCK": words * each, "num_warps": max(words // 128, 1), "maxnreg": 128}
+    options |= {"BLOCK": words * each, "num_warps": packets.warps_for(words), "maxnreg": 128}
     bound = count, stride, workspace.boxes, wire
     return bind(in_packets, workspace.lanes, types, *bound, WORDS=workspace.box_words, **options)
 
