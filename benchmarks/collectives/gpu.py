@@ -9,6 +9,10 @@ import tilewire
 from benchmarks.collectives import gpu_layers
 from benchmarks.collectives.gpu_timing import DTYPE, draw, microseconds, require_close, say, show
 from tilewire import kernels
+from tilewire.kernels.group import group_of
+from tilewire.kernels.launch import launch
+from tilewire.kernels.plan import block_options
+from tilewire.kernels.reduction import one_shot
 
 # All the tokens, the model's width, and the width that is split among the PEs.
 LAYERS = {
@@ -89,6 +93,18 @@ def all_reduce(size: int) -> None:
     tilewire.free(shared)
 
 
+def small_all_reduce(size: int) -> None:
+    """Against the kernel that sends a flag after the data, as a larger message does."""
+    group, values = group_of("", tilewire.TEAM_WORLD), draw(size // 2).zero_()
+    options = {"OP": "sum", "PULL": False, **block_options(group, values.itemsize)}
+    arguments = values, values, len(values), 0, group.wire("fenced")
+    times = microseconds(
+        packets=lambda: kernels.all_reduce(values),
+        fenced=lambda: launch(one_shot, group.workspace.lanes, *arguments, **options),
+    )
+    show(f"all-reduce of {size >> 10} KiB", times, times["fenced"] / times["packets"])
+
+
 def report() -> None:
     each = tilewire.current_gpu().multiprocessors
     say(f"Microseconds on {tilewire.n_pes()} PEs, each with {each} multiprocessors of one")
@@ -98,6 +114,7 @@ def report() -> None:
             product(name, *sizes)
     for fp8 in (True, False):
         experts(fp8)
-    for size in (1 << 10, 1 << 18, 1 << 26):
-        all_reduce(size)
+    for size in (1 << 10, 1 << 18):
+        small_all_reduce(size)
+    all_reduce(1 << 26)
     gpu_layers.report()

@@ -12,6 +12,7 @@ from benchmarks.collectives.gpu_timing import DTYPE, draw, microseconds, require
 from tilewire import kernels
 from tilewire.kernels import tiles
 from tilewire.kernels.expert_layer import find_rows, multiply
+from tilewire.kernels.launch import await_earlier_kernels
 
 EPS = 1e-6
 # The model's width, an expert's width, the experts, and a token's choices.
@@ -29,6 +30,7 @@ TILES = {
 
 @triton.jit
 def add_and_norm(source, residual, weight, out, HIDDEN: tl.constexpr, EPS: tl.constexpr):
+    await_earlier_kernels()
     offsets = tl.program_id(0).to(tl.int64) * HIDDEN + tl.arange(0, HIDDEN)
     new = tl.load(source + offsets) + tl.load(residual + offsets)
     scale = tl.load(weight + tl.arange(0, HIDDEN))
@@ -45,9 +47,10 @@ def norm(rows: int, hidden: int, is_symmetric: bool) -> None:
     ours, theirs = torch.empty_like(residual), torch.empty_like(residual)
     fused = kernels.AllReduceNorm(hidden, DTYPE, eps=EPS)
 
-    def in_two(terms: Any, residual: Any) -> Any:
+    def in_two(terms: Any, residual: Any, is_early: bool = False) -> Any:
         kernels.all_reduce(terms, out=total)
-        add_and_norm[(rows,)](total, residual, weight, theirs, hidden, EPS, num_warps=8)
+        options = {"num_warps": 8, "launch_pdl": is_early}
+        add_and_norm[(rows,)](total, residual, weight, theirs, hidden, EPS, **options)
         return theirs
 
     def in_pytorch() -> None:
@@ -59,6 +62,7 @@ def norm(rows: int, hidden: int, is_symmetric: bool) -> None:
         fused=lambda: fused(source, residual, weight, out=ours),
         apart=lambda: in_two(source, residual),
         in_place=lambda: in_two(total, residual),
+        early=lambda: in_two(total, residual, is_early=True),
         PyTorch=in_pytorch,
     )
     show(label, times, min(times[name] for name in times if name != "fused") / times["fused"])

@@ -3,6 +3,7 @@
 Each figure is from replays of a CUDA graph, so that no side pays for Python.
 """
 
+import random
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,8 @@ import tilewire
 from tilewire import _runtime
 
 CALLS = 10
-ROUNDS = 7
+ROUNDS = 15
+HEAD_START_CYCLES = 4_000_000
 DTYPE = torch.bfloat16
 
 
@@ -27,7 +29,7 @@ def draw(*shape: int) -> Any:
 
 
 def microseconds(**calls: Callable[[], Any]) -> dict[str, float]:
-    """For each, the median over rounds that alternate, of the slowest PE."""
+    """For each, the median over rounds, of the slowest PE."""
     graphs = {name: torch.cuda.CUDAGraph() for name in calls}
     for name, call in calls.items():
         call()
@@ -39,8 +41,12 @@ def microseconds(**calls: Callable[[], Any]) -> dict[str, float]:
         tilewire.barrier_all()
     samples: dict[str, list[float]] = {name: [] for name in calls}
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    # A call that follows a hotter one finds the clock lower, so the order changes.
+    order = random.Random(0)
     for _ in range(ROUNDS):
-        for name, graph in graphs.items():
+        for name, graph in order.sample(list(graphs.items()), len(graphs)):
+            # A short replay ends before Python could queue the next, so the GPU first has to wait.
+            torch.cuda._sleep(HEAD_START_CYCLES)
             # The first replay brings the PEs into step.
             graph.replay()
             start.record()
