@@ -33,7 +33,10 @@ void addPeerOperands(std::string &text) {
 
 // JAX 0.11 writes `#gpu.dim<x>` for `#gpu<dim x>`.
 void respellEnumerations(std::string &text) {
-  for (const std::string_view name : {"#gpu.dim<", "#nvvm.shfl_kind<", "#nvvm.vote_sync_kind<"}) {
+  for (const std::string_view name :
+       {"#gpu.dim<", "#gpu.shuffle_mode<", "#nvvm.action<", "#nvvm.grid_dep_action<",
+        "#nvvm.load_cache_modifier<", "#nvvm.match_sync_kind<", "#nvvm.shfl_kind<",
+        "#nvvm.vote_sync_kind<"}) {
     for (size_t at = 0; (at = text.find(name, at)) != std::string::npos;) {
       text[at + name.find('.')] = '<';
       text[at + name.size() - 1] = ' ';

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import erf
 
 from mosaic.writer import SMEM, WGMMA_LAYOUT, Writer, element_of, memref, numbers, vector
+from tilewire import mosaic
 
 
 def apply(name, expected, *inputs, **attributes):
@@ -318,6 +319,14 @@ def test_code_for_threads(name):
     k.op("memref.store", compute(k, thread), k.parameters[0], k.index(thread))
     k.run()
     assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["#gpu.shuffle_mode<xor>", "#nvvm.load_cache_modifier<cg>", "#nvvm.action<increase>"],
+)
+def test_enumerations_as_later_versions_of_jax_spell_them(spelling):
+    mosaic.compile(f"module attributes {{any.name = {spelling}}} {{\n{Writer().text()}}}")()
 
 
 def test_printing(capfd):

@@ -61,10 +61,12 @@ def test_a_product_and_a_copy_use_the_tile_that_is_selected():
     assert_array_equal(out, [c, expected])
 
 
-@pytest.mark.parametrize(("dtype", "step", "transforms"), [("int16", 3, TILED), ("int4", 1, ())])
+@pytest.mark.parametrize(
+    ("dtype", "step", "transforms"), [("int16", 3, ("tile<[8, 32]>",)), ("int4", 1, ())]
+)
 def test_a_view_moves_on_in_each_turn(dtype, step, transforms):
     """It comes to start inside a tile, or inside a byte."""
-    x, out = numbers((32, 64), dtype), np.zeros((8, 16), dtype)
+    x, out = numbers((32, 64), dtype), np.zeros((16, 32), dtype)
     k = Writer(x, out)
     whole = k.shared(x.shape, element_of(x), *transforms)
     k.copy(k.parameters[0], whole)
@@ -77,7 +79,7 @@ def test_a_view_moves_on_in_each_turn(dtype, step, transforms):
     loaded = k.vector_load(*loop.results, to=vector(out.shape, whole.element), optimized=False)
     k.vector_store(loaded, k.parameters[1])
     run_both(k)
-    assert_array_equal(out.astype(int), x[3 * step :, 3 * step :][:8, :16].astype(int))
+    assert_array_equal(out.astype(int), x[3 * step :, 3 * step :][:16, :32].astype(int))
 
 
 def view_of_bytes(k, source, offset, shape, element):

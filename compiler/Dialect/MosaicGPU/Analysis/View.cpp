@@ -116,15 +116,16 @@ void describeChoice(View &view, Value chosen) {
       View part;
       part.bufferAlignment = part.elementBytes = view.elementBytes;
       const Value root = followViews(part, source);
+      const bool isChosen = !sourcesOf(root).empty();
       int64_t reach = part.offset;
       step = std::gcd(step, part.offset);
       for (const Digit &unknown : part.unknowns) {
         reach += (unknown.size - 1) * unknown.stride;
-        step = std::gcd(step, unknown.size == 1 ? 0 : unknown.stride);
+        step = std::gcd(step, unknown.size == 1 && !isChosen ? 0 : unknown.stride);
       }
       last = std::max(last, reach);
-      if (!sourcesOf(root).empty()) {
-        advances |= reach != 0;
+      if (isChosen) {
+        advances |= part.offset != 0 || !part.unknowns.empty();
         choices.insert(root);
         continue;
       }
