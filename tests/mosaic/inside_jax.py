@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from jax.experimental import pallas as pl
+from jax.experimental.mosaic import gpu as mgpu
 from jax.experimental.mosaic.gpu import profiler
 from jax.experimental.pallas import mosaic_gpu as plgpu
 from numpy.testing import assert_array_equal
@@ -81,6 +82,35 @@ def test_devices_pass_their_rows_on_in_a_loop(semantics):
     assert_array_equal(thrice(x), 8 * x[::-1] + 7)
 
 
+def test_inline_code_loads_from_the_other_device():
+    """The dialect of JAX 0.10 cannot say so."""
+    splat, plain = plgpu.Layout.WG_SPLAT, plgpu.RefType()
+
+    @plgpu.inline_mgpu(arg_types=(plain, plain, plain, splat))
+    def load(launch, source, tile, words, other):
+        barrier = mgpu.BarrierRef.initialize(words, arrival_count=1)
+        mgpu.warpgroup_barrier()
+        peer = other.registers.item()
+        launch.async_copy(src_ref=source, dst_ref=tile, barrier=barrier, gmem_peer_id=peer)
+        barrier.wait()
+
+    def swap(row):
+        @kernel_like(row, plgpu.SMEM(row.shape, row.dtype), plgpu.SMEM((1,), np.int64))
+        def kernel(row_ref, out_ref, tile, words):
+            load(row_ref, tile, words, 1 - jax.lax.axis_index("x"))
+            out_ref[...] = tile[...]
+
+        return kernel(row)
+
+    x = numbers((2, 128))
+    with jax.enable_x64():
+        if jax.__version_info__ >= (0, 11):
+            assert_array_equal(on_each_device(swap)(x), x[::-1])
+        else:
+            with pytest.raises(NotImplementedError, match="from a peer needs JAX"):
+                on_each_device(swap)(x)
+
+
 def test_all_blocks_that_fit_are_live_at_once():
     """Each of the 132 multiprocessors holds 16 such blocks."""
     blocks = 400
@@ -144,6 +174,15 @@ def test_a_percent_sign_is_text(capfd):
 
     report(x).block_until_ready()
     assert capfd.readouterr().out == f"{x[0]}% done, 5 %s left\n"
+
+
+@pytest.mark.filterwarnings("ignore:.*profile already exists")
+def test_a_profile_of_two_devices_is_written_when_the_call_returns(tmp_path):
+    x = numbers((2, 256))
+    profiled = on_each_device(lambda x: multiply(x, x, profile_space=4, profile_dir=str(tmp_path)))
+    profiled(x)
+    [trace] = tmp_path.iterdir()
+    assert json.loads(trace.read_text())["traceEvents"]
 
 
 def test_profiles_and_times(tmp_path):

@@ -136,6 +136,24 @@ def _take_over(platform: str, lower: Callable[..., Any]) -> None:
     take(mpmd.mpmd_map_p, getattr(mpmd, "_mpmd_map_mgpu_lowering", None))
 
 
+def _wait_for_host_callbacks() -> None:
+    """A GPU's program calls back into Python as it is queued, and so before the call returns.
+
+    One for several CPU devices returns at once. A kernel's profile is written by such a callback,
+    which would then come after the program has gone on to read or delete the folder.
+    """
+    from jax._src.interpreters import pxla
+
+    keep_tokens = pxla.ExecuteReplicated._handle_token_bufs
+
+    def keep_and_wait(program: Any, buffers: Any, token: Any) -> None:
+        keep_tokens(program, buffers, token)
+        if program.has_host_callbacks:
+            token.block_until_ready()
+
+    pxla.ExecuteReplicated._handle_token_bufs = keep_and_wait
+
+
 def run_by_reference(
     capability: tuple[int, int], multiprocessors: int, compile: Callable[[str], bytes]
 ) -> None:
@@ -163,6 +181,7 @@ def run_by_reference(
             return stock(context, *operands, **params)
 
     _take_over("cpu", lower)
+    _wait_for_host_callbacks()
 
 
 def run_on_gpus(compile: Callable[[str, tuple[int, int]], bytes]) -> None:
