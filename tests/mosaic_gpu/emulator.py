@@ -19,7 +19,7 @@ from tilewire.mosaic.arrays import Argument
 PARAMETERS = 1 << 50
 CONVERGENT = ("bar", "shfl", "elect", "wgmma", "mma", "ldmatrix", "stmatrix", "mbarrier.try_wait")
 CONVERGENT += blackwell.ALIGNED
-IGNORED = ("fence", "setmaxnreg", "prefetch", "commit_group", "wait_group")
+IGNORED = ("fence", "setmaxnreg", "prefetch", "commit_group", "wait_group", "griddepcontrol")
 
 
 class TrapError(Exception):
@@ -186,7 +186,7 @@ class Warp:
             has_moved = True
 
     def execute(self, step):
-        if step.name == "trap":
+        if step.name == "brkpt":
             value, number = self.block.memory.record.view(np.int32)
             raise TrapError(self.block.saved.traps[number - 1].replace("{}", str(value)))
         if step.name.startswith("st.param"):

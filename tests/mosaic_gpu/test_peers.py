@@ -100,7 +100,7 @@ def test_what_the_compiler_can_prove_is_not_tested():
     tile, start = k.shared((8, 16), "i32"), k.arith("muli", k.place("block_id"), 16)
     k.fetch(k.parameters[0], tile, (k.arith("subi", start, 1), start))
     k.start_store(tile, k.parameters[0], (0, k.arith("andi", start, 48)))
-    assert "trap" not in mosaic.compile(k.text(), "sm_90a", assemble=False).ptx
+    assert "brkpt" not in mosaic.compile(k.text(), "sm_90a", assemble=False).ptx
 
 
 def multimem_assembly(text):

@@ -4,6 +4,7 @@
 #include "compiler/Conversion/MosaicToNVVM/Emitter.h"
 
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 
@@ -75,11 +76,25 @@ LogicalResult lowerExpectation(Emitter &emit, ArriveExpectTxOp op) {
   return success();
 }
 
-LogicalResult lowerWait(Emitter &emit, WaitOp op) {
+void awaitPhase(Emitter &emit, Value barrier, Value parity) {
   emit.assemble("{\n.reg .pred ended;\nagain:\n"
                 "mbarrier.try_wait.parity.shared::cta.b64 ended, [$0], $1;\n@!ended bra again;\n}",
-                {emit.sharedAddress(op.getBarrier()),
-                 emit.make<LLVM::ZExtOp>(emit.getI32Type(), emit.scalar(op.getParity()))});
+                {barrier, parity});
+}
+
+LogicalResult lowerWait(Emitter &emit, WaitOp op) {
+  awaitPhase(emit, emit.sharedAddress(op.getBarrier()),
+             emit.make<LLVM::ZExtOp>(emit.getI32Type(), emit.scalar(op.getParity())));
+  return success();
+}
+
+// This leaves out the hint of how long a thread may sleep, with which a wait ends later.
+LogicalResult lowerThreadWait(Emitter &emit, NVVM::MBarrierTryWaitParityOp op) {
+  Value barrier = emit.scalar(op.getAddr());
+  if (const Type shared = LLVM::LLVMPointerType::get(op.getContext(), 3);
+      barrier.getType() != shared)
+    barrier = emit.make<LLVM::AddrSpaceCastOp>(shared, barrier);
+  awaitPhase(emit, emit.addressOf(barrier), emit.scalar(op.getPhase()));
   return success();
 }
 
@@ -140,8 +155,8 @@ bool syncsWarpgroup(Operation *op) {
 }
 
 void addBarrierRules(Rules &rules) {
-  rules.add(lowerInitialization, lowerArrival, lowerExpectation, lowerWait, lowerCommit,
-            lowerCancellation, lowerAnswer, lowerBlockBarrier);
+  rules.add(lowerInitialization, lowerArrival, lowerExpectation, lowerWait, lowerThreadWait,
+            lowerCommit, lowerCancellation, lowerAnswer, lowerBlockBarrier);
 }
 
 } // namespace tilewire::mosaic

@@ -43,14 +43,15 @@ void enforceLimits(Emitter &emit, Operation *op, ArrayRef<Limit> limits) {
   }
 }
 
-// A call, as of CUDA's `assert`, would make ptxas serialise `wgmma` and ignore `setmaxnreg`. One
-// store holds both numbers, since several threads may fail at once.
+// A call, as of CUDA's `assert`, would make ptxas serialise `wgmma` and ignore `setmaxnreg`. A
+// `trap` beside a running product serialises too, but `brkpt` does not, and with no debugger it
+// ends the kernel. One store holds both numbers, since several threads may fail at once.
 void trapIf(Emitter &emit, Operation *op, Value isBroken, Value value,
             const std::string &complaint) {
   const std::string place = placeOf(op->getLoc());
   emit.when(isBroken, [&] {
     const Value number = emit.add(emit.given(Given::FirstTrap), std::ssize(emit.traps));
-    emit.assemble("st.volatile.global.b64 [$0], $1;\nfence.sc.sys;\ntrap;",
+    emit.assemble("st.volatile.global.b64 [$0], $1;\nfence.sc.sys;\nbrkpt;",
                   {emit.given(Given::TrapRecord), emit.pack({value, number}, emit.getI64Type())});
   });
   emit.traps.push_back(emit.getStringAttr(place + (place.empty() ? "'" : ": '") +
