@@ -1,8 +1,9 @@
 // C = A @ B in bf16, for Hopper. matmul.py fills in the sizes.
 //
 // Each block stays resident and works through tiles of 128 x 256. One warpgroup loads, through a ring
-// of four stages, and two multiply 64 rows each. The blocks of a cluster have the same columns, so
-// each loads a part of B for all. The tiling and swizzle of A and B are inferred.
+// of four stages, and two multiply 64 rows each. They store a tile while they multiply the next. The
+// blocks of a cluster have the same columns, so each loads a part of B for all. The tiling and
+// swizzle of A and B are inferred.
 
 #shared = #gpu.address_space<workgroup>
 !as = memref<4x128x64xbf16, #shared>
@@ -14,6 +15,7 @@
 !barriers = memref<4x!mosaic_gpu.barrier, #shared>
 !barrier = memref<!mosaic_gpu.barrier, #shared>
 !sum = vector<64x256xf32>
+!result = vector<64x256xbf16>
 
 func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: memref<${m}x${n}xbf16>)
     attributes {known_grid_size = array<i32: $blocks, 1, 1>, known_block_size = array<i32: 384, 1, 1>,
@@ -48,8 +50,11 @@ func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: me
   "mosaic_gpu.initialize_barrier"(%empty0)
       {arrival_count = $readers, num_barriers = 4 : i32, orders_tensor_core = true} : (!llvm.ptr<3>) -> ()
   nvvm.fence.mbarrier.init
-  nvvm.cluster.arrive
+  nvvm.cluster.arrive.relaxed
   nvvm.cluster.wait
+  // So much may happen before the kernel ahead of this one in the stream has ended.
+  nvvm.griddepcontrol wait
+  nvvm.griddepcontrol launch_dependents
 
   %thread = nvvm.read.ptx.sreg.tid.x : i32
   %block = nvvm.read.ptx.sreg.ctaid.x : i32
@@ -64,6 +69,10 @@ func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: me
     nvvm.setmaxregister decrease 40
     scf.for %tile = %first to %tiles step %clusters iter_args(%before = %c0) -> i32 : i32 {
       $place
+      // Every other tile is summed from the far end, where the cache still holds the last one's A.
+      %turn = arith.divui %tile, %clusters : i32
+      %is_backward = arith.trunci %turn : i32 to i1
+      %last_step = arith.subi %steps, %c1 : i32
       %after = scf.for %step = %c0 to %steps step %c1 iter_args(%count = %before) -> i32 : i32 {
         $stage
         // A new barrier counts as having ended an odd phase.
@@ -72,7 +81,9 @@ func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: me
         %empty = builtin.unrealized_conversion_cast %word : !llvm.ptr<3> to !barrier
         mosaic_gpu.wait barrier(%empty : !barrier) parity(%even : i1)
         mosaic_gpu.arrive_expect_tx barrier(%full : !barrier) 49152
-        %depth = arith.muli %step, %c64 : i32
+        %from_end = arith.subi %last_step, %step : i32
+        %at = arith.select %is_backward, %from_end, %step : i32
+        %depth = arith.muli %at, %c64 : i32
         "mosaic_gpu.async_load"(%A, %a, %full, %row, %depth) {slice_lengths = array<i64: 128, 64>,
             collective = [], operandSegmentSizes = array<i32: 1, 1, 1, 2, 0, 0>}
             : (memref<${m}x${k}xbf16>, !a, !barrier, i32, i32) -> ()
@@ -91,8 +102,14 @@ func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: me
     %top = arith.index_cast %half : i32 to index
     %mine = arith.index_cast %warpgroup : i32 to index
     %speaks = arith.cmpi ult, %lane, %cluster : i32
-    scf.for %tile = %first to %tiles step %clusters iter_args(%before = %c0) -> i32 : i32 {
+    %last:4 = scf.for %tile = %first to %tiles step %clusters
+        iter_args(%before = %c0, %finished = %zero, %line = %c0, %left = %c0)
+        -> (i32, !sum, i32, i32) : i32 {
       $place
+      %has_result = arith.cmpi ne, %before, %c0 : i32
+      // The last tile waits in half the registers, so it must be rounded here and no later.
+      %rounded = arith.truncf %finished : !sum to !result
+      %result = "mosaic_gpu.optimization_barrier"(%rounded) : (!result) -> !result
       %start = "mosaic_gpu.optimization_barrier"(%zero) : (!sum) -> !sum
       %sum, %after = scf.for %step = %c0 to %steps step %c1
           iter_args(%partial = %start, %count = %before) -> (!sum, i32) : i32 {
@@ -108,20 +125,21 @@ func.func @matmul(%A: memref<${m}x${k}xbf16>, %B: memref<${k}x${n}xbf16>, %C: me
         scf.if %later {
           $release
         }
+        $stores
         %next = arith.addi %count, %c1 : i32
         scf.yield %more, %next : !sum, i32
       }
       nvvm.wgmma.wait.group.sync.aligned 0
       $release_last
-      %result = arith.truncf %sum : !sum to vector<64x256xbf16>
-      %line = arith.addi %row, %half : i32
-      $stores
-      scf.yield %after : i32
+      %lower = arith.addi %row, %half : i32
+      scf.yield %after, %sum, %lower, %column : i32, !sum, i32, i32
     }
-    nvvm.cp.async.bulk.wait_group 0
+    %final = arith.truncf %last#1 : !sum to !result
+    $last_stores
+    nvvm.cp.async.bulk.wait_group 0 {read}
   }
   // No block may leave while another can still arrive at its barriers.
-  nvvm.cluster.arrive
+  nvvm.cluster.arrive.relaxed
   nvvm.cluster.wait
   return
 }

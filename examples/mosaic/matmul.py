@@ -10,6 +10,7 @@ from string import Template
 from tilewire import mosaic
 
 # Tiles go down a band of rows before they go right, so that those in flight share much of A and B.
+# Every other band goes left instead, and so starts with the columns that the last one ended with.
 PLACE = """%across = arith.divui %tile, %band : i32
       %bands = arith.divui %across, %columns : i32
       %inside = arith.remui %tile, %band : i32
@@ -17,7 +18,11 @@ PLACE = """%across = arith.divui %tile, %band : i32
       %group = arith.addi %above, %inside : i32
       %leader = arith.muli %group, %cluster : i32
       %down = arith.addi %leader, %rank : i32
-      %right = arith.remui %across, %columns : i32
+      %along = arith.remui %across, %columns : i32
+      %edge = arith.subi %columns, %c1 : i32
+      %back = arith.subi %edge, %along : i32
+      %goes_left = arith.trunci %bands : i32 to i1
+      %right = arith.select %goes_left, %back, %along : i32
       %row = arith.muli %down, %c128 : i32
       %column = arith.muli %right, %c256 : i32"""
 
@@ -39,33 +44,49 @@ $2; @$0 mbarrier.arrive.shared::cluster.b64 _, [there]; }", "b,r,r" %speaks, %wo
           : (i1, !llvm.ptr<3>, i32) -> ()"""
 
 # A quarter of the columns goes out through one of two buffers, once its last copy has been read.
-STORE = Template("""%part$i = vector.extract_strided_slice %result
+STORE = Template("""%part$i = vector.extract_strided_slice $result
           {offsets = [0, $start], sizes = [64, 64], strides = [1, 1]}
           : vector<64x256xbf16> to vector<64x64xbf16>
-      %buffer$i = memref.subview %cs[%mine, $buffer, 0, 0] [1, 1, 64, 64] [1, 1, 1, 1]
+      %buffer$i = memref.subview %cs[%mine, $half, 0, 0] [1, 1, 64, 64] [1, 1, 1, 1]
           : !cs to !square
       nvvm.cp.async.bulk.wait_group 1 {read}
       "mosaic_gpu.vector_store"(%part$i, %buffer$i) : (vector<64x64xbf16>, !square) -> ()
       nvvm.fence.proxy {kind = #nvvm.proxy_kind<async.shared>, space = #nvvm.shared_space<cta>}
       %shift$i = arith.constant $start : i32
-      %left$i = arith.addi %column, %shift$i : i32
-      "mosaic_gpu.async_store"(%buffer$i, %C, %line, %left$i) {slice_lengths = array<i64: 64, 64>,
+      %left$i = arith.addi $left, %shift$i : i32
+      "mosaic_gpu.async_store"(%buffer$i, %C, $line, %left$i) {slice_lengths = array<i64: 64, 64>,
           operandSegmentSizes = array<i32: 1, 1, 2, 0, 0>}
           : (!square, memref<${m}x${n}xbf16>, i32, i32) -> ()
       """)
 
+# The quarters of a tile go out at steps that lie apart, so that no copy waits for another.
+LATER = Template("""%when$i = arith.constant $when : i32
+        %is_now$i = arith.cmpi eq, %step, %when$i : i32
+        %is_due$i = arith.andi %is_now$i, %has_result : i1
+        scf.if %is_due$i {
+          $store
+        }
+        """)
 
-def module(m, n, k, cluster=2, multiprocessors=132):
+
+def module(m, n, k, cluster=1, multiprocessors=132):
     if m % (128 * cluster) or n % 256 or k % 64:
         raise ValueError(f"m, n and k must be multiples of {128 * cluster}, 256 and 64")
-    rows, columns = m // (128 * cluster), n // 256
+    rows, columns, steps = m // (128 * cluster), n // 256, k // 64
     clusters = min(multiprocessors // cluster, rows * columns)
-    stores = (STORE.substitute(i=i, start=64 * i, buffer=i % 2, m=m, n=n) for i in range(4))
+
+    def quarters(**values):
+        return [STORE.substitute(values, i=i, start=64 * i, half=i % 2, m=m, n=n) for i in range(4)]
+
+    stores = (
+        LATER.substitute(i=i, when=min(8 * i, steps - 1), store=store)
+        for i, store in enumerate(quarters(result="%result", line="%line", left="%left"))
+    )
     return Template(Path(__file__).with_suffix(".mlir").read_text()).substitute(
         m=m,
         n=n,
         k=k,
-        steps=k // 64,
+        steps=steps,
         columns=columns,
         tiles=rows * columns,
         cluster=cluster,
@@ -74,6 +95,7 @@ def module(m, n, k, cluster=2, multiprocessors=132):
         band=math.gcd(rows, 16 // cluster),
         readers=8 * cluster,
         place=PLACE,
+        last_stores="".join(quarters(result="%final", line="%last#2", left="%last#3")),
         stage=STAGE,
         stores="".join(stores),
         release=RELEASE.replace("COUNT", "%count"),

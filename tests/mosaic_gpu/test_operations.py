@@ -184,11 +184,14 @@ def assert_assembles_cleanly(ptx, folder):
         assert not re.search("serialized|ignored|injected", log)
 
 
-def test_the_example(tmp_path):
-    """One cluster takes two tiles, and goes round the ring of stages."""
+@pytest.mark.parametrize("cluster", [1, 2])
+def test_the_example(cluster, tmp_path):
+    """A block takes two tiles, and goes round the ring of stages. The first is stored, with its
+    checks of the indices, while the products of the second run.
+    """
     a, b, *_ = factors(256, 512, 192, ml_dtypes.bfloat16, np.float32)
     expected = (a.astype(np.float32) @ b.astype(np.float32)).astype(a.dtype)
-    text = matmul.module(256, 512, 192, multiprocessors=2)
+    text = matmul.module(256, 512, 192, cluster, multiprocessors=2)
     out, by_reference = np.zeros((2, *expected.shape), a.dtype)
     mosaic.compile(text)(a, b, by_reference)
     assert_assembles_cleanly(run_ptx(text, a, b, out), tmp_path)

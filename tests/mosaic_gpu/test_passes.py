@@ -32,7 +32,7 @@ def program_in(text):
 
 
 def example():
-    return matmul.module(256, 512, 192, multiprocessors=2)
+    return matmul.module(256, 512, 192, cluster=2, multiprocessors=2)
 
 
 def tensor_memory():

@@ -2,6 +2,7 @@
 
 #include "runtime/base/error.h"
 #include "runtime/driver/cuda/cuda_gpu.h"
+#include "runtime/driver/cuda/early_launch.h"
 #include "runtime/driver/cuda/saved_kernel.h"
 #include "runtime/driver/gpu/gpu_pe.h"
 #include "runtime/pe/current.h"
@@ -209,6 +210,18 @@ SavedKernel::Loaded SavedKernel::loadOn(int device, gpu::GpuPe *pe) const {
   return entry;
 }
 
+int SavedKernel::start(gpu::Function function, gpu::Stream stream, void **arguments) const {
+  const gpu::Driver &driver = launchCalls().driver;
+  if (!awaitsEarlierKernels)
+    return driver.launch(function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
+                         sharedBytes, stream, arguments, nullptr);
+  const gpu::EarlyLaunch::Attribute attribute;
+  gpu::EarlyLaunch early{{}, {}, static_cast<unsigned>(sharedBytes), stream, &attribute};
+  std::ranges::copy(grid, early.grid.begin());
+  std::ranges::copy(block, early.block.begin());
+  return driver.call("cuLaunchKernelEx", &early, function, arguments, nullptr);
+}
+
 void SavedKernel::run(const Launch &launch) const {
   const std::span arrays = launch.arrays.first(signature->parameters.size());
   for (size_t index = 0; index < arrays.size(); ++index)
@@ -252,9 +265,7 @@ void SavedKernel::run(const Launch &launch) const {
                                  launch.stream),
                      "copy an input to the output that aliases it");
 
-    if (const int status =
-            driver.launch(code.function, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-                          sharedBytes, launch.stream, arguments.data(), nullptr))
+    if (const int status = start(code.function, launch.stream, arguments.data()))
       driver.check(status, "launch `" + signature->name + "`");
   };
   if (peers.gpu != nullptr && needs.canWait)

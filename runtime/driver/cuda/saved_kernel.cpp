@@ -58,6 +58,7 @@ SavedKernel::SavedKernel(std::string_view file) {
                                         : map.box.size() == 2 && map.sizes.size() == spatial + 2));
   }
   ptx = reader.text();
+  awaitsEarlierKernels = ptx.find("\tgriddepcontrol.wait;") != std::string::npos;
   cubin = reader.text();
 }
 

@@ -38,9 +38,12 @@ private:
   void run(const Launch &launch) const override;
   [[nodiscard]] int enterDevice(std::span<const TilewireMosaicArray> arrays) const;
   [[nodiscard]] Loaded loadOn(int device, gpu::GpuPe *pe) const;
+  [[nodiscard]] int start(gpu::Function function, gpu::Stream stream, void **arguments) const;
 
   int64_t capability;
   std::array<int64_t, 3> grid, cluster, block;
+  // As in JAX, such a kernel may start while the one before it still runs.
+  bool awaitsEarlierKernels;
   // Why it may trap, each with its place and with "{}" for a value.
   std::vector<std::string> traps;
   std::vector<TensorMap> tensorMaps;
