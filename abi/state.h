@@ -64,6 +64,7 @@ struct TilewireReserved {
 
 // A wait that has not ended yet.
 struct TilewireWait {
+  // Null, with no `sender`, in a wait for the network's queue to the PE `wanted`.
   const void *address;
   // Sign-extended if `is_signed`.
   uint64_t wanted, seen;

@@ -222,7 +222,7 @@ private:
         pause(polls);
     } else if (!holds()) {
       TilewireWait wait{};
-      wait.address = &queue;
+      wait.wanted = queue.pe;
       wait.sender = -1;
       typename Platform::Waiter waiter(platform);
       do

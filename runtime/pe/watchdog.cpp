@@ -126,6 +126,8 @@ std::string Watchdog::describe(const TilewireWait &wait) const {
     text << "the other programs of its grid to pass a barrier";
   } else if (wait.sender >= 0) {
     text << "PE " << wait.sender << " to reach a barrier";
+  } else if (wait.address == nullptr) {
+    text << "the network to carry its traffic to PE " << wait.wanted;
   } else {
     auto value = [&](uint64_t bits) {
       return wait.is_signed != 0 ? std::to_string(static_cast<int64_t>(bits))

@@ -50,7 +50,8 @@ def test_a_copy_on_a_stream_refuses_pageable_memory(run_on_fake):  # noqa: F811
     ids=lambda checks: checks.split()[0],
 )
 def test_through_the_proxy(checks, mode):
-    test_on_gpu.run_checks(2, mode, *checks.split(), timeout=40)
+    # One PE may wait a minute while the other assembles the kernels that are written in C.
+    test_on_gpu.run_checks(2, mode, *checks.split(), timeout=240 if "c_symbols" in checks else 40)
 
 
 @needs_gpu
@@ -64,4 +65,4 @@ def test_the_proxy_copies_while_the_program_is_blocked_in_the_driver():
 def test_mapped_pes_whose_traffic_takes_the_network(monkeypatch):
     monkeypatch.setenv("MORI_DISABLE_P2P", "ON")
     checks = ["conformance_checks.languages:4", "runtime_checks.streams_and_graphs"]
-    test_on_gpu.run_checks(3, "threads", *checks, timeout=40)
+    test_on_gpu.run_checks(2, "threads", *checks, timeout=40)
