@@ -6,6 +6,7 @@
 #include "compiler/Target/Mosaic/StoredText.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMTypes.h"
+#include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/ScopedPrinter.h"
 
 #include <map>
