@@ -322,22 +322,20 @@ bool reduce(Run &run) {
            (isWhole ? with(&Reducer::onRails, topology.rails, &Reducer::exchangeParts)
                     : with(&Reducer::scatter));
   }
-  if (!isSmall) {
-    const Places own{run.nameOf(run.source, bytes), isWhole ? run.nameOf(run.out, outBytes) : 0};
-    const std::vector<Places> places = run.tellPlaces([&](int) { return own; });
-    if (!run.isAgreed())
-      return false;
-    if (std::ranges::none_of(places, [](const Places &each) {
-          return each.source == Rounds::kPrivate || each.out == Rounds::kPrivate;
-        }))
-      return with(&Reducer::pull, std::cref(places));
-    run.tradeBack();
-  }
-  if (!isWhole)
-    return with(&Reducer::scatter);
   if (isSmall)
-    return with(&Reducer::oneShot);
-  return with(&Reducer::onRails, topology.rails, &Reducer::exchangeParts);
+    return isWhole ? with(&Reducer::oneShot) : with(&Reducer::scatter);
+  const auto throughSlots = [&] {
+    return isWhole ? with(&Reducer::onRails, topology.rails, &Reducer::exchangeParts)
+                   : with(&Reducer::scatter);
+  };
+  // A member whose memory is private spends no round on asking about the others'.
+  const Places own{run.nameOf(run.source, bytes), isWhole ? run.nameOf(run.out, outBytes) : 0};
+  if (own.source == Rounds::kPrivate || own.out == Rounds::kPrivate)
+    return throughSlots() || (run.mayStartAgain() && throughSlots());
+  run.vote();
+  const std::vector<Places> places = run.tellPlaces([&](int) { return own; });
+  return run.isAgreed() ? with(&Reducer::pull, std::cref(places))
+                        : run.mayStartAgain() && throughSlots();
 }
 
 } // namespace tilewire::collective

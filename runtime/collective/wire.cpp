@@ -12,7 +12,7 @@ namespace {
 // A sender's area has two flags and then two slots. Processors fetch cache lines in pairs.
 constexpr size_t kFlagBytes = 128, kSlotsAt = 2 * kFlagBytes, kSlotStep = 256;
 // The low bits of a flag. The first differs from that of the flag's last value.
-constexpr uint64_t kAlternates = 1, kIsUsed = 2, kDisagrees = 4, kStampShift = 3;
+constexpr uint64_t kAlternates = 1, kIsUsed = 2, kDisagrees = 4, kVote = 8, kStampShift = 4;
 constexpr uint64_t kInGlobals = uint64_t{1} << 62;
 // A slot holds at least a granule of the widest elements. It should stay in a cache, and on a
 // network should outlast a round trip.
@@ -114,21 +114,23 @@ uint64_t Rounds::stampOf(uint64_t turn) const {
 }
 
 bool Rounds::meet(std::span<const int> peers) {
+  const uint64_t vote = std::exchange(isInFavour, false) ? kVote : 0;
   for (const int peer : peers) {
     const Link &link = *links[peer];
     medium.raise(function, flagOf(link.there, link.turn),
-                 stampOf(link.turn) | (agreed ? 0 : kDisagrees), link.pe);
+                 stampOf(link.turn) | vote | (agreed ? 0 : kDisagrees), link.pe);
   }
   for (; !peers.empty(); peers = peers.first(peers.size() - 1)) {
     Link &link = *links[peers.back()];
     uint64_t &seen = link.seen[link.turn % 2];
     seen = medium.await(function, flagOf(link.here, link.turn), seen, link.pe,
                         [this, &peers](uint64_t since) { lookForFailure(peers, since); });
-    agreed &= seen == stampOf(link.turn++);
+    agreed &= (seen & ~kVote) == stampOf(link.turn++);
+    isSplit |= (seen & kVote) != vote;
   }
   if (std::exchange(hasLentMemory, false))
     device::drain(HostPlatform(wire.pe.state(), function));
-  return agreed;
+  return isAgreed();
 }
 
 // The peer that this PE happens to be waiting for may be late because another has died.

@@ -71,7 +71,11 @@ public:
   // Ends a round with peers that each name this PE too. Gives whether all whom this PE has heard of
   // in this call, at first or second hand, have made the same call.
   bool meet(std::span<const int> peers);
-  [[nodiscard]] bool isAgreed() const { return agreed; }
+  [[nodiscard]] bool isAgreed() const { return agreed && !isSplit; }
+  // Members that start a call in one of two ways vote for it, in a meeting that includes them all.
+  // If only some do, all stop as if their calls differed, and may then start again in one way.
+  void vote() { isInFavour = true; }
+  [[nodiscard]] bool mayStartAgain() { return std::exchange(isSplit, false) && agreed; }
   // It says that `bytes` of it are about to be read.
   [[nodiscard]] const char *inbox(int peer, size_t bytes) const;
   void receive(int peer, void *dest, size_t bytes) const;
@@ -97,7 +101,7 @@ private:
   const char *function;
   uint64_t call;
   const std::atomic<bool> *isAbandoned;
-  bool agreed = true, hasLentMemory = false;
+  bool agreed = true, isInFavour = false, isSplit = false, hasLentMemory = false;
 };
 
 } // namespace tilewire::collective

@@ -193,6 +193,17 @@ def layouts():
     assert_equal(kernels.all_reduce(rows[me], algorithm="two_shot"), in_order(large))
     out = rows if me == 0 else here(large * 0)
     assert_equal(kernels.all_gather(here(large[me]), out=out), large)
+    for alone in (0, n - 1):
+        rows.copy_(here(large))
+        own = rows[me] if me == alone else here(large[me])
+        share = kernels.reduce_scatter(own[: n * 30_000])
+        assert_equal(share, in_order(large)[me * 30_000 :][:30_000])
+        assert_equal(kernels.all_reduce(own), in_order(large))
+    if n > 1:
+        with pytest.raises(MismatchError):
+            kernels.all_reduce(rows[me, 1:] if me == 0 else here(large[me]))
+            tilewire.synchronize()
+        tilewire.barrier_all()
     tilewire.free(rows)
 
 

@@ -53,7 +53,11 @@ def empty_and_large(rounds):
     [
         ("shared memory", 1, "back_to_back:2"),
         ("shared memory", 3, everything(300) + " types narrow_floats changing_counts many_tokens"),
-        ("several lanes", 2, "sizes:{large} back_to_back:20 mismatches experts:1 products:0"),
+        (
+            "several lanes",
+            2,
+            "sizes:{large} back_to_back:20 mismatches layouts experts:1 products:0",
+        ),
         ("network", 3, "sizes:{large} back_to_back:20 experts:1 products:0"),
         ("checked", 3, "sizes:{large} back_to_back:3 experts:1 products:0"),
         ("checked lanes", 2, "gpu_kernels back_to_back:3 sizes:{large} mismatches"),

@@ -92,6 +92,10 @@ struct Call {
     return pe == other.pe && function.is(other.function) && form == other.form &&
            team.equal(other.team) && options.equal(other.options);
   }
+  [[nodiscard]] bool isMadeOfTheSame(const Call &other) const {
+    return pe == other.pe && function.is(other.function) && team.is(other.team) &&
+           options.is(other.options) && form == other.form;
+  }
 };
 
 struct Recipe {
@@ -160,11 +164,9 @@ public:
     const std::optional<Operand> from = recipes.empty() ? std::nullopt : read(source);
     if (!from)
       return {};
-    const Call call{currentPe(), nb::borrow(function), nb::borrow(team), nb::borrow(options),
-                    from->form};
-    const auto found = recipes.find(hashOf(call).value_or(0));
-    std::shared_ptr<const Recipe> recipe = found != recipes.end() ? found->second : nullptr;
-    if (recipe == nullptr || recipe->call != call)
+    std::shared_ptr<const Recipe> recipe = recipeFor(
+        {currentPe(), nb::borrow(function), nb::borrow(team), nb::borrow(options), from->form});
+    if (recipe == nullptr)
       return {};
     if (out.is_none())
       out = recipe->makeOut(source);
@@ -187,12 +189,32 @@ public:
   }
 
   // Dropping a recipe can run Python, which must find the table whole.
-  void clear() { const auto dropped = std::exchange(recipes, {}); }
+  void clear() {
+    const auto dropped = std::pair(std::exchange(recipes, {}), std::exchange(last, {}));
+  }
 
 private:
+  // Hashing and comparing Python's objects takes a tenth of a small call, so the last are kept.
+  std::shared_ptr<const Recipe> recipeFor(Call call) const {
+    if (last.recipe != nullptr && last.call.isMadeOfTheSame(call))
+      return last.recipe;
+    const auto found = recipes.find(hashOf(call).value_or(0));
+    std::shared_ptr<const Recipe> recipe = found != recipes.end() ? found->second : nullptr;
+    if (recipe == nullptr || recipe->call != call)
+      return nullptr;
+    const Found dropped = std::exchange(last, {std::move(call), recipe});
+    return recipe;
+  }
+
+  struct Found {
+    Call call;
+    std::shared_ptr<const Recipe> recipe;
+  };
+
   static constexpr size_t kMostRecipes = 4096;
 
   std::unordered_map<uint64_t, std::shared_ptr<const Recipe>> recipes;
+  mutable Found last;
 };
 
 // A method of a process group. It takes the result, the source unless that is the same, and last
@@ -274,7 +296,7 @@ struct WarmAllReduce {
     // Another thread may destroy the group meanwhile.
     const nb::object held = shortcutFor(group);
     const Shortcut *shortcut = held.is_valid() ? nb::inst_ptr<Shortcut>(held) : nullptr;
-    const nb::handle choice = byIdentity(options, op);
+    const nb::handle choice = op.is(sum) ? summing : byIdentity(options, op);
     if (shortcut != nullptr && choice.is_valid() && config.is_none() && !tensor.is_none() &&
         PyBool_Check(isAsync.ptr()) && hasTorchFunction(tensor).is(Py_False)) {
       if (std::optional<Repeat> repeat =
@@ -301,14 +323,17 @@ struct WarmAllReduce {
 
   nb::object body, module, hasTorchFunction;
   nb::dict shortcuts, options;
+  // The usual reduction and its options, which are kept alive by the function and by the table.
+  nb::handle sum, summing;
 };
 
 nb::object warmAllReduce(nb::object body, nb::object module, nb::object hasTorchFunction,
                          nb::dict shortcuts, nb::dict options, nb::handle sum) {
   using namespace nb::literals;
+  const nb::handle summing = WarmAllReduce::byIdentity(options, sum);
   return nb::cpp_function(
       WarmAllReduce{std::move(body), std::move(module), std::move(hasTorchFunction),
-                    std::move(shortcuts), std::move(options)},
+                    std::move(shortcuts), std::move(options), sum, summing},
       nb::name("all_reduce"), "tensor"_a.none(), "op"_a.none() = sum, "group"_a = nb::none(),
       "async_op"_a.none() = false, nb::kw_only(), "config"_a = nb::none());
 }
