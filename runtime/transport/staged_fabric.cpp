@@ -26,7 +26,7 @@ StagedFabric::StagedFabric(std::unique_ptr<Endpoint> opened, Accelerator &gpu, s
       pages(nullptr, std::free), transfers(2 * kMessages), endpoint(std::move(opened)) {
   if (!nicReachesGpu) {
     features.largest = features.injectBytes = kStagedPiece;
-    features.ordered = features.reachesAll = true;
+    features.ordered = true;
   }
   const size_t bytes = roundUp(transfers.size() * kMessageBytes, pageSize());
   pages.reset(static_cast<char *>(std::aligned_alloc(pageSize(), bytes)));

@@ -2,6 +2,9 @@
 // target carries it out with its GPU's copy engine. If the NICs can reach GPU memory, reads and
 // writes go to them instead. Atomics never do: a provider would make them with a blocking copy,
 // which waits for the very kernel that waits for them.
+//
+// The only GPU memory that this copies is the heap. CUDA holds up a copy of an ordinary allocation
+// while its context waits to load code, which it cannot do until the waiting kernel has ended.
 
 #ifndef TILEWIRE_RUNTIME_TRANSPORT_STAGED_FABRIC_H
 #define TILEWIRE_RUNTIME_TRANSPORT_STAGED_FABRIC_H

@@ -223,6 +223,14 @@ CALL(cuMemsetD8Async, hipMemsetD8Async, void *dest, unsigned char value, size_t 
 CALL(cuMemcpyAsync, hipMemcpyAsync, void *dest, const void *source, size_t bytes) {
   return memmove(dest, source, bytes) != dest;
 }
+// It copies from the host, and takes its argument for an array of words.
+int cuMemcpy2DAsync_v2(const size_t *copy) {
+  enum { kSource = 3, kSourcePitch = 6, kDest = 11, kDestPitch = 13, kWidth, kRows };
+  for (size_t row = 0; row < copy[kRows]; ++row)
+    memcpy((char *)copy[kDest] + (row * copy[kDestPitch]),
+           (char *)copy[kSource] + (row * copy[kSourcePitch]), copy[kWidth]);
+  return 0;
+}
 // A module that the driver has loaded is null. Any other is the address of its state block.
 CALL(cuModuleGetGlobal_v2, hipModuleGetGlobal, void **address, size_t *bytes, void *module,
      const char *name) {

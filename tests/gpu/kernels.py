@@ -99,6 +99,14 @@ def wait_then_store(signal, value, out):
 
 
 @triton.jit
+def wait_then_exchange(signal, value, remote, local, count):
+    tw.wait_until(signal, ">=", value)
+    tw.put(remote, local, count, 1)
+    tw.quiet()
+    tw.get(local + count, remote, count, 1)
+
+
+@triton.jit
 def signal_after_failure(remote, out):
     """The first thread, which acts for its program, is the only one to fail."""
     lanes = tl.arange(0, 128)

@@ -111,10 +111,11 @@ void copyMuch(int right) {
 }
 
 const char *route() {
+  constexpr uint32_t kStagedPiece = 256 << 10;
   const TilewireNetwork *network = module.block.network;
   return network == nullptr                     ? "memory"
          : network->queues->doorbell != nullptr ? "a NIC"
-         : network->reaches_all != 0            ? "the copy engine"
+         : network->largest == kStagedPiece     ? "the copy engine"
                                                 : "the provider";
 }
 

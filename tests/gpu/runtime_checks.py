@@ -205,16 +205,20 @@ def timeout():
 
 
 def signal_while_the_driver_is_busy(which):
-    """PE 0's host is in a call that waits for its kernel, which waits for PE 1. Processes only."""
-    signal, out = tilewire.zeros(1, torch.int32), on_gpu(np.zeros(256, np.int32))
+    """PE 0's host is in a call that waits for its kernel, which waits for PE 1 and then copies from
+    and to an ordinary tensor. Processes only.
+    """
+    count = 300_003
+    signal, remote = tilewire.zeros(1, torch.int32), tilewire.zeros(count, torch.int32)
+    out, other = on_gpu(np.arange(2 * count, dtype=np.int32)), on_gpu(np.zeros(256, np.int32))
     torch.empty(1 << 26, device="cuda")
-    actions = [out.cpu, out.cumsum_, torch.cuda.empty_cache, torch.empty(1 << 24).pin_memory]
+    actions = [other.cpu, other.cumsum_, torch.cuda.empty_cache, torch.empty(1 << 24).pin_memory]
     tilewire.barrier_all()
     if tilewire.my_pe() == 0:
-        kernels.wait_then_store[(1,)](signal, 5, out)
+        kernels.wait_then_exchange[(1,)](signal, 5, remote, out, count)
         actions[which](*[0] * (which == 1))
         tilewire.synchronize()
-        assert out[0] == 5
+        assert out.tolist() == 2 * list(range(count))
     elif tilewire.my_pe() == 1:
         time.sleep(2)
         tilewire.signal_on_stream(signal, 5, 0)

@@ -2,7 +2,9 @@
 
 #ifdef CUDA
 #include "runtime/driver/cuda/cuda_gpu.cpp"
+#include "runtime/driver/cuda/early_launch.h"
 #include "runtime/driver/gpu/multicast.h"
+#include "runtime/driver/gpu/uploader.h"
 #include <cuda.h>
 #define VENDOR(cuda, hip) cuda
 #else
@@ -69,6 +71,18 @@ static_assert(offsetof(MemoryProperties, location) ==
 
 #ifdef CUDA
 static_assert(Takes<void *, const void *, size_t, Stream>::like(cuMemcpyAsync));
+static_assert(Takes<const RowCopy *, Stream>::like(cuMemcpy2DAsync));
+static_assert(offsetof(RowCopy, source.onHost) == offsetof(CUDA_MEMCPY2D, srcHost));
+static_assert(offsetof(RowCopy, dest.onGpu) == offsetof(CUDA_MEMCPY2D, dstDevice));
+static_assert(offsetof(RowCopy, dest.pitch) == offsetof(CUDA_MEMCPY2D, dstPitch));
+static_assert(RowCopy::kHost == CU_MEMORYTYPE_HOST && RowCopy::kGpu == CU_MEMORYTYPE_DEVICE);
+static_assert(Takes<EarlyLaunch *, Function, void **, void **>::like(cuLaunchKernelEx));
+static_assert(offsetof(EarlyLaunch, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(EarlyLaunch, attributeCount) == offsetof(CUlaunchConfig, numAttrs));
+static_assert(sizeof(EarlyLaunch::Attribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(EarlyLaunch::Attribute, isAllowed) == offsetof(CUlaunchAttribute, value));
+static_assert(EarlyLaunch::Attribute().programmaticSerialization ==
+              CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
 static_assert(Takes<int, Resource *, int>::like(cuDeviceGetDevResource));
 static_assert(Takes<Resource *, unsigned *, Resource *, Resource *, unsigned,
                     unsigned>::like(cuDevSmResourceSplitByCount));

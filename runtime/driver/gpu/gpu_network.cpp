@@ -3,11 +3,14 @@
 #include "device/core/team.h"
 #include "runtime/base/error.h"
 #include "runtime/driver/gpu/gpu_memory.h"
+#include "runtime/driver/gpu/uploader.h"
 #include "runtime/memory/routed_memory.h"
 #include "runtime/transport/network.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
+#include <optional>
 
 namespace tilewire::gpu {
 
@@ -40,6 +43,8 @@ public:
   File exportMemory(std::span<char> memory) override { return gpu->exportDmaBuf(memory); }
 
   void prepareCopies() override {
+    pinnedBuffer = map(buffer->bytes, false);
+    uploader.emplace(gpu->driver, heap, buffer->bytes.data());
     enter = gpu->separate();
     enter();
     stream = gpu->newStream();
@@ -49,15 +54,29 @@ public:
   void copy(void *dest, const void *source, size_t bytes) override {
     if (!std::exchange(hasEntered, true))
       enter();
-    gpu->copy(dest, source, bytes, stream);
+    if (uploader->isFull())
+      finishCopies();
+    if (!uploader->upload(static_cast<char *>(dest), source, bytes, stream))
+      gpu->copy(dest, source, bytes, stream);
   }
 
   void finishCopies() override {
     gpu->driver.check(gpu->driver.synchronizeStream(stream), "copy to or from the GPU");
+    uploader->reset();
   }
 
+  std::span<char> heap;
+
 private:
+  // It has whole pages of any size.
+  struct alignas(64 << 10) Buffer {
+    std::array<char, Uploader::kBufferBytes> bytes;
+  };
+
   std::shared_ptr<Gpu> gpu;
+  std::unique_ptr<Buffer> buffer = std::make_unique<Buffer>();
+  std::shared_ptr<char> pinnedBuffer;
+  std::optional<Uploader> uploader;
   std::function<void()> enter;
   Stream stream = nullptr;
   bool hasEntered = false;
@@ -157,18 +176,20 @@ GpuNetwork::GpuNetwork(Pe &pe, const std::shared_ptr<Gpu> &gpu, size_t heapBytes
   Network &network = *pe.network();
   Bootstrap &machine = pe.bootstrap();
   // A dma-buf has whole pages, and on HIP it is a whole allocation.
-  const GpuMemory::Shape shape{roundUp(heapBytes, GpuMemory::kSmallestStep), true,
-                               network.mapsNeighbours() && mapEachOther(machine, *gpu)};
-  std::shared_ptr<Accelerator> accelerator;
+  const GpuMemory::Shape shape{roundUp(heapBytes + Uploader::kLongest, GpuMemory::kSmallestStep),
+                               true, network.mapsNeighbours() && mapEachOther(machine, *gpu)};
+  std::shared_ptr<NetworkedGpu> accelerator;
   std::shared_ptr<GpuMemory> local;
   machine.together([&] {
     accelerator = std::make_shared<NetworkedGpu>(gpu);
     local = std::make_shared<GpuMemory>(gpu, machine.pe(), machine.nPes(), shape);
   });
   local->grow(machine, shape.bytesPerPe);
+  accelerator->heap = {local->segment().base, local->segment().bytes};
   if (!shape.mapsPeers)
     pe.state().reserved->teams[device::kTeamShared] = {pe.myPe(), 1, 1, 0};
-  memory = std::make_shared<RoutedMemory>(local, network.routesFor(*local), 0, false);
+  memory =
+      std::make_shared<RoutedMemory>(local, network.routesFor(*local), Uploader::kLongest, false);
   const QueueSet &set = network.connectGpu(local, accelerator);
   original = &set.network();
   machine.together([&] { copy = copyToGpu(gpu, set, pe.nPes()); });
