@@ -70,7 +70,9 @@ TilewireTeam teamOf(const std::vector<int> &pes, int self) {
 
 Teams::Teams(const TilewireState &state, const std::vector<int> &neighbours) : state(state) {
   std::vector<int> mapped = neighbours;
-  std::erase_if(mapped, [&](int pe) { return state.heap.offsets[pe] == TILEWIRE_UNMAPPED; });
+  // The network may carry the traffic to a PE that is mapped all the same.
+  const int64_t *offsets = state.network != nullptr ? state.network->mapped : state.heap.offsets;
+  std::erase_if(mapped, [&](int pe) { return offsets[pe] == TILEWIRE_UNMAPPED; });
   state.reserved->teams[device::kTeamWorld] = {0, 1, state.n_pes, state.pe};
   state.reserved->teams[device::kTeamShared] = teamOf(mapped, state.pe);
   state.reserved->teams[device::kTeamNode] = teamOf(neighbours, state.pe);

@@ -18,6 +18,10 @@ def test_a_gpu_that_sees_host_memory_at_other_addresses(post_on_fake):
     assert_posted(post_on_fake("hip", FAKE_ALIASES="1", **FORCED), "the copy engine", 1)
 
 
+def test_neighbours_stay_mapped_when_the_network_carries_their_traffic(post_on_fake):
+    assert_posted(post_on_fake("cuda", MORI_DISABLE_P2P="ON", **SMALL), "the copy engine", 3)
+
+
 @each_kind
 def test_each_nic_takes_the_heap_as_a_dma_buf(post_on_fake, tmp_path, kind):
     nics = with_nics(f"{KINDS[kind]}:nopeermem", tmp_path)

@@ -41,9 +41,10 @@ def assert_passed(output, bodies, n_pes):
 @pytest.mark.parametrize(
     "n_pes", [2, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 3, 8))]
 )
-def test_the_conformance_suite(n_pes):
+@pytest.mark.parametrize("setting", [FORCED, {"MORI_DISABLE_P2P": "ON"}], ids=["apart", "mapped"])
+def test_the_conformance_suite(n_pes, setting):
     bodies = conformance_bodies(n_pes)
-    job = run_job(n_pes, job_runner.__file__, *bodies, **FORCED)
+    job = run_job(n_pes, job_runner.__file__, *bodies, **setting)
     assert job.returncode == 0, job.stderr
     assert_passed(job.stdout, bodies, n_pes)
 

@@ -65,5 +65,8 @@ class ForeignDriver(Driver):
     def is_mapped(pe):
         return True
 
+    def has_network(self):
+        return False
+
     def network_owns_atomics(self):
         return False

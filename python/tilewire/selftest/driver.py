@@ -99,6 +99,9 @@ class Driver:
     def is_mapped(pe: int) -> bool:
         return tilewire.team_translate_pe(tilewire.TEAM_WORLD, pe, tilewire.TEAM_SHARED) >= 0
 
+    def has_network(self) -> bool:
+        return bool(_runtime.network_in_use())
+
     def network_owns_atomics(self) -> bool:
         """Only RxM has the target's processor carry them out, and only in the host's memory."""
         carrier = _runtime.network_in_use()
