@@ -17,7 +17,7 @@ from benchmarks.mosaic.shipped import CASES
 from tilewire import mosaic
 
 SIZES = (4096, 8192)
-ROUNDS, SECONDS = 7, 0.05
+ROUNDS, SECONDS = 15, 0.1
 
 
 def kernel_for(folder, name, write_module):
@@ -55,7 +55,7 @@ def random_tensor(torch, like):
 
 def report(name, out, expected, ours, theirs):
     error = ((out.float() - expected.float()).abs().max() / expected.abs().max()).item()
-    print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} | {error:.1e} |", flush=True)
+    print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.3f} | {error:.1e} |", flush=True)
     if not error < 2**-7:
         raise SystemExit(f"{name} is wrong")
 

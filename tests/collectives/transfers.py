@@ -222,7 +222,7 @@ def collectives_end_while_python_computes():
 def a_monitored_barrier_names_who_is_late():
     group = dist.new_group()
     # Older releases of PyTorch let `dist.monitored_barrier` call no back end but Gloo.
-    owner = dist if torch.__version__ >= "2.16" else dist.ProcessGroup
+    owner = dist if torch.__version__ >= "2.16" else type(group)
     owner.monitored_barrier(group, 1000 * BRIEF)
     if me < 2:
         with pytest.raises(RuntimeError, match="PE 0 has left" if me else r"ranks \[2\] did not"):
