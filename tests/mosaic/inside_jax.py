@@ -176,6 +176,23 @@ def test_a_percent_sign_is_text(capfd):
     assert capfd.readouterr().out == f"{x[0]}% done, 5 %s left\n"
 
 
+def test_more_calls_are_queued_than_xla_keeps_in_flight():
+    x = numbers((2, 128))
+
+    @on_each_device
+    def swap(row):
+        @kernel_like(row, plgpu.SemaphoreType.REGULAR)
+        def kernel(row_ref, out_ref, semaphore):
+            other = 1 - jax.lax.axis_index("x")
+            plgpu.remote_ref(out_ref, other)[...] = row_ref[...]
+            pl.semaphore_signal(semaphore, device_id=other)
+            pl.semaphore_wait(semaphore)
+
+        return kernel(row)
+
+    assert_array_equal(functools.reduce(lambda y, _: swap(y), range(501), x), x[::-1])
+
+
 @pytest.mark.filterwarnings("ignore:.*profile already exists")
 def test_a_profile_of_two_devices_is_written_when_the_call_returns(tmp_path):
     x = numbers((2, 256))

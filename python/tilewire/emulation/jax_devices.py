@@ -37,7 +37,11 @@ def register(jax: Any) -> None:
             f"--xla_force_host_platform_device_count={max(count, 1)} "
             "--xla_cpu_collective_call_terminate_timeout_seconds=86400 "
         )
-        with mock.patch.dict(os.environ, XLA_FLAGS=flags + os.environ.get("XLA_FLAGS", "")):
+        flags += os.environ.get("XLA_FLAGS", "")
+        # For each device, one of XLA's threads may wait to queue a call and one may wait in a
+        # collective. With no third, the calls that they wait for could not go on.
+        threads = max(len(os.sched_getaffinity(0)), 3 * count)
+        with mock.patch.dict(os.environ, XLA_FLAGS=flags, PJRT_NPROC=str(threads)):
             return make_backend(platform)
 
     xla_bridge._init_backend = init_backend
