@@ -194,7 +194,7 @@ public:
   }
 
 private:
-  // Hashing and comparing Python's objects takes a tenth of a small call, so the last are kept.
+  // A call made of the same objects as the last one is spared their hashing and comparing.
   std::shared_ptr<const Recipe> recipeFor(Call call) const {
     if (last.recipe != nullptr && last.call.isMadeOfTheSame(call))
       return last.recipe;

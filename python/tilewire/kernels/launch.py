@@ -61,7 +61,7 @@ def _aligned(value: Any, path: Path) -> Iterator[Path]:
 
 @builtin
 def await_earlier_kernels(_semantic: Any = None) -> None:
-    """Comes first in a kernel, which a GPU may then start before the one before it has ended."""
+    """Comes first in a kernel, which a GPU may then start while the previous one is ending."""
     if not runs_on_cpu(_semantic) and getattr(_semantic.builder.options, "launch_pdl", False):
         gdc_wait(_semantic=_semantic)
 
