@@ -199,10 +199,14 @@ def layouts():
         share = kernels.reduce_scatter(own[: n * 30_000])
         assert_equal(share, in_order(large)[me * 30_000 :][:30_000])
         assert_equal(kernels.all_reduce(own), in_order(large))
+
+    def differ_too():
+        kernels.all_reduce(rows[me, 1:] if me == 0 else here(large[me]))
+        tilewire.synchronize()
+
     if n > 1:
         with pytest.raises(MismatchError):
-            kernels.all_reduce(rows[me, 1:] if me == 0 else here(large[me]))
-            tilewire.synchronize()
+            differ_too()
         tilewire.barrier_all()
     tilewire.free(rows)
 
