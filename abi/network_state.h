@@ -69,7 +69,7 @@ struct TilewireNetwork {
   uint32_t largest;
   // The consumer's names for this PE's heap and for the staging buffers.
   uint32_t heap_key, stage_key;
-  // Whether it can use any local address, or on a GPU any global one, under `heap_key`.
+  // Whether it can use any local address under `heap_key`. A GPU's consumer never can.
   uint8_t reaches_all;
   // Whether its atomics are not atomic against a processor's, so that all must go through it.
   uint8_t owns_atomics;

@@ -34,10 +34,8 @@ struct Request {
 // Whether the queues' consumer can use a local buffer where it is.
 template <class Platform>
 TILEWIRE_INLINE bool consumerReaches(Platform platform, const void *local, uint64_t bytes) {
-  bool isAnywhere = platform.state().network->reaches_all != 0;
-  if constexpr (requires { Platform::isGlobal(local); })
-    isAnywhere = isAnywhere && Platform::isGlobal(local);
-  return isAnywhere || contains(platform.state().heap, local, bytes);
+  return platform.state().network->reaches_all != 0 ||
+         contains(platform.state().heap, local, bytes);
 }
 
 template <class Platform>

@@ -40,11 +40,6 @@ public:
     return CpuMemory::update<O>(op, asGlobal(address), value, expected);
   }
 
-  static TILEWIRE_INLINE bool isGlobal(const void *address) {
-    const auto *flat = (const __attribute__((address_space(0))) void *)address;
-    return !__builtin_amdgcn_is_shared(flat) && !__builtin_amdgcn_is_private(flat);
-  }
-
   // Runs `act` in one active lane at a time, for code in which lanes wait for each other. The lanes
   // that `mayJoin` run it together.
   template <class Action>

@@ -86,12 +86,6 @@ public:
     }
   }
 
-  static TILEWIRE_INLINE bool isGlobal(const void *address) {
-    uint32_t is = 0;
-    asm("{ .reg .pred p; isspacep.global p, %1; selp.u32 %0, 1, 0, p; }" : "=r"(is) : "l"(address));
-    return is != 0;
-  }
-
   // Some lanes of one warp.
   struct Lanes {
     uint32_t rank, size, mask;
