@@ -65,7 +65,7 @@ class ForeignDriver(Driver):
     def is_mapped(pe):
         return True
 
-    def has_network(self):
+    def is_carried(self, pe):
         return False
 
     def network_owns_atomics(self):

@@ -304,9 +304,8 @@ def check_pointer(driver: Driver, function: DeviceFunction) -> None:
         pointer = driver.call(function, address=address, pe=pe)
         if function.family == "heap_offset":
             pointer = 0 if pointer == 1 else address + pointer
-        # The network may carry the traffic to a PE that is mapped.
-        is_carried = function.family == "heap_offset" and pe != driver.me and driver.has_network()
-        assert bool(pointer) == driver.is_mapped(pe) or (is_carried and not pointer)
+        is_carried = function.family == "heap_offset" and driver.is_carried(pe)
+        assert bool(pointer) == (driver.is_mapped(pe) and not is_carried)
         if pointer:
             assert (
                 driver.call("tilewire_wait_until_uint64", address=pointer, compare=3, value=0)

@@ -99,8 +99,10 @@ class Driver:
     def is_mapped(pe: int) -> bool:
         return tilewire.team_translate_pe(tilewire.TEAM_WORLD, pe, tilewire.TEAM_SHARED) >= 0
 
-    def has_network(self) -> bool:
-        return bool(_runtime.network_in_use())
+    def is_carried(self, pe: int) -> bool:
+        """Whether the network carries the traffic to a PE even if that is mapped."""
+        is_disabled = os.environ.get("MORI_DISABLE_P2P", "").upper() == "ON"
+        return is_disabled and pe != self.me and _runtime.uses_network()
 
     def network_owns_atomics(self) -> bool:
         """Only RxM has the target's processor carry them out, and only in the host's memory."""
